@@ -1,0 +1,1 @@
+"""The answers behind `podwake why`. No I/O."""

@@ -1,0 +1,1 @@
+"""Stores every changed version of every object."""

@@ -1,0 +1,1 @@
+"""Turns list and watch into the log."""

@@ -1,0 +1,1 @@
+"""Records, selectors, the view and its indexes. No I/O."""

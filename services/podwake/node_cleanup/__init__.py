@@ -1,0 +1,1 @@
+"""Removes the pods that no kubelet will remove."""

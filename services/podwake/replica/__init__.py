@@ -1,0 +1,1 @@
+"""Keeps ReplicaSets and ReplicationControllers at their size."""

@@ -1,0 +1,1 @@
+"""The one consumer loop that every service runs on."""
