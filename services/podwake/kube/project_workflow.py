@@ -1,0 +1,93 @@
+"""The allowlist for Workflows. Node names and messages can echo parameters, so stay out."""
+
+import base64
+import zlib
+from datetime import datetime
+
+import msgspec
+
+from podwake.kube import shapes
+from podwake.kube.project import Data, common, seconds
+from podwake.model import records
+
+MAX_NODES = 5000
+_MAX_INFLATED = 64 << 20
+
+
+class _TemplateRef(shapes.Shape, frozen=True):
+    template: str = ""
+
+
+class _Node(shapes.Shape, frozen=True):
+    type: str = ""
+    phase: str = ""
+    message: str = ""
+    templateName: str = ""
+    templateRef: _TemplateRef = _TemplateRef()
+    boundaryID: str = ""
+    children: tuple[str, ...] = ()
+    startedAt: datetime | None = None
+    finishedAt: datetime | None = None
+
+
+class _Spec(shapes.Shape, frozen=True):
+    suspend: bool | None = None
+    shutdown: str = ""
+
+
+class _Status(shapes.Shape, frozen=True):
+    phase: str = ""
+    startedAt: datetime | None = None
+    finishedAt: datetime | None = None
+    nodes: dict[str, _Node] = {}
+    compressedNodes: str = ""
+
+
+class _Bare(shapes.Shape, frozen=True):
+    metadata: shapes.Meta
+
+
+class _Workflow(_Bare, frozen=True):
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+def workflow(data: Data) -> records.Workflow:
+    try:
+        shape = msgspec.json.decode(data, type=_Workflow)
+        nodes = _nodes(shape.status)
+    except (ValueError, zlib.error):
+        # The CRD checks no types, and one malformed Workflow must not stop the watch.
+        return records.Workflow(**common(msgspec.json.decode(data, type=_Bare).metadata))
+    return records.Workflow(
+        **common(shape.metadata),
+        phase=shape.status.phase,
+        started_at=seconds(shape.status.startedAt),
+        finished_at=seconds(shape.status.finishedAt),
+        suspended=bool(shape.spec.suspend),
+        shutdown=shape.spec.shutdown,
+        node_count=len(nodes),
+        nodes=tuple(_node(*item) for item in list(nodes.items())[:MAX_NODES]),
+    )
+
+
+def _nodes(status: _Status) -> dict[str, _Node]:
+    if not status.compressedNodes:
+        return status.nodes
+    packed = base64.b64decode(status.compressedNodes)
+    inflated = zlib.decompressobj(wbits=31).decompress(packed, _MAX_INFLATED)
+    return msgspec.json.decode(inflated, type=dict[str, _Node])
+
+
+def _node(node_id: str, node: _Node) -> records.WorkflowNode:
+    return records.WorkflowNode(
+        node_id,
+        node.type,
+        node.phase,
+        node.templateName or node.templateRef.template,
+        node.boundaryID,
+        node.children,
+        seconds(node.startedAt),
+        seconds(node.finishedAt),
+        node.message == "pod deleted",
+    )

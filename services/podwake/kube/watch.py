@@ -1,0 +1,71 @@
+"""List and watch, leaving each object as JSON for the caller to decode."""
+
+from collections.abc import AsyncIterator
+
+import msgspec
+
+from podwake.kube.client import ApiError, Client
+
+_PAGE = 1000
+_SILENCE = 3.0
+"""How long after its time is up a watch may take to end."""
+
+
+class _Meta(msgspec.Struct):
+    resourceVersion: str = "0"
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _Meta
+    items: list[msgspec.Raw] = []
+
+
+class WatchEvent(msgspec.Struct, gc=False):
+    type: str
+    object: msgspec.Raw
+
+
+class _Failure(msgspec.Struct):
+    code: int = 500
+
+
+_page = msgspec.json.Decoder(_Page).decode
+_event = msgspec.json.Decoder(WatchEvent).decode
+
+
+def revision_of(raw: bytes | msgspec.Raw) -> int:
+    return int(_page(raw).metadata.resourceVersion)
+
+
+async def pages(
+    client: Client, path: str, **params: str | int
+) -> AsyncIterator[tuple[int, list[msgspec.Raw]]]:
+    """One consistent list and its revision, a page at a time. An expired list raises a 410."""
+    params.setdefault("limit", _PAGE)
+    while True:
+        page = _page(await client.request("GET", path, params=params, timeout=60))
+        yield int(page.metadata.resourceVersion), page.items
+        if not page.metadata.token:
+            return
+        params["continue"] = page.metadata.token
+
+
+async def watch(
+    client: Client, path: str, revision: int, seconds: int
+) -> AsyncIterator[list[WatchEvent]]:
+    """The events after `revision`, in batches, until the server ends the watch."""
+    params: dict[str, str | int] = {
+        "watch": "true",
+        "resourceVersion": revision,
+        "timeoutSeconds": seconds,
+        "allowWatchBookmarks": "true",
+    }
+    async for lines in client.lines(path, params, seconds + _SILENCE):
+        events = [_event(line) for line in lines]
+        if events[-1].type != "ERROR":  # an error ends the stream, so it can only come last
+            yield events
+            continue
+        status = bytes(events.pop().object)
+        yield events
+        raise ApiError("WATCH", path, msgspec.json.decode(status, type=_Failure).code, status)

@@ -1,0 +1,89 @@
+"""What the log holds, and on which topic. Times are Unix seconds."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from podwake.model import records
+from podwake.model.records import Object
+
+PODS = "pods"
+NODES = "nodes"
+PROGRESS = "progress"
+
+KINDS_OF: dict[str, tuple[str, ...]] = {
+    PODS: (records.POD,),
+    "pdbs": (records.BUDGET,),
+    "workloads": records.WORKLOAD_KINDS,
+    "workflows": (records.WORKFLOW,),
+    "events": (records.EVENT,),
+    NODES: (records.NODE,),
+}
+TOPIC_OF = {kind: topic for topic, kinds in KINDS_OF.items() for kind in kinds}
+WHOLE_TOPICS = (NODES, PROGRESS)
+
+Stream = tuple[str, int]
+"""One partition of one topic."""
+
+Op = Literal["CHANGED", "DELETED", "LISTED"]
+Reason = Literal["FIRST", "EXPIRED", "RESTORED", "REPAIR", "CHECKPOINT"]
+
+
+class Entry(Struct, gc=False):
+    epoch: int
+    at: float
+    op: Op
+    object: Object
+
+
+class Fence(Struct):
+    """Deposes every writer of a lower epoch."""
+
+    epoch: int
+    at: float
+
+
+class Marker(Struct):
+    """Brackets a snapshot of one kind in one partition."""
+
+    epoch: int
+    at: float
+    edge: Literal["BEGIN", "END"]
+    kind: str
+    reason: Reason
+    revision: int
+    since: float = 0
+
+
+class KindProgress(Struct):
+    revision: int = 0
+    proven_at: float = 0
+    listed_at: float = 0
+    absent: bool = False
+
+
+class TopicProgress(Struct):
+    """Offsets by partition: where it ends, and where its latest snapshots start."""
+
+    ends: list[int]
+    snapshots: list[int]
+
+
+class Progress(Struct):
+    """A reader at `ends` has every change to each kind up to that kind's `proven_at`."""
+
+    epoch: int
+    at: float
+    cluster: str
+    writer: str
+    kinds: dict[str, KindProgress]
+    topics: dict[str, TopicProgress]
+
+
+class Unreadable(Struct):
+    """Stands for a record that could not be decoded."""
+
+    problem: str
+
+
+Record = Entry | Fence | Marker | Progress | Unreadable

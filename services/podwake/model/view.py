@@ -1,0 +1,155 @@
+"""The view of the cluster that a reader builds from the log."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from msgspec import Struct
+
+from podwake.model import records
+from podwake.model.entries import KINDS_OF, Entry, Fence, Marker, Record, Unreadable
+from podwake.model.records import Object
+
+T = TypeVar("T", bound=Object)
+
+
+class Change(Struct, gc=False):
+    """One object's step from `old` to `new`; on a deletion `new` is its last known state.
+
+    Ingest saw it at `at`. If a list found it, it happened some time after `since`.
+    """
+
+    old: Object | None
+    new: Object
+    deleted: bool = False
+    at: float = 0
+    since: float = 0
+    offset: int = 0
+
+    @property
+    def current(self) -> Object | None:
+        return None if self.deleted else self.new
+
+
+class View:
+    """The live objects, by kind and UID."""
+
+    def __init__(self) -> None:
+        self.kinds: dict[str, dict[str, Object]] = {kind: {} for kind in records.TYPES}
+        self.pods = self.of(records.Pod)
+        self.budgets = self.of(records.Budget)
+
+    def of(self, cls: type[T]) -> dict[str, T]:
+        return cast(dict[str, T], self.kinds[cls.kind])
+
+    def workload(self, uid: str) -> records.Workload | None:
+        for kind in records.WORKLOAD_KINDS:
+            if found := self.kinds[kind].get(uid):
+                return cast(records.Workload, found)
+        return None
+
+    def apply(
+        self, new: Object, deleted: bool = False, at: float = 0, since: float = 0, offset: int = 0
+    ) -> Change:
+        objects = self.kinds[new.kind]
+        if deleted:
+            return Change(objects.pop(new.uid, None), new, True, at, since, offset)
+        old = objects.get(new.uid)
+        objects[new.uid] = new
+        return Change(old, new, False, at, since, offset)
+
+
+class Fold:
+    """Folds one partition of one topic into a view.
+
+    A kind is *loaded* once a whole snapshot of it has been read; until then its changes are passed
+    over. It stops being loaded when a record may have been missed.
+    """
+
+    def __init__(
+        self,
+        topic: str,
+        view: View,
+        changed: Callable[[Change], None],
+        listed: Callable[[Marker, int], None] = lambda marker, offset: None,
+    ) -> None:
+        self.topic = topic
+        self.position = 0
+        """The next offset to read."""
+        self.revisions: dict[str, int] = {}
+        self._view = view
+        self._changed = changed
+        self._listed = listed
+        self._epoch = 0
+        self._snapshots: dict[str, int] = {}
+        self._open: dict[str, tuple[int, dict[str, Object]]] = {}
+
+    @property
+    def loaded(self) -> bool:
+        return len(self._snapshots) == len(KINDS_OF[self.topic])
+
+    @property
+    def restore_from(self) -> int:
+        """The offset from which a new reader gets this same view."""
+        return min(self._snapshots.values(), default=0)
+
+    def has(self, kind: str) -> bool:
+        return kind in self._snapshots
+
+    def skips(self, kind: str) -> bool:
+        """Whether entries of this kind are a checkpoint of what the view holds already."""
+        return kind in self._open and self._open[kind][1] is _SKIPPED
+
+    @property
+    def skipping(self) -> bool:
+        return bool(self._open) and any(map(self.skips, self._open))
+
+    def apply(self, record: Record, offset: int) -> None:
+        self.position = offset + 1
+        if isinstance(record, Unreadable):
+            self.unload()
+            return
+        if record.epoch != self._epoch:
+            if record.epoch < self._epoch:
+                return
+            self._epoch = record.epoch
+            self._open.clear()
+            if not isinstance(record, Fence):
+                self.unload()  # reading began after the fence, among a deposed writer's records
+        if isinstance(record, Entry):
+            new = record.object
+            if record.op == "LISTED":
+                if new.kind in self._open and not self.skips(new.kind):
+                    self._open[new.kind][1][new.uid] = new
+            elif new.kind in self._snapshots:
+                self.revisions[new.kind] = new.revision
+                self._changed(self._view.apply(new, record.op == "DELETED", record.at, 0, offset))
+        elif isinstance(record, Marker):
+            self._mark(record, offset)
+
+    def unload(self) -> None:
+        """Distrust the view until the next snapshots."""
+        self._snapshots.clear()
+        self._open.clear()
+
+    def _mark(self, marker: Marker, offset: int) -> None:
+        kind = marker.kind
+        if marker.edge == "BEGIN":
+            known = marker.reason == "CHECKPOINT" and self.has(kind)
+            self._open[kind] = (offset, _SKIPPED if known else {})
+        elif kind in self._open:
+            self._snapshots[kind], listed = self._open.pop(kind)
+            self.revisions[kind] = marker.revision
+            if listed is not _SKIPPED:
+                self._swap(marker, listed, offset)
+
+    def _swap(self, marker: Marker, listed: dict[str, Object], offset: int) -> None:
+        held = self._view.kinds[marker.kind]
+        # Deletions go first, so that a name is free before its namesake arrives.
+        steps = [(old, True) for uid, old in held.items() if uid not in listed]
+        steps += [(new, False) for uid, new in listed.items() if held.get(uid) != new]
+        for state, deleted in steps:
+            self._changed(self._view.apply(state, deleted, marker.at, marker.since, offset))
+        self._listed(marker, offset)
+
+
+_SKIPPED: dict[str, Object] = {}
