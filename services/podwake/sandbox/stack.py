@@ -1,0 +1,82 @@
+"""Local Kafka and Postgres, kept in one directory."""
+
+import fcntl
+import json
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from podwake.sandbox.kafka import Kafka
+from podwake.sandbox.postgres import Postgres
+from podwake.sandbox.process import Process, SandboxError, free_port, in_parallel, is_free
+
+
+class Stack:
+    """Runs both servers while entered; `broker` and `database` stop and start each by itself.
+
+    Entering the same directory again finds the same data and, if they are free, the same ports.
+    """
+
+    broker: Kafka
+    database: Postgres
+
+    def __init__(
+        self,
+        data_dir: Path,
+        *,
+        kafka: bool = True,
+        postgres: bool = True,
+        kafka_properties: Mapping[str, str] | None = None,
+        postgres_settings: Mapping[str, str] | None = None,
+    ) -> None:
+        self.data_dir = data_dir.absolute()
+        self.servers: list[Process] = []
+        self._kafka = (kafka_properties or {}) if kafka else None
+        self._postgres = (postgres_settings or {}) if postgres else None
+
+    @property
+    def kafka(self) -> str:
+        return self.broker.bootstrap
+
+    @property
+    def database_url(self) -> str:
+        return self.database.url
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self._claim_directory(cleanup)
+            client, controller, sql = self._ports()
+            self.servers = []
+            if self._kafka is not None:
+                self.broker = Kafka(self.data_dir, client, controller, self._kafka)
+                self.servers.append(self.broker)
+            if self._postgres is not None:
+                self.database = Postgres(self.data_dir, sql, self._postgres)
+                self.servers.append(self.database)
+            for server in self.servers:
+                cleanup.callback(server.stop)
+            in_parallel(*(server.start for server in self.servers))
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _claim_directory(self, cleanup: ExitStack) -> None:
+        try:
+            self.data_dir.mkdir(0o700, parents=True, exist_ok=True)
+            lock = cleanup.enter_context((self.data_dir / "lock").open("w"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            cause = "another podwake has it" if type(error) is BlockingIOError else error.strerror
+            raise SandboxError(
+                f"Cannot use {self.data_dir}: {cause}. Choose another --data-dir"
+            ) from error
+
+    def _ports(self) -> list[int]:
+        file = self.data_dir / "ports.json"
+        earlier = json.loads(file.read_text()) if file.exists() else [0, 0, 0]
+        ports = [port if port and is_free(port) else free_port() for port in earlier]
+        file.write_text(json.dumps(ports))
+        return ports
