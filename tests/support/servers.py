@@ -14,7 +14,7 @@ import pytest
 
 from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.stack import Stack
-from tests.support import servers_docker
+from tests.support import servers_busybox, servers_docker
 
 
 def fresh_database(postgres):
@@ -64,3 +64,9 @@ def new_cluster(tmp_path_factory):
         yield lambda **options: clusters.enter_context(
             Cluster(tmp_path_factory.mktemp("cluster"), **options)
         )
+
+
+@pytest.fixture(scope="session")
+def busybox():
+    """The path of a statically linked busybox, for `images.busybox`."""
+    return servers_busybox.static_busybox()

@@ -87,7 +87,7 @@ class Cluster:
 
     def kubeconfig_for(self, user: str) -> Path:
         if user not in self.tokens:
-            raise SandboxError(f"The cluster has no user {user!r}; name it in `users`")
+            raise SandboxError(f"the cluster has no user {user!r}; name it in `users`")
         authority = base64.b64encode(self.certificate.read_bytes()).decode()
         cluster = {"server": self.url, "certificate-authority-data": authority}
         config = {

@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from podwake.errors import PodwakeError
+
 # A watchdog in the child's process group blocks on a pipe from us and kills the group when the
 # pipe closes, which the kernel does however we die. The child keeps the pid that Popen reports.
 _WATCHED = 'exec 3<&0; ( (read _ <&3; kill -s KILL 0) & ); exec "$@" </dev/null 3<&-'
@@ -20,8 +22,8 @@ _PORTS = range(15000, 32768)
 _handed_out: set[int] = set()
 
 
-class SandboxError(Exception):
-    """A local server could not be installed or started. The message is one line for the user."""
+class SandboxError(PodwakeError):
+    """A local server could not be installed or started."""
 
 
 def is_free(port: int) -> bool:

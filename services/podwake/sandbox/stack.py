@@ -71,7 +71,7 @@ class Stack:
         except OSError as error:
             cause = "another podwake has it" if type(error) is BlockingIOError else error.strerror
             raise SandboxError(
-                f"Cannot use {self.data_dir}: {cause}. Choose another --data-dir"
+                f"cannot use {self.data_dir} ({cause}): choose another --data-dir"
             ) from error
 
     def _ports(self) -> list[int]:

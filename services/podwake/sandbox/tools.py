@@ -86,8 +86,8 @@ def install_once(
             progress.update(task, total=1, completed=1)
     except Exception as error:  # rattler's errors share no base class.
         raise SandboxError(
-            f"Could not install {name} into {target.parent}: {last_words(str(error))}. "
-            "Check the network and the disk, then try again"
+            f"could not install {name} into {target.parent}: {last_words(str(error))}; "
+            "check the network and the disk, then try again"
         ) from error
     return target
 
@@ -120,5 +120,5 @@ async def _install_packages(
         cache_dir=cache_dir() / "packages",
         execute_link_scripts=False,
         show_progress=False,
-        reporter=Reporter(),
+        reporter=Reporter(),  # type: ignore[abstract]  # The other callbacks default to no-ops.
     )

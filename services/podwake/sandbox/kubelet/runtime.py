@@ -1,0 +1,99 @@
+"""What runs a pod's containers, and the default that only pretends to."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from podwake.kube.client import Client, Json
+from podwake.sandbox.kubelet.logs import Log
+
+RUN_SECONDS = "sandbox.podwake.io/run-seconds"
+STOP_SECONDS = "sandbox.podwake.io/stop-seconds"
+EXIT_CODE = "sandbox.podwake.io/exit-code"
+READY = "sandbox.podwake.io/ready"
+
+
+@dataclass(frozen=True, slots=True)
+class Exit:
+    code: int
+    message: str = ""
+    reason: str = ""
+
+
+class NotYet(Exception):
+    """A container cannot be started. It waits with this reason, and is tried again."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        self.reason = reason
+        self.message = message
+
+
+class Container(Protocol):
+    def terminate(self) -> None: ...
+    def kill(self) -> None: ...
+
+
+class Runtime(Protocol):
+    async def start(
+        self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
+    ) -> Container:
+        """Start the container `spec`, and call `exited` once when it ends."""
+
+    async def remove(self, pod: Json) -> None:
+        """Clear up after a pod whose containers have all ended or been killed."""
+
+
+@dataclass(frozen=True)
+class Pretend:
+    """Runs nothing. A pod's annotations override these times, and give its exit code."""
+
+    run_seconds: float = 0.2
+    """For pods that are meant to finish. Others run until they are stopped."""
+    stop_seconds: float = 0
+
+    async def start(
+        self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
+    ) -> Container:
+        if spec in pod["spec"].get("initContainers", ()):
+            return _Pretended(exited, 0, 0, 0, 0)
+        notes = pod["metadata"].get("annotations", {})
+        serves = pod["spec"]["restartPolicy"] == "Always"
+        try:
+            return _Pretended(
+                exited,
+                float(notes.get(RUN_SECONDS, math.inf if serves else self.run_seconds)),
+                int(notes.get(EXIT_CODE, 0)),
+                float(notes.get(STOP_SECONDS, self.stop_seconds)),
+                0 if serves else 143,
+            )
+        except ValueError as error:
+            message = f"a sandbox.podwake.io annotation is not a number: {error}"
+            raise NotYet("CreateContainerConfigError", message) from None
+
+    async def remove(self, pod: Json) -> None:
+        """Nothing was made."""
+
+
+class _Pretended:
+    def __init__(
+        self, exited: Callable[[Exit], None], run: float, code: int, stop: float, stop_code: int
+    ) -> None:
+        self._exited = exited
+        self._on_terminate = stop, stop_code
+        self._timer: asyncio.TimerHandle | None = None
+        self._end_in(run, code)
+
+    def terminate(self) -> None:
+        self._end_in(*self._on_terminate)
+
+    def kill(self) -> None:
+        self._end_in(0, 137)
+
+    def _end_in(self, seconds: float, code: int) -> None:
+        loop = asyncio.get_running_loop()
+        if loop.time() + seconds < (self._timer.when() if self._timer else math.inf):
+            if self._timer:
+                self._timer.cancel()
+            self._timer = loop.call_later(seconds, self._exited, Exit(code))
