@@ -1,0 +1,1 @@
+"""Argo's workflow semantics as pure functions. `advance.advance` is the way in."""

@@ -1,0 +1,44 @@
+"""Names that the argo CLI computes for itself, and the labels and annotations that it reads."""
+
+_ARGO = "workflows.argoproj.io/"
+PHASE = _ARGO + "phase"
+COMPLETED = _ARGO + "completed"
+WORKFLOW = _ARGO + "workflow"
+ON_EXIT = _ARGO + "on-exit"
+NODE_ID = _ARGO + "node-id"
+NODE_NAME = _ARGO + "node-name"
+DISPLAY_NAME = _ARGO + "display-name"
+POD_NAME_FORMAT = _ARGO + "pod-name-format"
+CONFIGMAP_TYPE = _ARGO + "configmap-type"
+
+OUTPUTS = "podwake.io/outputs"
+SCRIPT = "podwake.io/script"
+RUN = "podwake.io/run"
+"""How often the workflow has ended: an annotation on it, and a label on pods made since.
+
+`argo retry` reuses the workflow's UID and its pods' names, so only this tells the runs apart.
+"""
+
+MAIN = "main"
+MAX_WORKFLOW_NAME = 63
+_MAX_POD_PREFIX = 242
+
+
+def node_id(workflow: str, node_name: str) -> str:
+    if node_name == workflow:
+        return workflow
+    digest = 0x811C9DC5  # FNV-1a
+    for byte in node_name.encode():
+        digest = ((digest ^ byte) * 0x01000193) & 0xFFFFFFFF
+    return f"{workflow}-{digest}"
+
+
+def pod_name(workflow: str, node: str, template: str) -> str:
+    """The pod of the node with the ID `node`."""
+    if node == workflow or not template:
+        return node
+    return f"{workflow}-{template}"[:_MAX_POD_PREFIX] + node[len(workflow) :]
+
+
+def handler_name(node_name: str) -> str:
+    return f"{node_name}.onExit"
