@@ -33,7 +33,10 @@ if [ "$_pw_result" = 1 ]; then
     bb mkfifo "$_pw_dir/stdout" "$_pw_dir/copy"
     "$_pw_dir/busybox" tee "$_pw_dir/copy" <"$_pw_dir/stdout" &
     _pw_tee=$!
-    { bb head -c "$_pw_keep" >"$_pw_dir/result"; bb cat >/dev/null; } <"$_pw_dir/copy" &
+    {
+        bb head -c "$_pw_keep" >"$_pw_dir/result" || bb rm -f "$_pw_dir/result"
+        bb cat >/dev/null
+    } <"$_pw_dir/copy" &
     _pw_capture=$!
     exec 3>"$_pw_dir/stdout"
 else
@@ -58,15 +61,16 @@ if [ "$_pw_result" = 1 ]; then
     kill "$_pw_timer" 2>/dev/null
 fi
 
-{
-    field "$_pw_dir/result"
+# On a full disk nothing is reported, rather than part of a value.
+(
+    set -o pipefail
+    field "$_pw_dir/result" || exit
     while [ "$_pw_files" -gt 0 ]; do
-        printf ,
-        field "$1"
+        printf , && field "$1" || exit
         shift
         _pw_files=$((_pw_files - 1))
     done
-} >"$_pw_dir/payload" && {
+) >"$_pw_dir/payload" && {
     _pw_size=$(bb wc -c <"$_pw_dir/payload")
     if [ "$_pw_size" -le "$_pw_room" ]; then
         printf 'podwake1:%s.' "$(bb cat "$_pw_dir/payload")"
