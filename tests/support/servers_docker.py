@@ -3,7 +3,7 @@
 from contextlib import closing
 from functools import cache
 
-from podwake.sandbox.kafka import VERSION
+from podwake.sandbox.jars import VERSION
 from podwake.sandbox.process import free_port
 
 

@@ -1,33 +1,11 @@
 """One Apache Kafka node in KRaft mode, run from its Maven jars."""
 
 import os
-import re
-import shutil
-import subprocess
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
+from podwake.sandbox.jars import java, kafka_jars
 from podwake.sandbox.process import Process, run
-from podwake.sandbox.tools import cache_dir, install_once, tool
-
-VERSION = "4.1.1"
-
-_POM = f"""<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>podwake</groupId><artifactId>kafka</artifactId><version>0</version>
-  <dependencies>
-    <dependency>
-      <groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId>
-      <version>{VERSION}</version>
-    </dependency>
-    <dependency>
-      <groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version>
-    </dependency>
-  </dependencies>
-</project>
-"""
-_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
 _JVM_FLAGS = (
     "-Xms128m",
@@ -43,34 +21,6 @@ _JVM_FLAGS = (
 )
 
 
-@cache
-def _host_java() -> str | None:
-    """The user's own Java if Kafka runs on it: it carries their certificates."""
-    if java := shutil.which("java"):
-        banner = subprocess.run([java, "-version"], capture_output=True, text=True, check=False)
-        if (major := re.search(r'version "(\d+)', banner.stderr)) and int(major[1]) >= 17:
-            return java
-    return None
-
-
-def _jars() -> Path:
-    target = cache_dir() / f"kafka-{VERSION}"
-    if (target / ".installed").exists():
-        return target
-    env = dict(os.environ)
-    maven: str | Path | None = shutil.which("mvn") if _host_java() else None
-    if maven is None:
-        maven = tool("mvn")
-        env["JAVA_HOME"] = str(maven.parents[1] / "lib" / "jvm")
-
-    def fetch(into: Path, _advance: object) -> None:
-        (into / "pom.xml").write_text(_POM)
-        options = "--batch-mode", "--quiet", "-DoutputDirectory=.", "-DincludeScope=runtime"
-        run("Maven", [maven, *options, _COPY_JARS], cwd=into, env=env)
-
-    return install_once("kafka", target, fetch)
-
-
 class Kafka(Process):
     def __init__(
         self, directory: Path, port: int, controller_port: int, properties: Mapping[str, str]
@@ -78,7 +28,7 @@ class Kafka(Process):
         self.bootstrap = f"127.0.0.1:{port}"
         self._data = directory / "kafka"
         self._config = directory / "kafka.properties"
-        self._java = [_host_java() or tool("java"), *_JVM_FLAGS, "-cp", f"{_jars()}/*"]
+        self._java = [java(), *_JVM_FLAGS, "-cp", f"{kafka_jars()}/*"]
         self.properties = {
             "process.roles": "broker,controller",
             "node.id": "1",

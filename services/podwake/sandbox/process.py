@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,21 @@ def run(what: str, command: Sequence[str | Path], **options: Any) -> str:
     return str(done.stdout)
 
 
+def spawn(command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a child that dies with us, and that a terminal's Ctrl-C leaves for us to stop."""
+    watched = ["/bin/sh", "-c", _WATCHED, "sh", *command]
+    return subprocess.Popen(watched, stdin=subprocess.PIPE, start_new_session=True, **options)
+
+
+def end(
+    child: subprocess.Popen[bytes], how: signal.Signals = signal.SIGTERM, timeout: float = 15
+) -> None:
+    with child:  # Leaving closes the pipe, upon which the watchdog kills what is left.
+        child.send_signal(how)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(timeout)
+
+
 class Process:
     """A server that can be stopped and started again, with its output appended to `log`.
 
@@ -115,14 +131,7 @@ class Process:
         self.stop()
         with self.log.open("ab") as log:
             self._log_start = log.tell()
-            self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _WATCHED, self.name, *self.command],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **self._options,
-            )
+            self._child = spawn(self.command, stdout=log, stderr=log, **self._options)
         deadline = time.monotonic() + timeout
         while not (self._ready() if callable(self._ready) else self._ready in self.output()):
             self.check()
@@ -145,11 +154,5 @@ class Process:
 
     def _end(self, how: signal.Signals, timeout: float) -> None:
         child, self._child = self._child, None
-        if child is None:
-            return
-        with child:  # Leaving closes the pipe, upon which the watchdog kills what is left.
-            child.send_signal(how)
-            try:
-                child.wait(timeout)
-            except subprocess.TimeoutExpired:
-                child.kill()
+        if child is not None:
+            end(child, how, timeout)

@@ -16,6 +16,7 @@ class Stack:
     """Runs both servers while entered; `broker` and `database` stop and start each by itself.
 
     Entering the same directory again finds the same data and, if they are free, the same ports.
+    `env_file` exists only while the servers answer.
     """
 
     broker: Kafka
@@ -31,6 +32,7 @@ class Stack:
         postgres_settings: Mapping[str, str] | None = None,
     ) -> None:
         self.data_dir = data_dir.absolute()
+        self.env_file = self.data_dir / "env"
         self.servers: list[Process] = []
         self._kafka = (kafka_properties or {}) if kafka else None
         self._postgres = (postgres_settings or {}) if postgres else None
@@ -43,9 +45,20 @@ class Stack:
     def database_url(self) -> str:
         return self.database.url
 
+    @property
+    def env(self) -> dict[str, str]:
+        """The settings that point podwake at these servers."""
+        env = {}
+        if self._kafka is not None:
+            env["PODWAKE_KAFKA"] = self.kafka
+        if self._postgres is not None:
+            env["PODWAKE_DATABASE_URL"] = self.database_url
+        return env
+
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             self._claim_directory(cleanup)
+            self.env_file.unlink(missing_ok=True)  # Left by a stack that was killed.
             client, controller, sql = self._ports()
             self.servers = []
             if self._kafka is not None:
@@ -57,6 +70,8 @@ class Stack:
             for server in self.servers:
                 cleanup.callback(server.stop)
             in_parallel(*(server.start for server in self.servers))
+            self._publish()
+            cleanup.callback(self.env_file.unlink, missing_ok=True)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -73,6 +88,13 @@ class Stack:
             raise SandboxError(
                 f"cannot use {self.data_dir} ({cause}): choose another --data-dir"
             ) from error
+
+    def _publish(self) -> None:
+        """Scripts wait for the file, so it appears whole."""
+        draft = self.env_file.with_suffix(".new")
+        draft.touch(0o600)
+        draft.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()))
+        draft.replace(self.env_file)
 
     def _ports(self) -> list[int]:
         file = self.data_dir / "ports.json"

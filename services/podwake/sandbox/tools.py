@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from podwake.sandbox.process import SandboxError, last_words, run
 
+_MARKER = ".installed"
 _KUBERNETES = ("etcd 3.*", "kubernetes-server 1.34.*", "kubernetes-client 1.34.*")
 _PACKAGES = {
     "postgresql": ("postgresql 18.*",),
@@ -62,6 +63,10 @@ def tool(program: str) -> Path:
     return install_once(name, root / f"{name}-{digest}", install) / "bin" / program
 
 
+def is_installed(target: Path) -> bool:
+    return (target / _MARKER).exists()
+
+
 def install_once(
     name: str, target: Path, install: Callable[[Path, Callable[[int], None]], None]
 ) -> Path:
@@ -70,19 +75,18 @@ def install_once(
     Conda packages embed their location, so a finished install cannot be renamed into place.
     A marker, written last and under a lock, tells it from an interrupted one.
     """
-    marker = target / ".installed"
-    if marker.exists():
+    if is_installed(target):
         return target
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         with (target.parent / f"{target.name}.lock").open("w") as lock, _progress() as progress:
             task = progress.add_task(f"Installing {name}", total=None)
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not marker.exists():
+            if not is_installed(target):
                 shutil.rmtree(target, ignore_errors=True)
                 target.mkdir()
                 install(target, lambda total: progress.update(task, total=total, advance=1))
-                marker.touch()
+                (target / _MARKER).touch()
             progress.update(task, total=1, completed=1)
     except Exception as error:  # rattler's errors share no base class.
         raise SandboxError(

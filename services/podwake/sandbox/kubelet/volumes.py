@@ -27,7 +27,7 @@ async def mounts(client: Client, root: Path, pod: Json, container: Json) -> list
 
 
 def _fill(directory: Path, files: dict[str, bytes], source: Json) -> None:
-    modes: dict[str, int] = dict.fromkeys(files, source["defaultMode"])
+    modes = dict.fromkeys(files, int(source["defaultMode"]))
     modes |= {item["path"]: item["mode"] for item in source.get("items", ()) if "mode" in item}
     for name, content in files.items():
         file = directory / name
