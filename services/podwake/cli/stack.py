@@ -1,6 +1,5 @@
-"""`podwake stack`"""
+"""`podwake stack`."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -16,5 +15,5 @@ def stack(
 
     with until_interrupted(), Stack(data_dir) as servers:
         typer.echo("Kafka and Postgres are ready; Ctrl-C stops them. To use them in another shell:")
-        typer.echo(f"  export $(cat {shlex.quote(str(servers.env_file))})")
+        typer.echo(f"  {servers.export_command}")
         supervise(servers.servers)

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import shlex
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -54,6 +55,10 @@ class Stack:
         if self._postgres is not None:
             env["PODWAKE_DATABASE_URL"] = self.database_url
         return env
+
+    @property
+    def export_command(self) -> str:
+        return f"export $(cat {shlex.quote(str(self.env_file))})"
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:

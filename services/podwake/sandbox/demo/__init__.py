@@ -1,0 +1,1 @@
+"""A narrated run on a throwaway cluster."""

@@ -1,0 +1,62 @@
+"""Acts with kubectl, and tells what the cluster and Postgres then say."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+
+from podwake.kube.client import Json
+from podwake.sandbox.cluster import Cluster
+from podwake.sandbox.process import Process, SandboxError
+from podwake.store import feed
+from podwake.store.database import Database
+
+T = TypeVar("T")
+_PATIENCE = 60
+
+
+class Narrator:
+    def __init__(self, cluster: Cluster, database: Database, servers: Sequence[Process]) -> None:
+        self._cluster, self._database, self._servers = cluster, database, servers
+        self._out = Console(markup=False, highlight=False, soft_wrap=True)
+        self._told: set[int] = set()
+
+    def scene(self, title: str) -> None:
+        self._out.print(f"\n{title}", style="bold")
+
+    def say(self, source: str, text: str) -> None:
+        self._out.print(f"  {source:<9}", style="dim", end="")
+        self._out.print(text)
+
+    def kubectl(self, *args: str | Path) -> None:
+        shown = (arg.name if isinstance(arg, Path) else arg for arg in args)
+        self._out.print(f"  $ kubectl {' '.join(shown)}", style="cyan")
+        for line in self._cluster.kubectl(*args).splitlines():
+            self.say("kubectl", line)
+
+    def read(self, kind: str, *options: str) -> list[Json]:
+        items: list[Json] = json.loads(self._cluster.kubectl("get", kind, *options, "-ojson"))[
+            "items"
+        ]
+        return items
+
+    def until(self, what: str, probe: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + _PATIENCE
+        while not (found := probe()):
+            for server in self._servers:
+                server.check()
+            if time.monotonic() > deadline:
+                raise SandboxError(f"the demo waited {_PATIENCE} s in vain for {what}")
+            time.sleep(0.25)
+        return found
+
+    def decisions(self) -> None:
+        """Tell those stored since the last call."""
+        for row in feed.all_decisions(self._database):
+            if row["id"] not in self._told:
+                self._told.add(row["id"])
+                subject = f"{row['kind']} {row['name']}"
+                self.say("postgres", f"{row['service']}: {subject}: {row['rule']} {row['outcome']}")
