@@ -12,6 +12,7 @@ _SILENCE = 3.0
 
 
 class _Meta(msgspec.Struct):
+    uid: str = ""
     resourceVersion: str = "0"
     token: str = msgspec.field(default="", name="continue")
 
@@ -34,8 +35,10 @@ _page = msgspec.json.Decoder(_Page).decode
 _event = msgspec.json.Decoder(WatchEvent).decode
 
 
-def revision_of(raw: bytes | msgspec.Raw) -> int:
-    return int(_page(raw).metadata.resourceVersion)
+def identity_of(data: bytes | msgspec.Raw) -> tuple[str, int]:
+    """An object's UID and revision."""
+    meta = _page(data).metadata
+    return meta.uid, int(meta.resourceVersion)
 
 
 async def pages(

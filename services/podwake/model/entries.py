@@ -87,3 +87,22 @@ class Unreadable(Struct):
 
 
 Record = Entry | Fence | Marker | Progress | Unreadable
+
+
+class Claims:
+    """Tells which records of the progress topic to believe.
+
+    A writer claims the log with a fence there, and the offset after it is its epoch. What an
+    earlier writer reports from then on may vouch for records that the new one has voided.
+    """
+
+    def __init__(self) -> None:
+        self._epoch = 0
+
+    def admit(self, record: Record, offset: int) -> bool:
+        if isinstance(record, Fence):
+            self._epoch = offset + 1
+        if not isinstance(record, Progress) or record.epoch < self._epoch:
+            return False
+        self._epoch = record.epoch
+        return True

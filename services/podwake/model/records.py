@@ -111,6 +111,11 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.deletion_at and self.phase != "Succeeded" and self.phase != "Failed"
 
     @property
+    def force_deleted(self) -> bool:
+        """Whether nothing but its finalizers keeps it."""
+        return self.terminating and not self.deletion_grace and self.terminal
+
+    @property
     def started(self) -> bool:
         """Whether any container has run."""
         return self.phase == "Running" or any(c.started_at for c in self.containers)

@@ -15,15 +15,16 @@ T = TypeVar("T", bound=Object)
 class Change(Struct, gc=False):
     """One object's step from `old` to `new`; on a deletion `new` is its last known state.
 
-    Ingest saw it at `at`. If a list found it, it happened some time after `since`.
+    Ingest saw it at `at`. If it was `listed`, it happened before that, in a gap from `since` on.
     """
 
     old: Object | None
     new: Object
     deleted: bool = False
     at: float = 0
-    since: float = 0
     offset: int = 0
+    listed: bool = False
+    since: float = 0
 
     @property
     def current(self) -> Object | None:
@@ -47,15 +48,13 @@ class View:
                 return cast(records.Workload, found)
         return None
 
-    def apply(
-        self, new: Object, deleted: bool = False, at: float = 0, since: float = 0, offset: int = 0
-    ) -> Change:
+    def apply(self, new: Object, deleted: bool = False, at: float = 0, offset: int = 0) -> Change:
         objects = self.kinds[new.kind]
         if deleted:
-            return Change(objects.pop(new.uid, None), new, True, at, since, offset)
+            return Change(objects.pop(new.uid, None), new, True, at, offset)
         old = objects.get(new.uid)
         objects[new.uid] = new
-        return Change(old, new, False, at, since, offset)
+        return Change(old, new, False, at, offset)
 
 
 class Fold:
@@ -70,30 +69,33 @@ class Fold:
         topic: str,
         view: View,
         changed: Callable[[Change], None],
-        listed: Callable[[Marker, int], None] = lambda marker, offset: None,
+        noted: Callable[[Marker | Unreadable, int], None] = lambda record, offset: None,
+        position: int = 0,
     ) -> None:
+        """`noted` hears of each snapshot that replaced the view, and each unreadable record."""
         self.topic = topic
-        self.position = 0
+        self.position = position
         """The next offset to read."""
         self.revisions: dict[str, int] = {}
+        self.snapshots: dict[str, int] = {}
+        """By loaded kind, where its latest snapshot begins."""
         self._view = view
         self._changed = changed
-        self._listed = listed
+        self._noted = noted
         self._epoch = 0
-        self._snapshots: dict[str, int] = {}
         self._open: dict[str, tuple[int, dict[str, Object]]] = {}
 
     @property
     def loaded(self) -> bool:
-        return len(self._snapshots) == len(KINDS_OF[self.topic])
+        return len(self.snapshots) == len(KINDS_OF[self.topic])
 
     @property
     def restore_from(self) -> int:
-        """The offset from which a new reader gets this same view."""
-        return min(self._snapshots.values(), default=0)
+        """The offset from which a new reader gets this same view, or -1."""
+        return min(self.snapshots.values()) if self.loaded else -1
 
     def has(self, kind: str) -> bool:
-        return kind in self._snapshots
+        return kind in self.snapshots
 
     def skips(self, kind: str) -> bool:
         """Whether entries of this kind are a checkpoint of what the view holds already."""
@@ -107,6 +109,7 @@ class Fold:
         self.position = offset + 1
         if isinstance(record, Unreadable):
             self.unload()
+            self._noted(record, offset)
             return
         if record.epoch != self._epoch:
             if record.epoch < self._epoch:
@@ -120,15 +123,15 @@ class Fold:
             if record.op == "LISTED":
                 if new.kind in self._open and not self.skips(new.kind):
                     self._open[new.kind][1][new.uid] = new
-            elif new.kind in self._snapshots:
+            elif new.kind in self.snapshots:
                 self.revisions[new.kind] = new.revision
-                self._changed(self._view.apply(new, record.op == "DELETED", record.at, 0, offset))
+                self._changed(self._view.apply(new, record.op == "DELETED", record.at, offset))
         elif isinstance(record, Marker):
             self._mark(record, offset)
 
     def unload(self) -> None:
         """Distrust the view until the next snapshots."""
-        self._snapshots.clear()
+        self.snapshots.clear()
         self._open.clear()
 
     def _mark(self, marker: Marker, offset: int) -> None:
@@ -137,7 +140,7 @@ class Fold:
             known = marker.reason == "CHECKPOINT" and self.has(kind)
             self._open[kind] = (offset, _SKIPPED if known else {})
         elif kind in self._open:
-            self._snapshots[kind], listed = self._open.pop(kind)
+            self.snapshots[kind], listed = self._open.pop(kind)
             self.revisions[kind] = marker.revision
             if listed is not _SKIPPED:
                 self._swap(marker, listed, offset)
@@ -148,8 +151,10 @@ class Fold:
         steps = [(old, True) for uid, old in held.items() if uid not in listed]
         steps += [(new, False) for uid, new in listed.items() if held.get(uid) != new]
         for state, deleted in steps:
-            self._changed(self._view.apply(state, deleted, marker.at, marker.since, offset))
-        self._listed(marker, offset)
+            change = self._view.apply(state, deleted, marker.at, offset)
+            change.listed, change.since = True, marker.since
+            self._changed(change)
+        self._noted(marker, offset)
 
 
 _SKIPPED: dict[str, Object] = {}

@@ -1,0 +1,3 @@
+from podwake.cli.main import main
+
+main()

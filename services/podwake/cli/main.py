@@ -1,0 +1,31 @@
+"""The command line's entry point."""
+
+import sys
+
+import typer
+
+from podwake.cli import demo, migrate, run, stack, status, up
+from podwake.errors import PodwakeError
+
+app = typer.Typer(
+    help="Event-sourced Kubernetes controllers that can say why a pod went.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo.demo)
+app.command()(up.up)
+app.command()(stack.stack)
+app.command()(migrate.migrate)
+app.command()(run.run)
+app.command()(status.status)
+
+
+def main() -> None:
+    try:
+        app(prog_name="podwake")
+    except PodwakeError as error:
+        print(f"podwake: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,77 @@
+"""`podwake run`."""
+
+import asyncio
+import gc
+import signal
+import sys
+from contextlib import suppress
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from podwake.cli.options import with_settings
+from podwake.errors import PodwakeError
+from podwake.settings import CONTROLLERS, Settings, suggest
+
+SERVICES = ("ingest", "history", *CONTROLLERS, "console")
+
+
+@with_settings()
+def run(
+    settings: Settings,
+    services: Annotated[list[str], typer.Argument(help=f"Any of: {' '.join(SERVICES)}.")],
+) -> None:
+    """Run services until stopped. Start more processes to scale out."""
+    import uvloop
+
+    from podwake import telemetry
+
+    names = list(dict.fromkeys(" ".join(services).replace(",", " ").lower().split()))
+    for name in names or [""]:
+        if name not in SERVICES:
+            raise PodwakeError(f"{name!r} is not a service: {suggest(name, SERVICES)}")
+    telemetry.configure(settings)
+    # The threads that wait on Kafka and Postgres should get the interpreter back promptly.
+    sys.setswitchinterval(0.001)
+    # Views hold millions of long-lived objects, which the default would keep scanning.
+    gc.set_threshold(50_000, 20, 100)
+    try:
+        uvloop.run(_run(names, settings))
+    except PodwakeError:
+        raise
+    except Exception as error:
+        raise PodwakeError(
+            f"this is a bug; please report it: {telemetry.describe(error)}"
+        ) from None
+
+
+async def _run(names: list[str], settings: Settings) -> None:
+    from podwake.runtime.supervise import together
+
+    work = [_serve(name, settings) for name in names]
+    if settings.metrics_address:
+        from podwake.runtime import probes
+
+        work.append(probes.serve(settings.metrics_address, set(names) - {"console"}))
+    running = asyncio.create_task(together(*work))
+    for stop in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(
+            stop, lambda: running.cancelling() or running.cancel()
+        )
+    with suppress(asyncio.CancelledError):
+        await running
+
+
+async def _serve(name: str, settings: Settings) -> None:
+    """A service's module has a `SERVICE` for the consumer loop, or else a `run` of its own."""
+    import structlog
+
+    from podwake.runtime import worker
+
+    structlog.contextvars.bind_contextvars(service=name)
+    module = import_module(f"podwake.{name.replace('-', '_')}.service")
+    if hasattr(module, "SERVICE"):
+        await worker.run(module.SERVICE, settings)
+    else:
+        await module.run(settings)

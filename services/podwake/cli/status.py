@@ -1,0 +1,53 @@
+"""`podwake status`."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import msgspec
+import typer
+
+from podwake.cli.options import Format, Output, with_settings
+from podwake.kube.times import stamp
+from podwake.settings import Settings
+
+if TYPE_CHECKING:
+    from podwake.runtime.health import Health
+
+
+@with_settings("kafka", "database_url", "topic_prefix", "watch_time", "stale_after")
+def status(settings: Settings, output: Output = Format.text) -> None:
+    """Show freshness, lag, owners, gaps and modes. Exit 0 only when all that runs is fresh."""
+    from podwake.log.topics import Topics
+    from podwake.runtime import health
+    from podwake.store.database import Database
+
+    report = asyncio.run(health.check(settings, Database(settings), Topics(settings)))
+    if output is Format.json:
+        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    else:
+        _show(report)
+    raise typer.Exit(0 if report.fresh else 1)
+
+
+def _show(report: "Health") -> None:
+    rows = [["SERVICE", "STATE", "MODE", "AGE", "LAG", "OWNERS"]]
+    for s in report.services:
+        owners = ", ".join(f"{worker} ({count})" for worker, count in s.owners.items())
+        age = "" if s.age is None else f"{s.age:.0f}s"
+        rows.append([s.service, s.state, s.mode, age, "" if s.lag is None else str(s.lag), owners])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=True))
+        print("  ".join(cells).rstrip())
+    lines = [f"{s.service}: {s.note}" for s in report.services if s.note]
+    lines += [f"The cluster has no {kind} resource." for kind in report.absent_kinds]
+    lines += [
+        f"Gap: {gap['kind']} from {stamp(gap['since'])} to {stamp(gap['until'])} ({gap['reason']})"
+        for gap in report.gaps
+    ]
+    lines += [
+        f"Set aside: {r['topic']}[{r['partition']}] offset {r['offset']}, since {r['problem']}"
+        for r in report.unreadable
+    ]
+    if lines:
+        print("", *lines, sep="\n")

@@ -1,0 +1,257 @@
+"""The disruption controller. Its keys are budgets, and pods marked for a disruption."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from podwake.disruption import closer, live, rules
+from podwake.disruption.index import Index, Tally
+from podwake.disruption.scale import DENIED, GONE, Reading
+from podwake.kube import project
+from podwake.kube.paths import path_of
+from podwake.model import records
+from podwake.model.entries import PODS, Marker
+from podwake.model.records import Budget, Object, Owner, Pod
+from podwake.model.view import Change
+from podwake.runtime.contract import Controller, Service, Verdict
+from podwake.runtime.pod_writes import AT_ONCE
+from podwake.runtime.shard import Shard
+from podwake.runtime.status_writes import StatusWrites
+from podwake.store import tables
+
+_POLL = 10.0
+"""How often the scale of an owner that is not in the log is read again."""
+
+
+@dataclass(slots=True)
+class _Memory:
+    readings: dict[str, Reading] = field(default_factory=dict)
+    read_at: float = 0
+    observed: rules.Status | None = None
+    told: tuple[str, ...] = ()
+
+
+class Disruption(Controller):
+    def __init__(self, shard: Shard) -> None:
+        super().__init__(shard)
+        self._index = Index(shard.view)
+        self._status = StatusWrites(shard, lambda kind, data: project.budget(data))
+        self._memories: dict[str, _Memory] = {}
+        self._timeout = self.settings.disruption_timeout
+
+    def changed(self, change: Change) -> None:
+        shard, old, new = self.shard, change.old, change.new
+        budgets = self._index.apply(change)
+        shard.agenda.mark_all(budgets)
+        if isinstance(new, Pod):
+            if new.disruption_reason:
+                shard.mark(new.uid)
+            if old is not None and old.owner_uid in shard.gone:
+                shard.mark(old.owner_uid)
+            if old is None and len(set(budgets)) > 1 and shard.enforcing:
+                message = "The pod matches several PodDisruptionBudgets, so cannot be evicted."
+                self._emit(new, "MultiplePodDisruptionBudgets", message)
+        elif change.deleted and new.kind == records.REPLICA_SET and new.owner_uid:
+            shard.keep(new)
+            shard.mark(new.uid)
+
+    def listed(self, marker: Marker, offset: int) -> None:
+        self._status.clear()
+
+    def keys(self) -> Iterable[str]:
+        targets = (uid for uid, pod in self.shard.view.pods.items() if pod.disruption_reason)
+        return (*self._index.tallies, *self.shard.gone, *targets)
+
+    def decide(self, key: str, now: float) -> Verdict:
+        if tally := self._index.tallies.get(key):
+            return self._decide_budget(tally, now)
+        if pod := self.shard.view.pods.get(key):
+            due = rules.target_expires_at(pod, self._timeout)
+            if due is not None and due <= now:
+                return Verdict(act=self.shard.enforcing)
+            return Verdict(wake_at=due)
+        if key not in self._index.pods_owned:
+            self.shard.forget(key)
+        self._memories.pop(key, None)
+        self._status.forget(key)
+        return Verdict()
+
+    async def act(self, key: str) -> None:
+        if key in self._index.tallies:
+            await self._act_on_budget(key)
+        elif pod := self.shard.view.pods.get(key):
+            await self._reset_target(pod)
+
+    def _decide_budget(self, tally: Tally, now: float) -> Verdict:
+        shard, key = self.shard, tally.budget.uid
+        memory = self._memories.get(key) or self._memories.setdefault(key, _Memory())
+        given = self._given(tally, memory)
+        budget = given.budget or tally.budget
+        status, _, overdue, wake_at = rules.assess(self._index, tally, given, now)
+        if status is None:
+            return Verdict(act=True)
+        act = False
+        if given.readings:
+            poll_at = memory.read_at + _POLL
+            act = poll_at <= now
+            wake_at = wake_at if act else min(wake_at or poll_at, poll_at)
+        if shard.enforcing:
+            self._tell(tally, status, memory)
+            in_step = budget.generation == tally.budget.generation
+            act |= in_step and (rules.outdated(budget, status) or bool(overdue))
+        elif status != memory.observed:
+            memory.observed = status
+            if rules.outdated(budget, status):
+                shard.record(budget, "status", now, given, status)
+        row = {
+            "uid": key,
+            "namespace": budget.namespace,
+            "name": budget.name,
+            "expected": status.expected,
+            "desired_healthy": status.desired,
+            "healthy": status.healthy,
+            "allowed": status.allowed,
+            "error": status.error or None,
+        }
+        blind = status.error.endswith(DENIED) and not shard.enforcing
+        found = [] if blind else rules.findings(budget, status)
+        return Verdict({tables.budgets: row}, found, wake_at, act)
+
+    def _given(self, tally: Tally, memory: _Memory) -> rules.Given:
+        if memory.readings and not self._index.scale(tally).unread:
+            memory.readings = {}
+        view = self.shard.view
+        budget = self._status.current(tally.budget)
+        return rules.Given(
+            self._timeout,
+            self.shard.cursor.fresh_at if budget.disrupted_pods else 0,
+            {uid: read for uid, read in memory.readings.items() if not view.workload(uid)},
+            budget=None if budget is tally.budget else budget,
+        )
+
+    async def _act_on_budget(self, key: str) -> None:
+        """Read whatever the status needs, then write it, going by the view as it is by then."""
+        shard, clock = self.shard, self.shard.context.clock
+        memory = self._memories.setdefault(key, _Memory())
+        readings: dict[str, Reading] = {}
+        present: dict[str, bool] = {}
+        began = clock()
+        expired = began >= memory.read_at + _POLL
+        while True:
+            if shard.enforcing:
+                await shard.permit()
+            if (tally := self._index.tallies.get(key)) is None:
+                return
+            now, given = clock(), self._given(tally, memory)
+            if now - began > self.settings.fresh_within:  # what was read is too old to go by
+                shard.mark(key)
+                return
+            given = structs.replace(
+                given,
+                readings=({} if expired else given.readings) | readings,
+                present=tuple(uid for uid, found in present.items() if found),
+            )
+            budget = given.budget or tally.budget
+            status, unread, overdue, _ = rules.assess(self._index, tally, given, now)
+            if status is None:
+                readings |= await self._read(budget, unread)
+                memory.readings = given.readings | readings
+                memory.read_at = began if expired else memory.read_at
+                shard.mark(key)
+            elif not shard.enforcing or budget.generation != tally.budget.generation:
+                return
+            elif pods := [pod for pod in overdue if pod.uid not in present]:
+                for pod in pods:
+                    found = await shard.pods.read(pod.namespace, pod.name)
+                    present[pod.uid] = bool(
+                        found and found.uid == pod.uid and not found.terminating
+                    )
+            elif not rules.outdated(budget, status):
+                return
+            elif unconfirmed := self._unconfirmed(tally, given, status, readings):
+                readings |= await self._read(budget, unconfirmed)
+                memory.readings |= {u: r for u, r in readings.items() if u in memory.readings}
+            else:
+                break
+        if await self._write(budget, given, status, now):
+            for pod in filter(None, map(shard.view.pods.get, given.present)):
+                self._emit(pod, "NotDeleted", f"Evicted under {budget.name}, but never deleted.")
+
+    async def _write(
+        self, budget: Budget, given: rules.Given, status: rules.Status, now: float
+    ) -> bool:
+        self.shard.record(budget, "status", now, given, status)
+        return await self._status.write(budget, live.status_patch(budget, status, now))
+
+    def _unconfirmed(
+        self, tally: Tally, given: rules.Given, status: rules.Status, read: dict[str, Reading]
+    ) -> list[Owner]:
+        """A budget is loosened only on scales read live: the workloads topic may lag."""
+        budget = given.budget or tally.budget
+        if not rules.uses_scale(budget) or not rules.loosens(budget, status):
+            return []
+        sources = self._index.scale(tally, given.readings).sources
+        return [owner for owner in sources if owner.uid not in read]
+
+    async def _read(self, budget: Budget, owners: Iterable[Owner]) -> dict[str, Reading]:
+        shard, slots = self.shard, asyncio.Semaphore(AT_ONCE)
+
+        async def read(owner: Owner) -> tuple[str, Reading]:
+            async with slots:
+                reading = await live.read_scale(shard.context.api, budget.namespace, owner)
+            last = shard.gone.get(owner.uid) or shard.view.workload(owner.uid)
+            if reading.problem == GONE and last:
+                reading = Reading(parent=last.owner, problem=GONE)
+            return owner.uid, reading
+
+        return dict(await asyncio.gather(*map(read, set(owners))))
+
+    async def _reset_target(self, logged: Pod) -> None:
+        shard = self.shard
+        pod = await shard.pods.read(logged.namespace, logged.name)
+        if pod is None or pod.uid != logged.uid:
+            return
+        await shard.permit()
+        now, due = shard.context.clock(), rules.target_expires_at(pod, self._timeout)
+        if due is not None and due <= now:
+            shard.record(pod, "reset-target", now, {"timeout": self._timeout, "pod": pod}, {})
+            await shard.context.api.patch(path_of(pod, "status"), live.target_reset(pod, now))
+
+    def _tell(self, tally: Tally, status: rules.Status, memory: _Memory) -> None:
+        """Emit an Event for each of these that has just come to hold."""
+        notes = {}
+        if not tally.matched:
+            notes["NoPods"] = "No pod matches the selector."
+        if status.error:
+            notes["CalculateExpectedPodCountFailed"] = f"{status.error}."
+        if tally.unmanaged and rules.uses_scale(tally.budget):
+            notes["UnmanagedPods"] = (
+                "Some pods have no controller, so do not count toward the expected number. "
+                "Only a whole-number minAvailable is exact for them."
+            )
+        for reason in notes.keys() - memory.told:
+            self._emit(tally.budget, reason, notes[reason])
+        memory.told = tuple(notes)
+
+    def _emit(self, subject: Object, reason: str, message: str) -> None:
+        events = self.shard.context.events
+        events.emit("controllermanager", subject, reason, message, warning=reason != "NoPods")
+
+
+SERVICE = Service(
+    "disruption",
+    (PODS, "pdbs", "workloads"),
+    Disruption,
+    tables=(tables.budgets,),
+    canaries=(records.BUDGET,),
+    permissions=(
+        ("list", records.BUDGET),
+        ("patch", f"{records.BUDGET}/status"),
+        ("get", "Pod"),
+        ("patch", "Pod/status"),
+        ("get", "Deployment/scale"),
+    ),
+    background=closer.run,
+)

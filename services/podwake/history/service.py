@@ -1,0 +1,86 @@
+"""The history service: every changed version of every object, and every gap."""
+
+import asyncio
+from functools import partial
+
+from podwake.model import records
+from podwake.model.entries import KINDS_OF, TOPIC_OF, Marker
+from podwake.model.view import Change
+from podwake.runtime.contract import Context, Controller, Service
+from podwake.runtime.supervise import insist
+from podwake.store import history, tables
+
+_PRUNE_EVERY = 600.0
+
+
+class History(Controller):
+    def changed(self, change: Change) -> None:
+        shard, old, new = self.shard, change.old, change.new
+        topic = TOPIC_OF[new.kind]
+        if change.offset < shard.cursor.handled[topic]:
+            return
+        if not change.deleted and old is not None and old.same_state(new):
+            return
+        node = new.node if isinstance(new, records.Pod) else ""
+        if (
+            old is None
+            or change.deleted
+            or old.owner_uid != new.owner_uid
+            or node != getattr(old, "node", "")
+        ):
+            row = {
+                "uid": new.uid,
+                "kind": new.kind,
+                "namespace": new.namespace,
+                "name": new.name,
+                "node": node,
+                "owner_uid": new.owner_uid,
+                "created_at": new.created_at,
+                "deleted_at": change.at if change.deleted else None,
+            }
+            shard.journal.put(tables.objects, row)
+        version = {
+            "uid": new.uid,
+            "at": change.at,
+            "revision": new.revision,
+            "deleted": change.deleted,
+            "since": self._since(topic, change.since, change.at) if change.listed else None,
+            "kind": new.kind,
+            "namespace": new.namespace,
+            "log_id": shard.context.log_id,
+            "offset": change.offset,
+            "state": new,
+        }
+        shard.journal.append(tables.versions, version)
+
+    def listed(self, marker: Marker, offset: int) -> None:
+        topic = TOPIC_OF[marker.kind]
+        since = self._since(topic, marker.since, marker.at)
+        if since and offset >= self.shard.cursor.handled[topic]:
+            reason = marker.reason.lower() if since == marker.since else "unread"
+            row = {"kind": marker.kind, "since": since, "until": marker.at, "reason": reason}
+            self.shard.journal.append(tables.gaps, row)
+
+    def _since(self, topic: str, unwatched: float, at: float) -> float | None:
+        """When the gap began that a snapshot closes: ingest's, or one in this reader's log."""
+        unread = self.shard.cursor.lost_since.get(topic, 0)
+        return min((t for t in (unwatched, unread) if 0 < t < at), default=None)
+
+
+async def _prune(context: Context) -> None:
+    keep = context.settings.history_retention
+    while True:
+        await asyncio.sleep(min(_PRUNE_EVERY, keep / 4))
+        if 0 in context.shards:  # so that one worker does it
+            before = context.clock() - keep
+            await insist(partial(asyncio.to_thread, history.prune, context.database, before))
+
+
+SERVICE = Service(
+    "history",
+    tuple(KINDS_OF),
+    History,
+    from_start=True,
+    seed=history.live_objects,
+    background=_prune,
+)

@@ -1,0 +1,251 @@
+"""Follows one kind: lists it, watches it, and mends what a watch missed."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from podwake import metrics
+from podwake.errors import Outage, PodwakeError
+from podwake.ingest.publisher import Publisher, Slot
+from podwake.kube import project, project_workflow
+from podwake.kube.client import ApiError, Client, Unreachable
+from podwake.kube.paths import path
+from podwake.kube.watch import WatchEvent, identity_of, pages, watch
+from podwake.model import records
+from podwake.model.entries import Reason
+from podwake.model.records import Object
+from podwake.runtime.supervise import Pacer
+from podwake.settings import Settings
+
+log = structlog.get_logger()
+
+Projection = Callable[[project.Data], Object | None]
+Listing = tuple[int, dict[Slot, dict[str, Object]]]
+
+_WRITTEN_BY_REVISION = (
+    records.BUDGET,
+    records.REPLICA_SET,
+    records.REPLICATION_CONTROLLER,
+    records.WORKFLOW,
+)
+_IN_FLIGHT = 1.0
+"""A change made this shortly before a watch ends may not have been sent in it."""
+
+
+def projection(kind: str, settings: Settings) -> Projection:
+    if kind in records.WORKLOAD_KINDS:
+        return partial(project.workload, kind)
+    plain: dict[str, Projection] = {
+        records.POD: partial(project.pod, instance=settings.workflow_instance),
+        records.NODE: project.node,
+        records.BUDGET: project.budget,
+        records.WORKFLOW: project_workflow.workflow,
+        records.EVENT: project.event,
+    }
+    return plain[kind]
+
+
+def probe_path(kind: str) -> str:
+    return path(kind, "" if kind == records.NODE else "default", "podwake-probe")
+
+
+class Follower:
+    def __init__(self, kind: str, api: Client, publisher: Publisher, settings: Settings) -> None:
+        self._kind = kind
+        self._api = api
+        self._publisher = publisher
+        self._settings = settings
+        self._path = path(kind)
+        self._project = projection(kind, settings)
+        self._state = publisher.kinds[kind]
+        self._slots = publisher.slots[kind]
+        self._owed: Reason | None = None if self._state.revision else "FIRST"
+        self._touched: set[str] | None = None
+        """The UIDs that the watch has reported since a periodic list began."""
+        self._audit: asyncio.Task[tuple[Listing, float]] | None = None
+        self._debug = settings.log_level == "debug"
+        self._published = metrics.CHANGES.labels(kind, "published")
+        self._dropped = metrics.CHANGES.labels(kind, "dropped")
+
+    async def run(self, allowed: set[str]) -> None:
+        """`allowed` holds the kinds that this process has watched, so knows that it may."""
+        structlog.contextvars.bind_contextvars(kind=self._kind)
+        pacer = Pacer()
+        unbroken = False
+        try:
+            while True:
+                try:
+                    await self._step(unbroken)
+                    unbroken = True
+                    allowed.add(self._kind)
+                    pacer.succeeded()
+                except (ApiError, Unreachable) as error:
+                    status = error.status if isinstance(error, ApiError) else 0
+                    if status == 403 and self._kind not in allowed:
+                        raise PodwakeError(str(error)) from None
+                    if status in (404, 410):
+                        self._owed = self._owed or "EXPIRED"
+                    if not (status in (404, 410) and unbroken):
+                        await pacer.failed(error)
+                    unbroken = False
+        finally:
+            self._end_audit()
+
+    async def _step(self, unbroken: bool) -> None:
+        if not unbroken and not self._owed and await self._went_back():
+            self._owed = "RESTORED"
+        if self._owed:
+            await self._relist(self._owed)
+        if self._state.absent:
+            await self._publisher.checkpoint(self._slots)
+            await asyncio.sleep(min(self._settings.watch_time, 2))
+            return
+        if not self._audit and time.time() > self._state.listed_at + self._settings.relist_every:
+            self._touched = set()
+            self._audit = asyncio.create_task(self._timed_list())
+        # After a break a short watch proves freshness sooner.
+        await self._watch(round(self._settings.watch_time) if unbroken else 1)
+        if self._audit and self._audit.done():
+            await self._compare(self._audit)
+        await self._publisher.checkpoint(self._slots)
+
+    async def _watch(self, seconds: int) -> None:
+        began = time.time()
+        async for events in watch(self._api, self._path, self._state.revision, seconds):
+            self.ingest(events)
+            await self._publisher.writer.room()
+        took = time.time() - began
+        if took < seconds - 0.1:
+            raise Unreachable(f"the API server ended the watch on {self._path} early")
+        # A watch that was read late may have been cut off with events still unsent.
+        if took < seconds + _IN_FLIGHT:
+            self._prove(began + seconds - _IN_FLIGHT)
+
+    def ingest(self, events: list[WatchEvent]) -> None:
+        publisher, state, now = self._publisher, self._state, time.time()
+        keeps_all = self._kind in _WRITTEN_BY_REVISION
+        published = dropped = 0
+        for event in events:
+            obj = None if event.type == "BOOKMARK" else self._project(event.object)
+            if obj is None:
+                state.revision = identity_of(event.object)[1]
+                continue
+            state.revision = obj.revision
+            if self._touched is not None:
+                self._touched.add(obj.uid)
+            slot = publisher.slot(obj)
+            old = slot.objects.get(obj.uid)
+            if obj.revision <= slot.floor:
+                continue
+            if event.type == "DELETED":
+                if old is None:
+                    continue
+                publisher.publish(slot, obj, "DELETED", now)
+            elif old is None or keeps_all or not old.same_state(obj):
+                publisher.publish(slot, obj, "CHANGED", now)
+            else:
+                dropped += 1
+                if self._debug:
+                    log.debug("dropped a no-op update", namespace=obj.namespace, name=obj.name)
+                continue
+            published += 1
+        self._published.inc(published)
+        self._dropped.inc(dropped)
+        if published:
+            publisher.news.set()
+
+    async def _went_back(self) -> bool:
+        """Whether the server's revision is below ours. A watch would just stay silent."""
+        try:
+            at_least = {"resourceVersion": self._state.revision}
+            await self._api.request("GET", probe_path(self._kind), params=at_least)
+        except ApiError as error:
+            if "ResourceVersionTooLarge" in error.causes:  # or its cache is merely behind
+                page = await self._api.request("GET", self._path, params={"limit": 1})
+                return identity_of(page)[1] < self._state.revision
+            if error.status != 404:
+                raise
+        return False
+
+    async def _relist(self, reason: Reason) -> None:
+        self._end_audit()
+        state, began = self._state, time.time()
+        was_absent = state.absent
+        try:
+            revision, listed = await self._list()
+        except ApiError as error:
+            if error.status != 404 or self._kind != records.WORKFLOW:
+                raise
+            revision, listed = 0, {slot: {} for slot in self._slots}
+        if revision or not was_absent or began > state.listed_at + self._settings.relist_every:
+            since = 0 if was_absent else state.proven_at
+            if since:
+                log.warning("listed again; changes may have gone unseen", reason=reason.lower())
+            for slot, objects in listed.items():
+                slot.floor = 0
+                await self._publisher.snapshot(slot, objects, reason, revision, since)
+            metrics.LISTS.labels(self._kind, reason.lower()).inc()
+            state.listed_at = began
+        state.revision, state.absent = revision, not revision
+        self._owed = "FIRST" if state.absent else None
+        self._prove(began)
+
+    async def _list(self) -> Listing:
+        listed: dict[Slot, dict[str, Object]] = {slot: {} for slot in self._slots}
+        revision = 0
+        async for revision, items in pages(self._api, self._path):  # noqa: B007
+            for obj in filter(None, map(self._project, items)):
+                listed[self._publisher.slot(obj)][obj.uid] = obj
+        return revision, listed
+
+    async def _timed_list(self) -> tuple[Listing, float]:
+        return await self._list(), time.time()
+
+    async def _compare(self, audit: asyncio.Task[tuple[Listing, float]]) -> None:
+        """Check the log against a periodic list, once the watch has passed that list.
+
+        The watch goes on meanwhile, so a difference in an object that it has not reported since
+        the list began is a change that it lost.
+        """
+        with suppress(Outage):  # a failed list is begun again
+            (_, listed), listed_at = audit.result()
+            if self._state.proven_at < listed_at:
+                return
+            assert self._touched is not None
+            for slot, objects in listed.items():
+                lost = _mend(objects, slot.objects, self._touched)
+                if lost:
+                    log.warning("a list found changes that the watch had lost", count=lost)
+                reason: Reason = "REPAIR" if lost else "CHECKPOINT"
+                since = self._state.listed_at if lost else 0
+                await self._publisher.snapshot(slot, objects, reason, self._state.revision, since)
+            metrics.LISTS.labels(self._kind, "periodic").inc()
+            self._state.listed_at = listed_at
+        self._end_audit()
+
+    def _end_audit(self) -> None:
+        if self._audit:
+            self._audit.cancel()
+        self._audit = self._touched = None
+
+    def _prove(self, at: float) -> None:
+        self._state.proven_at = max(self._state.proven_at, at)
+        self._publisher.news.set()
+
+
+def _mend(listed: dict[str, Object], held: dict[str, Object], touched: set[str]) -> int:
+    """Bring a list up to date with the watch, and count what only the list knew."""
+    lost = 0
+    for uid in listed.keys() | held.keys():
+        ours, theirs = held.get(uid), listed.get(uid)
+        if uid not in touched and not (ours and theirs and ours.same_state(theirs)):
+            lost += 1
+        elif ours:
+            listed[uid] = ours
+        else:
+            del listed[uid]
+    return lost

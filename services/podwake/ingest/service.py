@@ -1,0 +1,132 @@
+"""The ingest service. One process is active; the others stand by in its consumer group."""
+
+import asyncio
+import time
+
+import structlog
+
+from podwake import metrics
+from podwake.ingest.follower import Follower, probe_path
+from podwake.ingest.publisher import Publisher
+from podwake.kube import access
+from podwake.kube.client import ApiError, Client
+from podwake.log.membership import Membership
+from podwake.log.reader import Reader, Tap, latest_progress
+from podwake.log.topics import Layout, Topics
+from podwake.log.writer import Writer
+from podwake.model import records
+from podwake.model.entries import PROGRESS, Fence, Record
+from podwake.runtime.session import watch_layout
+from podwake.runtime.supervise import insist, together
+from podwake.settings import Settings
+
+log = structlog.get_logger()
+
+_REPORT_EVERY = 0.25
+_LOOK_FOR_FOREIGN_EVERY = 5.0
+
+
+async def run(settings: Settings) -> None:
+    topics = Topics(settings)
+    await asyncio.to_thread(topics.layout)
+    async with Client(settings.kubeconfig or None, settings.context or None, read_only=True) as api:
+        ingest = Ingest(settings, topics, api, await access.cluster_uid(api))
+        await _check_permissions(api)
+        metrics.STANDINGS["ingest"] = ingest.standing
+        log.info("started")
+        await insist(ingest.session, fatal=None)
+
+
+async def _check_permissions(api: Client) -> None:
+    """Read a name that nothing has. Asking the server what is allowed would be a write."""
+    for kind in records.TYPES:
+        try:
+            await api.find(probe_path(kind))
+        except ApiError as error:
+            if error.status in (401, 403):
+                raise
+
+
+class Ingest:
+    def __init__(self, settings: Settings, topics: Topics, api: Client, cluster: str) -> None:
+        self._settings = settings
+        self._topics = topics
+        self._api = api
+        self._cluster = cluster
+        self._publisher: Publisher | None = None
+        self._allowed: set[str] = set()
+        self._chosen = asyncio.Event()
+        self._deposed = asyncio.Event()
+
+    def standing(self) -> metrics.Standing:
+        if self._publisher is None:
+            return metrics.Standing(0, None, ready=True)
+        fresh_at = min(kind.proven_at for kind in self._publisher.kinds.values())
+        return metrics.Standing(1, fresh_at, time.time() - fresh_at < self._settings.fresh_within)
+
+    async def session(self) -> None:
+        layout = await asyncio.to_thread(self._topics.layout)
+        async with Reader(self._topics) as reader:
+            if previous := await latest_progress(self._topics, reader):
+                access.same_cluster(self._cluster, previous.cluster)
+        self._chosen.clear()
+
+        async def revoked(partitions: set[int]) -> None:
+            self._chosen.clear()
+            self._deposed.set()
+
+        seat = Membership(self._topics, "ingest", PROGRESS)
+        await together(
+            seat.hold(lambda partitions: self._chosen.set(), revoked),
+            self._serve(layout),
+            watch_layout(self._topics, layout),
+        )
+
+    async def _serve(self, layout: Layout) -> None:
+        async def until_deposed() -> None:
+            await self._deposed.wait()
+
+        while True:
+            await self._chosen.wait()
+            self._deposed.clear()
+            try:
+                await together(self._term(layout), until_deposed())
+            finally:
+                self._publisher = None
+            log.warning("another ingest has taken over")
+            await asyncio.sleep(1)  # for the group to say whether that one is the rightful one
+
+    async def _term(self, layout: Layout) -> None:
+        async with Writer(self._topics) as writer, Reader(self._topics) as reader:
+            publisher = Publisher(self._topics, layout, writer, self._cluster)
+            await publisher.begin(reader)
+            self._publisher = publisher
+            log.info("active", epoch=publisher.epoch)
+            followers = [Follower(k, self._api, publisher, self._settings) for k in records.TYPES]
+            await together(
+                *(follower.run(self._allowed) for follower in followers),
+                self._report(publisher),
+                self._look_for_foreign(publisher),
+                self._look_for_claims(reader, publisher.epoch),
+            )
+
+    async def _report(self, publisher: Publisher) -> None:
+        while True:
+            await publisher.news.wait()
+            publisher.news.clear()
+            await publisher.report()
+            await asyncio.sleep(_REPORT_EVERY)
+
+    async def _look_for_foreign(self, publisher: Publisher) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_FOR_FOREIGN_EVERY)
+            await insist(publisher.find_foreign_records)
+
+    async def _look_for_claims(self, reader: Reader, epoch: int) -> None:
+        def heard(record: Record, offset: int) -> None:
+            if isinstance(record, Fence):
+                self._deposed.set()
+
+        reader.follow({(PROGRESS, 0): Tap(epoch, heard)})
+        while True:
+            await reader.read()

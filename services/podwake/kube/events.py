@@ -1,0 +1,78 @@
+"""Writes Events in the background. One that would hold up work is dropped."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+import structlog
+
+from podwake.errors import Outage
+from podwake.kube.client import Client, Json
+from podwake.kube.paths import RESOURCES, path
+from podwake.kube.times import stamp
+from podwake.model.records import EVENT, Object
+
+log = structlog.get_logger()
+
+_QUEUED = 1000
+_BURST = 25
+_EVERY = 30.0
+"""An object gets a burst of Events, and then one in this many seconds."""
+_SAME_WARNING_EVERY = 60.0
+
+
+class Recorder:
+    def __init__(self, api: Client) -> None:
+        self._api = api
+        self._queue: asyncio.Queue[Json] = asyncio.Queue(_QUEUED)
+        self._busy_until: dict[tuple[str, str], float] = {}
+
+    def emit(
+        self, source: str, subject: Object, reason: str, message: str, warning: bool = False
+    ) -> None:
+        now = time.time()
+        if warning and not self._allow((subject.uid, reason), now, _SAME_WARNING_EVERY, 1):
+            return
+        if not self._allow((subject.uid, ""), now, _EVERY, _BURST):
+            return
+        about = {"namespace": subject.namespace, "name": subject.name, "uid": subject.uid}
+        with suppress(asyncio.QueueFull):
+            self._queue.put_nowait(
+                {
+                    "metadata": {
+                        "namespace": subject.namespace,
+                        "name": f"{subject.name[:230].rstrip('.-')}.{time.time_ns():x}",
+                    },
+                    "involvedObject": {
+                        "apiVersion": RESOURCES[subject.kind][0],
+                        "kind": subject.kind,
+                        **about,
+                    },
+                    "type": "Warning" if warning else "Normal",
+                    "reason": reason,
+                    "message": message,
+                    "source": {"component": source},
+                    "reportingComponent": source,
+                    "firstTimestamp": stamp(now),
+                    "lastTimestamp": stamp(now),
+                    "count": 1,
+                }
+            )
+
+    async def run(self) -> None:
+        while True:
+            event = await self._queue.get()
+            try:
+                await self._api.request("POST", path(EVENT, event["metadata"]["namespace"]), event)
+            except Outage as error:
+                log.debug("dropped an Event", error=str(error))
+
+    def _allow(self, bucket: tuple[str, str], now: float, every: float, burst: int) -> bool:
+        busy_until = max(self._busy_until.get(bucket, now), now)
+        if busy_until - now > every * (burst - 1):
+            return False
+        self._busy_until.pop(bucket, None)
+        self._busy_until[bucket] = busy_until + every
+        while self._busy_until[oldest := next(iter(self._busy_until))] < now:
+            del self._busy_until[oldest]
+        return True

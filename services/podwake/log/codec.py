@@ -1,0 +1,127 @@
+"""Records to and from Avro's single-object encoding."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from io import BytesIO
+from sys import intern
+from typing import Any
+
+import msgspec
+from fastavro import parse_schema, schemaless_reader, schemaless_writer
+from fastavro.schema import fingerprint, to_parsing_canonical_form
+
+from podwake.errors import PodwakeError
+from podwake.model import records
+from podwake.model.entries import Entry, Fence, Marker, Progress, Record, Unreadable
+
+_MAGIC = b"\xc3\x01"
+_HEADER = 10
+_PLAIN: dict[str, type[Fence | Marker | Progress]] = {
+    "fence": Fence,
+    "marker": Marker,
+    "progress": Progress,
+}
+_SCHEMA_OF = {
+    records.POD: "pod",
+    records.NODE: "node",
+    records.BUDGET: "budget",
+    records.WORKFLOW: "workflow",
+    records.EVENT: "event",
+} | dict.fromkeys(records.WORKLOAD_KINDS, "workload")
+_REPEATED = ("namespace", "owner_api", "owner_kind", "owner_name", "owner_uid", "node", "phase")
+_LABEL_SETS = 50_000
+
+
+class UnknownSchema(PodwakeError):
+    """A newer podwake wrote the record."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    name: str
+    version: int
+    parsed: Any
+    header: bytes
+
+    @classmethod
+    def of(cls, name: str, version: int, definition: Any) -> "Schema":
+        mark = fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO")
+        return cls(name, version, parse_schema(definition), _MAGIC + bytes.fromhex(mark))
+
+
+@cache
+def shipped() -> tuple[Schema, ...]:
+    """Every schema that podwake has written with, from files named NAME.vN.avsc."""
+    found = []
+    for file in (resources.files("podwake") / "schemas").iterdir():
+        if file.name.endswith(".avsc"):
+            name, version, _ = file.name.split(".")
+            found.append(Schema.of(name, int(version[1:]), json.loads(file.read_bytes())))
+    return tuple(found)
+
+
+class Codec:
+    """Writes with the latest version of each schema, and reads any version as that one."""
+
+    def __init__(self, schemas: Iterable[Schema] | None = None) -> None:
+        ordered = sorted(schemas or shipped(), key=lambda schema: schema.version)
+        self._latest = {schema.name: schema for schema in ordered}
+        self._readers = {
+            s.header: (
+                s.parsed,
+                None if s is self._latest[s.name] else self._latest[s.name].parsed,
+                _PLAIN.get(s.name),
+            )
+            for s in ordered
+        }
+        self._label_sets: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def encode(self, record: Entry | Fence | Marker | Progress) -> bytes:
+        fields = msgspec.to_builtins(record)
+        if isinstance(record, Entry):
+            fields["kind"] = record.object.kind
+            schema = self._latest[_SCHEMA_OF[record.object.kind]]
+        else:
+            schema = self._latest[type(record).__name__.lower()]
+        out = BytesIO()
+        out.write(schema.header)
+        schemaless_writer(out, schema.parsed, fields, disable_tuple_notation=True)
+        return out.getvalue()
+
+    def decode(self, value: bytes | None) -> Record:
+        data = BytesIO(value or b"")
+        header = data.read(_HEADER)
+        if header not in self._readers:
+            if len(header) == _HEADER and header.startswith(_MAGIC):
+                raise UnknownSchema(
+                    f"the log holds a record of the unknown schema {header[2:].hex()}: "
+                    "upgrade me to the version of podwake that ingest runs"
+                )
+            return Unreadable("it is not in Avro's single-object encoding")
+        written, wanted, plain = self._readers[header]
+        try:
+            fields: Any = schemaless_reader(data, written, wanted)
+            if plain:
+                return msgspec.convert(fields, plain)
+            state = fields["object"]
+            if fields["kind"] == records.POD:
+                self._share(state)
+            obj = msgspec.convert(state, records.TYPES[fields["kind"]])
+            return Entry(fields["epoch"], fields["at"], fields["op"], obj)
+        except Exception as error:  # damaged bytes can fail a decoder in any way
+            return Unreadable(f"it does not fit its schema ({type(error).__name__})")
+
+    def _share(self, pod: dict[str, Any]) -> None:
+        """Make sibling pods share their equal strings, which halves a view's memory."""
+        for name in _REPEATED:
+            pod[name] = intern(pod[name])
+        labels = pod["labels"]
+        key = (*labels, *labels.values())
+        if key not in self._label_sets:
+            if len(self._label_sets) >= _LABEL_SETS:
+                self._label_sets.clear()
+            self._label_sets[key] = {intern(k): intern(v) for k, v in labels.items()}
+        pod["labels"] = self._label_sets[key]

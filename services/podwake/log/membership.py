@@ -1,0 +1,99 @@
+"""A seat in a consumer group, which shares out partitions among a service's workers."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+
+from podwake.log.topics import Topics
+from podwake.model.entries import Stream
+
+_HANDOVER = 1.0
+
+
+class Membership:
+    """The group assigns partitions of one topic, which stand for those of every topic.
+
+    Nothing is read here, and a thread of its own keeps the seat, so a worker that is restoring a
+    view or waiting for Postgres is not taken for dead.
+    """
+
+    def __init__(self, topics: Topics, service: str, topic: str) -> None:
+        self._topics = topics
+        self._topic = topics.name(topic)
+        self._offsets: list[TopicPartition] = []
+        self._leaving = threading.Event()
+        fixed = {
+            "group.id": topics.name(service),
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "cooperative-sticky",
+            "enable.auto.commit": False,
+            "auto.offset.reset": "latest",
+        }
+        self._config = topics.config(fixed, session_timeout_ms=6000, heartbeat_interval_ms=300)
+
+    def report(self, offsets: Mapping[Stream, int]) -> None:
+        """Publish offsets for lag tools. podwake itself resumes from those in Postgres."""
+        self._offsets = [
+            TopicPartition(self._topics.name(topic), partition, offset)
+            for (topic, partition), offset in offsets.items()
+        ]
+
+    async def hold(
+        self,
+        assigned: Callable[[set[int]], None],
+        revoked: Callable[[set[int]], Coroutine[Any, Any, None]],
+    ) -> None:
+        """Stay in the group until cancelled. `revoked` gets a moment to finish its work."""
+        loop = asyncio.get_running_loop()
+        seat: Future[None] = Future()
+        left = asyncio.wrap_future(seat)
+
+        def on_assign(consumer: Any, partitions: list[TopicPartition]) -> None:
+            for partition in partitions:
+                partition.offset = OFFSET_END
+            consumer.incremental_assign(partitions)
+            consumer.pause(partitions)
+            if partitions and not self._leaving.is_set():
+                loop.call_soon_threadsafe(assigned, {p.partition for p in partitions})
+
+        def on_revoke(consumer: Any, partitions: list[TopicPartition]) -> None:
+            if not self._leaving.is_set():
+                handover = revoked({p.partition for p in partitions})
+                with suppress(TimeoutError):
+                    asyncio.run_coroutine_threadsafe(handover, loop).result(_HANDOVER)
+
+        def sit() -> None:
+            try:
+                self._sit(on_assign, on_revoke)
+                seat.set_result(None)
+            except Exception as error:
+                seat.set_exception(error)
+
+        # A daemon, so that it cannot keep the process from ending.
+        threading.Thread(target=sit, name="kafka-group", daemon=True).start()
+        try:
+            await asyncio.shield(left)
+        finally:
+            self._leaving.set()
+            await asyncio.wait([left], timeout=2)  # without a broker, leaving takes long
+
+    def _sit(self, on_assign: Callable[..., None], on_revoke: Callable[..., None]) -> None:
+        with self._topics.reaching():
+            consumer = Consumer(self._config)
+            try:
+                consumer.subscribe([self._topic], on_assign, on_revoke, on_revoke)
+                while not self._leaving.is_set():
+                    message = consumer.poll(0.2)
+                    error = None if message is None else message.error()
+                    if error is not None and (error.fatal() or "AUTHORIZATION" in error.name()):
+                        raise KafkaException(error)
+                    offsets, self._offsets = self._offsets, []
+                    if offsets:
+                        consumer.commit(offsets=offsets)
+            finally:
+                consumer.close()

@@ -1,0 +1,155 @@
+"""Reads chosen partitions from chosen offsets."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, Protocol, Self
+
+from confluent_kafka import Consumer, TopicPartition
+
+from podwake.log.codec import Codec
+from podwake.log.topics import TOPICS, LogMoved, Topics
+from podwake.model.entries import PROGRESS, Claims, Progress, Record, Stream
+
+BATCH = 2000
+_PROGRESS_TAIL = 20
+
+
+class Sink(Protocol):
+    """Where one partition's records go."""
+
+    position: int
+
+    @property
+    def skipping(self) -> bool: ...
+    def skips(self, kind: str) -> bool: ...
+    def apply(self, record: Record, offset: int) -> None: ...
+
+
+class Tap:
+    """A sink that hands on every record."""
+
+    skipping = False
+
+    def __init__(self, position: int, receive: Callable[[Record, int], None]) -> None:
+        self.position = position
+        self._receive = receive
+
+    def skips(self, kind: str) -> bool:
+        return False
+
+    def apply(self, record: Record, offset: int) -> None:
+        self.position = offset + 1
+        self._receive(record, offset)
+
+
+class Reader:
+    """Use as `async with`. It is in no group: `Membership` says which partitions to follow."""
+
+    def __init__(self, topics: Topics) -> None:
+        self._topics = topics
+        self._codec = Codec()
+        self._sinks: dict[tuple[str, int], Sink] = {}
+        self._orders: deque[tuple[Callable[[Any], None], list[TopicPartition]]] = deque()
+        self._names = {topic: topics.name(topic) for topic in TOPICS}
+        self._closed = False
+        self._thread = ThreadPoolExecutor(1, "kafka-reader")
+        fixed = {
+            "group.id": topics.name("reader"),
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "auto.offset.reset": "error",
+            "isolation.level": "read_uncommitted",
+        }
+        self._consumer = Consumer(
+            topics.config(
+                fixed,
+                fetch_wait_max_ms=250,
+                fetch_queue_backoff_ms=10,
+                queued_min_messages=20_000,
+                queued_max_messages_kbytes=16_384,
+            )
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closed = True
+        self._thread.submit(self._consumer.close)
+        self._thread.shutdown(wait=False)
+
+    def follow(self, sinks: Mapping[Stream, Sink]) -> None:
+        """Feed each sink, from its position on."""
+        named = {(self._names[topic], p): sink for (topic, p), sink in sinks.items()}
+        self._sinks.update(named)
+        at = [TopicPartition(*stream, sink.position) for stream, sink in named.items()]
+        self._orders.append((self._consumer.incremental_assign, at))
+
+    def drop(self, streams: Iterable[Stream]) -> None:
+        named = [(self._names[topic], p) for topic, p in streams]
+        at = [TopicPartition(*stream) for stream in named if self._sinks.pop(stream, None)]
+        self._orders.append((self._consumer.incremental_unassign, at))
+
+    async def read(self) -> int:
+        """Wait for records, feed them to their sinks, and return how many there were."""
+        messages = await asyncio.get_running_loop().run_in_executor(self._thread, self._fetch)
+        sinks, decode = self._sinks, self._codec.decode
+        if self._orders:  # these were fetched for an assignment that has since changed
+            moved = {(at.topic, at.partition) for _, order in self._orders for at in order}
+            sinks = {stream: sink for stream, sink in sinks.items() if stream not in moved}
+        for message in messages:
+            if error := message.error():
+                problem = self._topics.explain(error)
+                if isinstance(problem, LogMoved) or "AUTHORIZATION" in error.name():
+                    raise problem
+            elif sink := sinks.get((message.topic(), message.partition())):
+                if sink.skipping and sink.skips(_kind(message.key())):
+                    sink.position = message.offset() + 1
+                else:
+                    sink.apply(decode(message.value()), message.offset())
+        return len(messages)
+
+    async def read_until(self, sinks: Mapping[Stream, Sink], ends: Mapping[Stream, int]) -> None:
+        self.follow(sinks)
+        while any(sink.position < ends[stream] for stream, sink in sinks.items()):
+            await self.read()
+        self.drop(sinks)
+
+    def _fetch(self) -> list[Any]:
+        while not self._closed:
+            with self._topics.reaching():
+                while self._orders:
+                    change, partitions = self._orders.popleft()
+                    change(partitions)
+                # consume() alone would wait for a whole batch.
+                if (first := self._consumer.poll(0.1)) is not None:
+                    return [first, *self._consumer.consume(BATCH - 1, 0)]
+        return []
+
+
+def _kind(key: bytes | None) -> str:
+    """The kind of an entry, by its key. Other records have no key."""
+    return (key or b"").partition(b"/")[0].decode("latin-1")
+
+
+async def latest_progress(topics: Topics, reader: Reader) -> Progress | None:
+    """The last word of a writer that had not been deposed."""
+    stream = (PROGRESS, 0)
+    starts, ends = await asyncio.gather(
+        asyncio.to_thread(topics.starts, [stream]), asyncio.to_thread(topics.ends, [stream])
+    )
+    found: list[Progress] = []
+
+    def keep(claims: Claims, record: Record, offset: int) -> None:
+        if claims.admit(record, offset):
+            assert isinstance(record, Progress)
+            found.append(record)
+
+    begin, span = ends[stream], _PROGRESS_TAIL
+    while not found and begin > starts[stream]:
+        begin, span = max(starts[stream], ends[stream] - span), span * 10
+        await reader.read_until({stream: Tap(begin, partial(keep, Claims()))}, ends)
+    return found[-1] if found else None

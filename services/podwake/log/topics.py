@@ -1,0 +1,172 @@
+"""The topics: their names, their creation, their identity and their bounds."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+    murmur2,
+)
+from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from podwake.errors import Outage, PodwakeError
+from podwake.model.entries import KINDS_OF, PODS, PROGRESS, WHOLE_TOPICS, Stream
+from podwake.settings import Settings, variable
+
+TOPICS = (*KINDS_OF, PROGRESS)
+MAX_RECORD = 4 << 20
+"""Above the size of any object that etcd accepts."""
+
+_TIMEOUT = 8.0
+
+
+class LogMoved(Outage):
+    """What a reader stands on is gone: the topics were replaced, or retention has passed it."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    id: str
+    """Changes whenever a topic is recreated."""
+    partitions: int
+
+    def streams(self, topic: str) -> list[Stream]:
+        return [(topic, p) for p in range(1 if topic in WHOLE_TOPICS else self.partitions)]
+
+
+@lru_cache(maxsize=65536)
+def partition_of(namespace: str, partitions: int) -> int:
+    return int(murmur2(namespace.encode(), partitions))
+
+
+class Topics:
+    """Every method blocks."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._servers = settings.required("kafka")
+        self._complaint = ""
+        try:
+            self._admin = AdminClient(self.config({}))
+        except KafkaException as error:
+            # librdkafka quotes a property's name, or a file's, but never a secret.
+            raise PodwakeError(
+                f"a PODWAKE_KAFKA_* setting is wrong: {error.args[0].str()}"
+            ) from None
+
+    def name(self, topic: str) -> str:
+        return f"{self._settings.topic_prefix}.{topic}"
+
+    def config(self, fixed: dict[str, Any], **defaults: Any) -> dict[str, Any]:
+        """A client's properties. The user's may change `defaults`, but not `fixed`."""
+        base = {
+            "bootstrap.servers": self._servers,
+            "client.id": "podwake",
+            "log_level": 0,
+            "reconnect.backoff.max.ms": 1000,
+            "socket.keepalive.enable": True,
+            "enable.metrics.push": False,
+            "error_cb": self._note,
+        }
+        tuned = {key.replace("_", "."): value for key, value in defaults.items()}
+        return {**base, **tuned, **self._settings.kafka_properties, **fixed}
+
+    def create(self) -> None:
+        """Create the topics that are missing, with the cluster's replication factor."""
+        with self.reaching():
+            existing = self._admin.list_topics(timeout=_TIMEOUT).topics
+            counts = [
+                len(existing[self.name(topic)].partitions)
+                for topic in TOPICS
+                if topic not in WHOLE_TOPICS and self.name(topic) in existing
+            ]
+            count = counts[0] if counts else self._settings.partitions
+            config = {
+                "cleanup.policy": "delete",
+                "retention.ms": str(int(self._settings.log_retention * 1000)),
+                "retention.bytes": "-1",
+                "segment.ms": str(int(self._settings.log_retention * 250)),
+                "max.message.bytes": str(MAX_RECORD),
+            }
+            wanted = [
+                NewTopic(self.name(topic), 1 if topic in WHOLE_TOPICS else count, config=config)
+                for topic in TOPICS
+                if self.name(topic) not in existing
+            ]
+            for made in self._admin.create_topics(wanted).values() if wanted else ():
+                if (error := made.exception()) and _code(error) != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise error
+
+    def layout(self) -> Layout:
+        names = TopicCollection([self.name(topic) for topic in TOPICS])
+        with self.reaching():
+            asked = self._admin.describe_topics(names, request_timeout=_TIMEOUT)
+            found = {topic: asked[self.name(topic)].result() for topic in TOPICS}
+        count = len(found[PODS].partitions)
+        for topic, described in found.items():
+            if len(described.partitions) != (1 if topic in WHOLE_TOPICS else count):
+                raise PodwakeError(
+                    f"the topic {described.name} has the wrong number of partitions: "
+                    "delete podwake's topics and run `podwake migrate`"
+                )
+        ids = ",".join([str(count), *(str(found[topic].topic_id) for topic in TOPICS)])
+        return Layout(hashlib.sha256(ids.encode()).hexdigest()[:16], count)
+
+    def starts(self, streams: Iterable[Stream]) -> dict[Stream, int]:
+        return self._offsets(streams, OffsetSpec.earliest())
+
+    def ends(self, streams: Iterable[Stream]) -> dict[Stream, int]:
+        return self._offsets(streams, OffsetSpec.latest())
+
+    def _offsets(self, streams: Iterable[Stream], spec: Any) -> dict[Stream, int]:
+        asked = {stream: TopicPartition(self.name(stream[0]), stream[1]) for stream in streams}
+        with self.reaching():
+            answers = self._admin.list_offsets(
+                dict.fromkeys(asked.values(), spec),
+                isolation_level=IsolationLevel.READ_UNCOMMITTED,
+                request_timeout=_TIMEOUT,
+            )
+            return {stream: answers[at].result().offset for stream, at in asked.items()}
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        """Turn librdkafka's errors into ours."""
+        try:
+            yield
+        except KafkaException as error:
+            self._admin.poll(0)
+            raise self.explain(error.args[0]) from None
+
+    def explain(self, error: KafkaError) -> Outage:
+        code = error.code()
+        if code in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC):
+            return LogMoved(f"Kafka lacks the topics {self.name('*')}: run `podwake migrate`")
+        if code in (KafkaError._AUTO_OFFSET_RESET, KafkaError._UNKNOWN_PARTITION):
+            return LogMoved("the records to be read next are no longer in Kafka")
+        if "AUTHORIZATION" in error.name():
+            return Outage(
+                f"Kafka refused access ({error.name()}): "
+                f"allow this user the topics and groups {self.name('*')}"
+            )
+        return Outage(
+            f"cannot use Kafka at {self._servers} ({self._complaint or error.str()}): "
+            f"check {variable('kafka')} and any PODWAKE_KAFKA_* security settings"
+        )
+
+    def _note(self, error: KafkaError) -> None:
+        """Keep why a connection failed; the call that needed it only times out."""
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._complaint = re.sub(r"^\S+: | \(after \d+ms.*", "", error.str())
+
+
+def _code(error: BaseException) -> int:
+    return int(error.args[0].code())

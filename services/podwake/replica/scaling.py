@@ -1,0 +1,190 @@
+"""The calls that bring one owner's pods into line, each confirmed by reading the owner live."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import islice
+
+import msgspec
+
+from podwake.errors import Outage
+from podwake.kube import project
+from podwake.kube.client import STRATEGIC, Json
+from podwake.kube.paths import path, path_of
+from podwake.kube.watch import pages
+from podwake.model import records, selectors
+from podwake.model.intents import State
+from podwake.model.records import Pod
+from podwake.replica import bodies, rules
+from podwake.replica.index import Family, Index
+from podwake.runtime.pod_writes import AT_ONCE
+from podwake.runtime.shard import Shard
+
+_OWNER_READ_LASTS = 1.0
+_NAMES_IN_EVENT = 20
+_SOURCES = {
+    records.REPLICA_SET: "replicaset-controller",
+    records.REPLICATION_CONTROLLER: "replication-controller",
+}
+
+
+class Unconfirmed(Exception):
+    """A live read shows something that the log has yet to."""
+
+
+def pending(shard: Shard, key: str) -> rules.Pending:
+    if not (intents := shard.intents.of(key)):
+        return _NOTHING
+    counted = [intent for intent in intents if intent.counts]
+    deleting = tuple(intent.uid for intent in counted if intent.verb != "create")
+    return rules.Pending(len(counted) - len(deleting), deleting)
+
+
+_NOTHING = rules.Pending()
+
+
+class Scaling:
+    """One act for one owner. A call that the server refuses raises its ApiError."""
+
+    def __init__(self, shard: Shard, index: Index, family: Family) -> None:
+        self._shard = shard
+        self._api = shard.context.api
+        self._now = shard.context.clock
+        self._index = index
+        self._owner = family.owner
+        self._template: Json = {}
+        self._read_at = 0.0
+
+    async def claim(self, claimed: set[tuple[str, int]]) -> bool:
+        """Adopt and release some pods; return whether any were left to try.
+
+        `claimed` holds the logged states that have been dealt with, while the log catches up.
+        """
+        family = await self._confirm()
+        pods = (*family.strays.values(), *self._index.orphans(self._owner))
+        todo = list(
+            islice((p for p in pods if (p.uid, p.revision) not in claimed), rules.MAX_BATCH)
+        )
+        for start in range(0, len(todo), AT_ONCE):
+            await self._confirm()
+            wave = todo[start : start + AT_ONCE]
+            await asyncio.gather(*map(self._claim, wave))
+            claimed.update((pod.uid, pod.revision) for pod in wave)
+        return bool(todo)
+
+    async def create(self) -> None:
+        """In waves of 1, 2, 4 and so on, so that a refusal costs few calls."""
+        shard, owner = self._shard, self._owner
+        family = await self._confirm()
+        if not owner.observed_generation and not family.members and not shard.intents.of(owner.uid):
+            await self._expect_no_pods()
+        made: list[str] = []
+        wave = 1
+        try:
+            while len(made) < rules.MAX_BATCH:
+                plan, given, now = self._plan(await self._confirm())
+                if plan.rule != "create":
+                    return
+                names = self._names(min(wave, plan.pods, rules.MAX_BATCH - len(made)))
+                shard.record(owner, "create", now, given, {"pods": plan.pods, "names": names})
+                pods = [bodies.pod(owner, self._template, name) for name in names]
+                errors = await shard.pods.create(owner.uid, pods)
+                made += _succeeded(names, errors)
+                _raise_first(errors)
+                wave *= 2
+        finally:
+            self._tell("SuccessfulCreate", "Created", made)
+
+    async def delete(self) -> None:
+        shard, owner = self._shard, self._owner
+        family = await self._confirm()
+        plan, given, now = self._plan(family)
+        if plan.rule != "delete":
+            return
+        tried = [intent.uid for intent in shard.intents.of(owner.uid) if intent.verb == "delete"]
+        again = sorted(set(tried) - set(given.deleting))
+        given = msgspec.structs.replace(given, missed=tuple(again))
+        pods = rules.victims(self._index, family, given, plan.pods, now)
+        names = [pod.name for pod in pods]
+        outcome = {"pods": plan.pods, "names": names, "uids": [pod.uid for pod in pods]}
+        shard.record(owner, "delete", now, given, outcome)
+        errors = await shard.pods.delete(owner.uid, pods)
+        self._tell("SuccessfulDelete", "Deleted", _succeeded(names, errors))
+        _raise_first(errors)
+
+    def warn(self, reason: str, message: str) -> None:
+        source = _SOURCES[self._owner.kind]
+        self._shard.context.events.emit(source, self._owner, reason, message, warning=True)
+
+    def _plan(self, family: Family) -> tuple[rules.Plan, rules.Pending, float]:
+        given, now = pending(self._shard, self._owner.uid), self._now()
+        return rules.plan(self._index, family, given, now), given, now
+
+    async def _confirm(self) -> Family:
+        """The owner's family, if the owner is live just as it is logged."""
+        owner = self._owner
+        if self._now() - self._read_at > _OWNER_READ_LASTS:
+            await self._shard.permit()
+            self._read_at = self._now()
+            found = await self._api.find(path_of(owner))
+            if found is None:
+                raise Unconfirmed
+            live = project.workload(owner.kind, found)
+            if (live.uid, live.generation, live.deletion_at) != (owner.uid, owner.generation, 0):
+                raise Unconfirmed
+            self._template = msgspec.json.decode(found)["spec"]["template"]
+        family = self._index.families.get(owner.uid)
+        if family is None or family.owner.generation != owner.generation:
+            raise Unconfirmed
+        return family
+
+    async def _expect_no_pods(self) -> None:
+        """A new owner may be meant to adopt pods whose release the log has yet to show."""
+        owner = self._owner
+        selector = selectors.render(owner.selector or ())
+        listing = pages(self._api, path(records.POD, owner.namespace), labelSelector=selector)
+        async for _, items in listing:
+            if any(p.active and p.owner_uid in ("", owner.uid) for p in map(project.pod, items)):
+                raise Unconfirmed
+
+    async def _claim(self, pod: Pod) -> None:
+        shard, owner = self._shard, self._owner
+        live = await shard.pods.read(pod.namespace, pod.name)
+        if live is None or live.uid != pod.uid or not live.active:
+            return
+        matching = selectors.matches(owner.selector, live.labels)
+        if live.owner_uid != ("" if matching else owner.uid):
+            return
+        await shard.permit()
+        outcome = {"names": [pod.name], "uids": [pod.uid]}
+        shard.record(owner, "adopt" if matching else "release", self._now(), live, outcome)
+        await self._api.request(
+            "PATCH", path_of(pod), bodies.claim(owner, live), content_type=STRATEGIC
+        )
+
+    def _names(self, count: int) -> list[str]:
+        """Names of missed creations come first: should one land late, it is no extra pod."""
+        intents = self._shard.intents.of(self._owner.uid)
+        missed = [i.name for i in intents if i.verb == "create" and i.state is State.MISSED]
+        names = dict.fromkeys(missed[:count])
+        while len(names) < count:
+            name = bodies.new_name(self._owner)
+            if not self._shard.intents.named(self._owner.namespace, name):
+                names[name] = None
+        return list(names)
+
+    def _tell(self, reason: str, verb: str, names: list[str]) -> None:
+        if names:
+            rest = len(names) - _NAMES_IN_EVENT
+            listed = ", ".join(names[:_NAMES_IN_EVENT]) + (f" and {rest} more" if rest > 0 else "")
+            message = f"{verb} pod{'s' if names[1:] else ''}: {listed}"
+            source = _SOURCES[self._owner.kind]
+            self._shard.context.events.emit(source, self._owner, reason, message)
+
+
+def _succeeded(names: Sequence[str], errors: Sequence[Outage | None]) -> list[str]:
+    return [name for name, error in zip(names, errors, strict=True) if error is None]
+
+
+def _raise_first(errors: Sequence[Outage | None]) -> None:
+    for error in filter(None, errors):
+        raise error

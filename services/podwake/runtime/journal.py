@@ -1,0 +1,65 @@
+"""What one partition has to store with its next commit."""
+
+import asyncio
+from collections.abc import Callable
+
+from podwake.store.bulk import Row, Table
+from podwake.store.ownership import Batch
+
+
+class Journal:
+    """Rows are given their partition here, and later writes of a key replace earlier ones."""
+
+    def __init__(self, service: str, partition: int, hurry: Callable[[], None]) -> None:
+        self.appended = 0
+        self.dirty = False
+        self._stamp = {"service": service, "partition": partition}
+        self._hurry = hurry
+        self._batch = Batch()
+        self._stored: asyncio.Future[None] | None = None
+        self._keys: dict[Table, list[str]] = {}
+
+    @property
+    def awaited(self) -> bool:
+        return self._stored is not None
+
+    def put(self, table: Table, row: Row) -> None:
+        row = row | self._stamp
+        key = self._key(table, row)
+        self._batch.deletes[table].pop(key, None)
+        self._batch.puts[table][key] = row
+
+    def delete(self, table: Table, row: Row) -> None:
+        row = row | self._stamp
+        key = self._key(table, row)
+        self._batch.puts[table].pop(key, None)
+        self._batch.deletes[table][key] = row
+
+    def append(self, table: Table, row: Row) -> None:
+        row.update(self._stamp)
+        self._batch.appends[table].append(row)
+        self.appended += 1
+        self.dirty = True
+
+    def clear(self, tables: tuple[Table, ...]) -> None:
+        self._batch.cleared = tables
+        self.dirty = True
+
+    async def durable(self) -> None:
+        """Wait until all written so far is committed under this worker's token."""
+        if self._stored is None:
+            self._stored = asyncio.get_running_loop().create_future()
+            self._hurry()
+        await asyncio.shield(self._stored)
+
+    def cut(self) -> tuple[Batch, asyncio.Future[None] | None]:
+        """Hand over the batch, and the future to resolve once it is committed."""
+        taken = self._batch, self._stored
+        self._batch, self._stored, self.appended, self.dirty = Batch(), None, 0, False
+        return taken
+
+    def _key(self, table: Table, row: Row) -> tuple[object, ...]:
+        self.dirty = True
+        if table not in self._keys:
+            self._keys[table] = [column.name for column in table.primary_key]
+        return tuple([row[name] for name in self._keys[table]])

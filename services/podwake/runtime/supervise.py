@@ -1,0 +1,66 @@
+"""Waiting out outages, and running tasks that stand or fall together."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+import structlog
+
+from podwake.errors import Outage
+from podwake.log.topics import LogMoved
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_REMIND_EVERY = 60.0
+
+
+class Pacer:
+    """Spaces out retries, and logs an outage when it starts, now and then, and when it ends."""
+
+    def __init__(self) -> None:
+        self._failures = 0
+        self._told_at = 0.0
+
+    async def failed(self, error: Outage) -> None:
+        if not self._failures or time.monotonic() - self._told_at > _REMIND_EVERY:
+            self._told_at = time.monotonic()
+            log.warning("waiting out an outage", error=str(error))
+        self._failures += 1
+        pause = min(0.1 * 2.0 ** min(self._failures, 8), 2.0)
+        await asyncio.sleep(max(pause, getattr(error, "retry_after", 0)))
+
+    def succeeded(self) -> None:
+        if self._failures:
+            log.info("the outage is over")
+        self._failures = 0
+
+
+async def insist(call: Callable[[], Awaitable[T]], fatal: type[Outage] | None = LogMoved) -> T:
+    """Repeat a call through outages."""
+    pacer = Pacer()
+    while True:
+        try:
+            result = await call()
+        except Outage as error:
+            if fatal and isinstance(error, fatal):
+                raise
+            await pacer.failed(error)
+        else:
+            pacer.succeeded()
+            return result
+
+
+async def together(*work: Coroutine[Any, Any, None]) -> None:
+    """Run until one ends. Then cancel the others, wait for them, and pass on its error."""
+    tasks = [asyncio.create_task(one) for one in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()

@@ -1,0 +1,196 @@
+"""Every setting, defined once. Each is both a flag and a PODWAKE_* variable."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from podwake.errors import PodwakeError
+
+CONTROLLERS = ("replica", "node-cleanup", "disruption", "workflow")
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_KAFKA_PREFIX = "PODWAKE_KAFKA_"
+# Kubernetes gives each pod such variables for every Service whose name starts with "podwake".
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_|_PORT=(tcp|udp)://")
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    known = list(known)
+    close = difflib.get_close_matches(word, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+
+
+def duration(text: str) -> float:
+    """Seconds, from forms such as `90`, `1.5s`, `10m` and `1h30m`."""
+    text = text.strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if not text or _SPAN.sub("", text).strip():
+        raise ValueError("give a duration such as 30s, 10m or 14d")
+    return sum(float(number) * _UNITS[unit] for number, unit in _SPAN.findall(text))
+
+
+def _span(least: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        if (seconds := duration(text)) < duration(least):
+            raise ValueError(f"give at least {least}")
+        return seconds
+
+    return parse
+
+
+def _whole(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ValueError(f"give a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _choice(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise ValueError(suggest(text.lower(), choices))
+        return text.lower()
+
+    return parse
+
+
+def _like(pattern: str, wanted: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"give {wanted}")
+        return text
+
+    return parse
+
+
+def _enforce(text: str) -> frozenset[str]:
+    names = set(map(_choice(*CONTROLLERS, "all", "none"), text.replace(",", " ").split()))
+    return frozenset(CONTROLLERS if "all" in names else names - {"none"})
+
+
+def _instance(text: str) -> str:
+    return "" if text == "none" else _like(r"[-\w.]{0,63}", "a label value, or none")(text)
+
+
+_ADDRESS = _like(r"(\S*:\d{1,5})?", "host:port, such as 127.0.0.1:9090")
+
+
+def _setting(default: str, meaning: str, parse: Callable[[str], Any] = str) -> Any:
+    about = {"default": default, "help": meaning, "parse": parse}
+    return field(default=parse(default), metadata=about)
+
+
+@dataclass(frozen=True, repr=False)
+class Settings:
+    kafka: str = _setting("", "Kafka's bootstrap servers, as host:port, with commas between.")
+    database_url: str = _setting("", "Postgres, as postgresql://user:password@host/database.")
+    kubeconfig: str = _setting("", "The kubeconfig. Otherwise found as kubectl finds it.")
+    context: str = _setting("", "The kubeconfig's context. Otherwise the current one.")
+    enforce: frozenset[str] = _setting(
+        "", "The controllers that act, with commas between, or all. The others observe.", _enforce
+    )
+    own_namespace: str = _setting(
+        "default",
+        "Where an enforcing controller keeps its Lease and canary.",
+        _like(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name"),
+    )
+    topic_prefix: str = _setting(
+        "podwake",
+        "Starts the name of every topic and consumer group.",
+        _like(r"[-A-Za-z0-9_.]{1,200}", "letters, digits, '.', '_' and '-'"),
+    )
+    partitions: int = _setting(
+        "16", "Partitions per topic, when migrate creates the topics.", _whole(1, 256)
+    )
+    log_retention: float = _setting(
+        "3d", "How long Kafka keeps records, when migrate creates the topics.", _span("2h")
+    )
+    history_retention: float = _setting("14d", "How long Postgres keeps the past.", _span("1s"))
+    watch_time: float = _setting("5s", "How long each watch lasts.", _span("1s"))
+    relist_every: float = _setting("1h", "How often ingest checks itself by a list.", _span("1s"))
+    stale_after: float = _setting(
+        "30s", "The age of the log past which nothing is enforced and budgets close.", _span("3s")
+    )
+    twin_wait: float = _setting(
+        "3s", "How long a built-in controller gets to show itself.", _span("0.2s")
+    )
+    finding_after: float = _setting(
+        "30s", "How long a disagreement lasts before it is a finding.", duration
+    )
+    node_quarantine: float = _setting(
+        "40s", "How long a pod outlives its deleted node, in case that returns.", duration
+    )
+    finished_pod_threshold: int = _setting(
+        "12500", "How many finished pods the cluster keeps; 0 for no limit.", _whole(0, 10**9)
+    )
+    finished_pod_max_age: float = _setting(
+        "0", "How long a finished pod is kept; 0 for no limit.", duration
+    )
+    disruption_timeout: float = _setting(
+        "120s", "How long an eviction may take to delete its pod.", _span("1s")
+    )
+    workflow_instance: str = _setting(
+        "podwake", "The instance id of the workflows to run, or none.", _instance
+    )
+    metrics_address: str = _setting(
+        "", "Where to serve /metrics, /healthz and /readyz, as host:port.", _ADDRESS
+    )
+    log_level: str = _setting(
+        "info", "debug, info, warning or error.", _choice("debug", "info", "warning", "error")
+    )
+    log_format: str = _setting("text", "text (logfmt) or json.", _choice("text", "json"))
+    kafka_properties: Mapping[str, str] = field(default_factory=dict)
+    """From PODWAKE_KAFKA_*: PODWAKE_KAFKA_SASL_USERNAME sets librdkafka's sasl.username."""
+
+    @property
+    def fresh_within(self) -> float:
+        """The greatest age of a healthy log: one watch may fail and the next still prove it."""
+        return min(2 * self.watch_time + 3, self.stale_after)
+
+    def required(self, name: str) -> str:
+        if not (value := getattr(self, name)):
+            raise PodwakeError(
+                f"{variable(name)} is not set: set it, or start local servers with `podwake stack`"
+            )
+        return str(value)
+
+
+DEFINED = {f.name: f.metadata for f in fields(Settings) if f.metadata}
+
+
+def variable(name: str) -> str:
+    return f"PODWAKE_{name.upper()}"
+
+
+def load(environ: Mapping[str, str], flags: Mapping[str, str | None] | None = None) -> Settings:
+    """Flags win over variables. An empty variable counts as unset."""
+    names = {variable(name): name for name in DEFINED}
+    given: dict[str, tuple[str, str]] = {}
+    properties = {}
+    for key, text in environ.items():
+        if not key.startswith("PODWAKE_") or not text.strip():
+            continue
+        if key in names:
+            given[names[key]] = (key, text)
+        elif key.startswith("PODWAKE_TEST_") or _SERVICE_LINK.search(f"{key}={text}"):
+            continue
+        elif key.startswith(_KAFKA_PREFIX):
+            properties[key.removeprefix(_KAFKA_PREFIX).lower().replace("_", ".")] = text
+        else:
+            raise PodwakeError(f"{key} is not a setting: {suggest(key, names)}")
+    for name, flag in (flags or {}).items():
+        if flag is not None:
+            given[name] = (f"--{name.replace('_', '-')}", flag)
+    values = {}
+    for name, (source, text) in given.items():
+        try:
+            values[name] = DEFINED[name]["parse"](text.strip())
+        except ValueError as error:
+            raise PodwakeError(f"{source} cannot be {text!r}: {error}") from None
+    return Settings(**values, kafka_properties=properties)

@@ -1,0 +1,112 @@
+"""The connection to Postgres, and its migrations. Every call blocks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import resources
+
+import msgspec
+from sqlalchemy import Connection, create_engine, exc, func, make_url, select, text
+from sqlalchemy.dialects.postgresql import insert
+
+from podwake.errors import Outage, PodwakeError
+from podwake.settings import Settings, variable
+from podwake.store import tables
+
+_MIGRATIONS = resources.files("podwake") / "migrations"
+_MIGRATION_LOCK = 0x706F6477
+_CONNECTING = {
+    "connect_timeout": "5",
+    "application_name": "podwake",
+    "tcp_user_timeout": "15000",
+    "keepalives_idle": "10",
+    # A frozen worker must not keep its partitions' rows locked against its successor.
+    "options": "-c idle_in_transaction_session_timeout=5000 -c jit=off",
+}
+
+
+@cache
+def revisions() -> list[str]:
+    """Oldest first. A migration's file name starts with its number, which is its revision."""
+    names = (file.name for file in (_MIGRATIONS / "versions").iterdir())
+    return sorted(name.partition("_")[0] for name in names if name[0].isdigit())
+
+
+class Database:
+    def __init__(self, settings: Settings) -> None:
+        try:
+            url = make_url(settings.required("database_url"))
+        except (exc.ArgumentError, ValueError):
+            url = None
+        if url is None or not url.drivername.startswith("postgres") or "@" in (url.host or ""):
+            raise PodwakeError(
+                f"{variable('database_url')} is not a Postgres URL: give postgresql://"
+                "user:password@host:port/database, with any @ or / in the password as %40 or %2F"
+            )
+        self._where = f"{url.host or 'its socket'}:{url.port or 5432}/{url.database or ''}"
+        self.engine = create_engine(
+            url.set(drivername="postgresql+psycopg", query={**_CONNECTING, **url.query}),
+            json_deserializer=msgspec.json.decode,
+            hide_parameters=True,
+        )
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        try:
+            with self.engine.begin() as connection:
+                yield connection
+        except exc.DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            told = str(error.orig).partition("\n")[0].rpartition("failed: ")[2].strip()
+            if state == "42P01":
+                raise Outage(
+                    f"the database {self._where} lacks podwake's tables: run `podwake migrate`"
+                ) from None
+            if state == "42501":
+                raise Outage(f"Postgres refused ({told}): grant this user the right") from None
+            if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError):
+                raise Outage(
+                    f"cannot use Postgres at {self._where} ({told}): "
+                    f"check that it runs, and {variable('database_url')}"
+                ) from None
+            raise
+
+    def migrate(self) -> None:
+        from alembic import command, config  # slow to import, and needed only here
+
+        with self.transaction() as connection:
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+            connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            if connection.scalar(select(func.to_regclass("alembic_version"))):
+                self._revision(connection)
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+            command.upgrade(settings, "head")
+
+    def check(self) -> None:
+        """Raise unless the tables are those of this version."""
+        with self.transaction() as connection:
+            if self._revision(connection) != revisions()[-1]:
+                raise Outage(f"the database {self._where} is out of date: run `podwake migrate`")
+
+    def bind(self, cluster: str) -> None:
+        """Tie the database to a cluster, or refuse one other than its own."""
+        table = tables.installation
+        with self.transaction() as connection:
+            connection.execute(
+                insert(table).values(one=True, cluster=cluster).on_conflict_do_nothing()
+            )
+            if connection.scalar(select(table.c.cluster)) != cluster:
+                raise PodwakeError(
+                    f"the database {self._where} belongs to another cluster: "
+                    "switch the kubeconfig's context, or give this cluster a database of its own"
+                )
+
+    def _revision(self, connection: Connection) -> str | None:
+        found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
+        if found is not None and found not in revisions():
+            raise PodwakeError(
+                f"the database {self._where} was migrated by a newer podwake, or by another "
+                "program: upgrade me, or give podwake a database of its own"
+            )
+        return found

@@ -1,0 +1,52 @@
+"""The upkeep of history's tables. Every function blocks."""
+
+from datetime import UTC, datetime
+
+import msgspec
+from sqlalchemy import delete, exists, select, true, tuple_
+
+from podwake.model import records
+from podwake.store import tables
+from podwake.store.database import Database
+
+
+def live_objects(database: Database, partition: int) -> list[records.Object]:
+    """The latest state of each object that history believes to exist."""
+    objects, versions = tables.objects, tables.versions
+    latest = (
+        select(versions.c.state)
+        .where(versions.c.uid == objects.c.uid)
+        .order_by(versions.c.at.desc(), versions.c.revision.desc())
+        .limit(1)
+        .lateral()
+    )
+    query = (
+        select(objects.c.kind, latest.c.state)
+        .join_from(objects, latest, true())
+        .where(objects.c.partition == partition, objects.c.deleted_at.is_(None))
+    )
+    with database.transaction() as connection:
+        rows = connection.execute(query).all()
+    return [msgspec.convert(state, records.TYPES[kind]) for kind, state in rows]
+
+
+def prune(database: Database, before: float) -> None:
+    """Delete what no question about the time since `before` needs."""
+    cutoff = datetime.fromtimestamp(before, UTC)
+    versions, later = tables.versions, tables.versions.alias()
+    superseded = exists().where(
+        later.c.uid == versions.c.uid,
+        later.c.at < cutoff,
+        tuple_(later.c.at, later.c.revision, later.c.deleted)
+        > tuple_(versions.c.at, versions.c.revision, versions.c.deleted),
+    )
+    for table, outdated in (
+        (versions, (versions.c.at < cutoff) & (versions.c.deleted | superseded)),
+        (tables.objects, tables.objects.c.deleted_at < cutoff),
+        (tables.decisions, tables.decisions.c.at < cutoff),
+        (tables.findings, tables.findings.c.closed_at < cutoff),
+        (tables.gaps, tables.gaps.c.until < cutoff),
+        (tables.rejects, tables.rejects.c.at < cutoff),
+    ):
+        with database.transaction() as connection:
+            connection.execute(delete(table).where(outdated))

@@ -1,0 +1,274 @@
+"""The tables. Each one's comment says what a row is."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Identity,
+    Index,
+    Integer,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.dialects.postgresql import JSONB
+
+metadata = MetaData(naming_convention={"ix": "%(table_name)s_by_%(column_0_N_name)s"})
+
+_TIME = DateTime(timezone=True)
+_JSON = JSONB(none_as_null=True)
+_NAME = Text(collation="C")
+
+
+def _key(name: str, kind: Any = _NAME) -> Column[Any]:
+    return Column(name, kind, primary_key=True, autoincrement=False)
+
+
+def _has(name: str, kind: Any = _NAME) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _may(name: str, kind: Any = _NAME) -> Column[Any]:
+    return Column(name, kind, nullable=True)
+
+
+def _partition() -> Column[Any]:
+    return _has("partition", SmallInteger)
+
+
+def _named() -> tuple[Column[Any], ...]:
+    return _has("namespace"), _has("name")
+
+
+installation = Table(
+    "installation",
+    metadata,
+    _key("one", Boolean),
+    _has("cluster"),
+    comment="The one cluster that this database belongs to.",
+)
+
+partitions = Table(
+    "partitions",
+    metadata,
+    _key("service"),
+    _key("partition", SmallInteger),
+    _may("token"),
+    _has("worker"),
+    _has("commits", BigInteger),
+    _has("seen_at", _TIME),
+    _may("log_id"),
+    _may("offsets", _JSON),
+    _may("fresh_at", _TIME),
+    _may("mode"),
+    _may("note"),
+    comment="Who owns a service's partition, and how far it has read.",
+)
+
+intents = Table(
+    "intents",
+    metadata,
+    _key("service"),
+    _key("namespace"),
+    _key("name"),
+    _partition(),
+    _has("key"),
+    _has("verb"),
+    _has("uid"),
+    _has("at", _TIME),
+    comment="A pod's creation or deletion that the log has not shown yet.",
+)
+
+tombstones = Table(
+    "tombstones",
+    metadata,
+    _key("service"),
+    _key("uid"),
+    _partition(),
+    _has("kind"),
+    _has("state", _JSON),
+    comment="The last state of a deleted object that a decision still needs.",
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _has("service"),
+    _partition(),
+    _has("at", _TIME),
+    _has("kind"),
+    *_named(),
+    _has("uid"),
+    _has("rule"),
+    _has("enforced", Boolean),
+    _has("given", _JSON),
+    _has("outcome", _JSON),
+    _has("log_id"),
+    _has("position", _JSON),
+    Index(None, "uid", "at"),
+    Index(None, "at"),
+    comment="What a controller did, or would have done, and on what grounds.",
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    _key("uid"),
+    _key("rule"),
+    _key("opened_at", _TIME),
+    _has("service"),
+    _partition(),
+    _has("key"),
+    _has("kind"),
+    *_named(),
+    _has("summary"),
+    _may("closed_at", _TIME),
+    Index("findings_open", "service", "partition", postgresql_where=text("closed_at IS NULL")),
+    comment="A lasting disagreement between the cluster and what should be true.",
+)
+
+rejects = Table(
+    "rejects",
+    metadata,
+    _key("log_id"),
+    _key("topic"),
+    _key("partition", SmallInteger),
+    _key("offset", BigInteger),
+    _has("at", _TIME),
+    _has("problem"),
+    comment="A record that could not be decoded. Its bytes stay in Kafka.",
+)
+
+replicas = Table(
+    "replicas",
+    metadata,
+    _key("uid"),
+    _partition(),
+    _has("kind"),
+    *_named(),
+    _has("desired", Integer),
+    _has("active", Integer),
+    _has("ready", Integer),
+    _has("available", Integer),
+    _has("terminating", Integer),
+    comment="A ReplicaSet or ReplicationController, and the pods that it has.",
+)
+
+budgets = Table(
+    "budgets",
+    metadata,
+    _key("uid"),
+    _partition(),
+    *_named(),
+    _has("expected", Integer),
+    _has("desired_healthy", Integer),
+    _has("healthy", Integer),
+    _has("allowed", Integer),
+    _may("error"),
+    comment="What a PodDisruptionBudget's status should be.",
+)
+
+cleanups = Table(
+    "cleanups",
+    metadata,
+    _key("uid"),
+    _partition(),
+    *_named(),
+    _has("node"),
+    _has("rule"),
+    _has("due_at", _TIME),
+    comment="A pod that node-cleanup is due to remove.",
+)
+
+finished_pods = Table(
+    "finished_pods",
+    metadata,
+    _key("uid"),
+    _partition(),
+    *_named(),
+    _has("evicted", Boolean),
+    _has("finished_at", _TIME),
+    comment="A pod that counts toward the cluster's finished-pod threshold.",
+)
+
+workflows = Table(
+    "workflows",
+    metadata,
+    _key("uid"),
+    _partition(),
+    *_named(),
+    _has("ours", Boolean),
+    _has("phase"),
+    _may("started_at", _TIME),
+    _may("finished_at", _TIME),
+    comment="A workflow that podwake runs or follows.",
+)
+
+workflow_attempts = Table(
+    "workflow_attempts",
+    metadata,
+    _key("pod_uid"),
+    _partition(),
+    _has("workflow_uid"),
+    _has("node_id"),
+    _has("namespace"),
+    _has("pod"),
+    _has("phase"),
+    _may("exit_code", Integer),
+    _has("created_at", _TIME),
+    _may("finished_at", _TIME),
+    _may("deleted_at", _TIME),
+    Index(None, "workflow_uid"),
+    comment="One pod of one workflow step.",
+)
+
+objects = Table(
+    "objects",
+    metadata,
+    _key("uid"),
+    _partition(),
+    _has("kind"),
+    *_named(),
+    _has("node"),
+    _has("owner_uid"),
+    _has("created_at", _TIME),
+    _may("deleted_at", _TIME),
+    Index(None, "name", "namespace"),
+    Index(None, "namespace", "kind"),
+    comment="An object that history has seen, live or deleted.",
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    _key("uid"),
+    _key("at", _TIME),
+    _key("revision", BigInteger),
+    _key("deleted", Boolean),
+    _may("since", _TIME),
+    _has("kind"),
+    _has("namespace"),
+    _has("log_id"),
+    _partition(),
+    _has("offset", BigInteger),
+    _has("state", _JSON),
+    Index(None, "at"),
+    comment="One state of one object. With `since`, it arose some time between then and `at`.",
+)
+
+gaps = Table(
+    "gaps",
+    metadata,
+    _key("until", _TIME),
+    _key("kind"),
+    _key("partition", SmallInteger),
+    _has("since", _TIME),
+    _has("reason"),
+    comment="A time in which changes to a kind may have gone unseen.",
+)

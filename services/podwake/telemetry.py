@@ -1,0 +1,42 @@
+"""Structured logs, on standard error."""
+
+import logging
+import os
+import socket
+import sys
+import traceback
+
+import structlog
+
+from podwake.errors import PodwakeError
+from podwake.settings import Settings
+
+PROCESS = f"{socket.gethostname()}:{os.getpid()}"
+
+
+def configure(settings: Settings) -> None:
+    render = structlog.processors
+    structlog.configure(
+        processors=[
+            structlog.contextvars.merge_contextvars,
+            render.add_log_level,
+            render.TimeStamper(fmt="iso", key="time"),
+            render.JSONRenderer()
+            if settings.log_format == "json"
+            else render.LogfmtRenderer(key_order=["time", "level", "event"], bool_as_flag=False),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(
+            logging.getLevelNamesMapping()[settings.log_level.upper()]
+        ),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        cache_logger_on_first_use=True,
+    )
+
+
+def describe(error: BaseException) -> str:
+    """An error, fit for a log. A foreign error's text can quote an object, so is left out."""
+    if isinstance(error, PodwakeError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    where = " < ".join(f"{os.path.basename(f.filename)}:{f.lineno}" for f in reversed(frames))
+    return f"{type(error).__name__} at {where}"
