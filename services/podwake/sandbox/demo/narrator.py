@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,7 +12,7 @@ from rich.console import Console
 from podwake.kube.client import Json
 from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.process import Process, SandboxError
-from podwake.store import feed
+from podwake.store import feed, health
 from podwake.store.database import Database
 
 T = TypeVar("T")
@@ -55,8 +56,23 @@ class Narrator:
 
     def decisions(self) -> None:
         """Tell those stored since the last call."""
-        for row in feed.all_decisions(self._database):
-            if row["id"] not in self._told:
-                self._told.add(row["id"])
-                subject = f"{row['kind']} {row['name']}"
-                self.say("postgres", f"{row['service']}: {subject}: {row['rule']} {row['outcome']}")
+        rows = [row for row in feed.all_decisions(self._database) if row["id"] not in self._told]
+        self._told.update(row["id"] for row in rows)
+        lines = (f"{r['service']}: {_describe(r['name'], r['rule'], r['outcome'])}" for r in rows)
+        for line, _repeats in groupby(lines):
+            self.say("postgres", line)
+
+    def enforcing(self) -> set[str]:
+        """The services that enforce on all of their partitions."""
+        partitions, _, _ = health.recorded(self._database)
+        waiting = {row["service"] for row in partitions if row["mode"] != "enforcing"}
+        return {row["service"] for row in partitions} - waiting
+
+
+def _describe(subject: str, rule: str, outcome: Json) -> str:
+    match outcome:
+        case {"names": names}:
+            return f"{rule} {', '.join(names)}"
+        case {"healthy": healthy, "desired": desired, "allowed": allowed}:
+            return f"{subject} has {healthy} healthy and needs {desired}: allow {allowed}"
+    return f"{subject}: {rule}"

@@ -57,7 +57,6 @@ def _perform(directory: Path, running: ExitStack, stay: bool) -> None:
     podwake = Process("podwake", services.RUN_ALL, directory / "podwake.log", env=env)
     running.callback(podwake.stop)
     podwake.start()
-    print("podwake replaces the ReplicaSet, pod clean-up, disruption and workflow controllers")
 
     servers = [*stack.servers, *cluster.servers, podwake]
     database = Database(Settings(database_url=stack.database_url))

@@ -6,6 +6,7 @@ from pathlib import Path
 from podwake.kube.client import Json
 from podwake.sandbox.demo.narrator import Narrator
 from podwake.sandbox.nodes import Nodes
+from podwake.settings import CONTROLLERS
 
 NODES = ("node-1", "node-2", "node-3")
 QUARANTINE_SECONDS = 3
@@ -15,6 +16,8 @@ _REPLICAS = 4
 
 
 def play(tell: Narrator, nodes: Nodes) -> None:
+    tell.until("the controllers to enforce", lambda: tell.enforcing() >= set(CONTROLLERS))
+    tell.say("postgres", f"enforcing in place of the usual controllers: {', '.join(CONTROLLERS)}")
     _roll_out(tell)
     _relabel(tell)
     _lose_node(tell, nodes)
@@ -45,7 +48,9 @@ def _relabel(tell: Narrator) -> None:
 
 def _lose_node(tell: Narrator, nodes: Nodes) -> None:
     node = _busiest(tell)
-    tell.scene(f"3. {node} dies, and is removed")
+    tell.scene(
+        f"3. {node} dies and is removed; its pods get {QUARANTINE_SECONDS} s in case it returns"
+    )
     nodes.kill(node)
     budget = _await_budget(tell, allowed=0)
     tell.decisions()
@@ -103,7 +108,7 @@ def _settle(tell: Narrator, without: str = "") -> None:
 
 def _await_budget(tell: Narrator, allowed: int) -> str:
     def described() -> str | None:
-        status = tell.read("pdb")[0]["status"]
+        status = tell.read("pdb", "--field-selector=metadata.name=web")[0]["status"]
         if status["disruptionsAllowed"] != allowed or not status["expectedPods"]:
             return None
         return (
