@@ -1,4 +1,4 @@
-"""A blocking client with which tests act as users and kubelets, and judge from the server's side."""
+"""A blocking client with which tests act as users and kubelets, and judge the outcome."""
 
 import json
 import ssl
