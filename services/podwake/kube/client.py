@@ -19,7 +19,6 @@ MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 
 _TIMEOUT = 15.0
-_CREDENTIALS_LAST = 300.0
 
 
 class Unreachable(Outage):
@@ -157,7 +156,7 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if self._read_only and method != "GET":
             raise RuntimeError(f"{method} {path} from a client that only observes")
-        await self._refresh(_CREDENTIALS_LAST)
+        await self._refresh(self._credentials.lasts)
         used = self._credentials
         headers = {"Content-Type": content}
         if used.authorization:
