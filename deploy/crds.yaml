@@ -21,6 +21,13 @@ spec:
         openAPIV3Schema:
           type: object
           x-kubernetes-preserve-unknown-fields: true
+          properties:
+            # Atomic, or the API server would track the ownership of every field of every node.
+            spec: &opaque
+              type: object
+              x-kubernetes-map-type: atomic
+              x-kubernetes-preserve-unknown-fields: true
+            status: *opaque
       additionalPrinterColumns:
         - {name: Status, type: string, jsonPath: .status.phase}
         - {name: Age, type: date, jsonPath: .status.startedAt}

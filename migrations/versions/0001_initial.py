@@ -212,6 +212,7 @@ def upgrade() -> None:
         sa.Column("pod_uid", TEXT, nullable=False),
         sa.Column("partition", sa.SmallInteger(), nullable=False),
         sa.Column("workflow_uid", TEXT, nullable=False),
+        sa.Column("workflow", TEXT, nullable=False),
         sa.Column("node_id", TEXT, nullable=False),
         sa.Column("namespace", TEXT, nullable=False),
         sa.Column("pod", TEXT, nullable=False),

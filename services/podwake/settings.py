@@ -138,6 +138,9 @@ class Settings:
     workflow_instance: str = _setting(
         "podwake", "The instance id of the workflows to run, or none.", _instance
     )
+    workflow_busybox_image: str = _setting(
+        "busybox:1.37.0-musl", "An image with a static /bin/busybox, to collect steps' outputs."
+    )
     metrics_address: str = _setting(
         "", "Where to serve /metrics, /healthz and /readyz, as host:port.", _ADDRESS
     )
@@ -147,6 +150,18 @@ class Settings:
     log_format: str = _setting("text", "text (logfmt) or json.", _choice("text", "json"))
     kafka_properties: Mapping[str, str] = field(default_factory=dict)
     """From PODWAKE_KAFKA_*: PODWAKE_KAFKA_SASL_USERNAME sets librdkafka's sasl.username."""
+
+    def __post_init__(self) -> None:
+        # Else a healthy log would count as stale, or hold no snapshot to restore a view from.
+        for name, least, basis in (
+            ("stale_after", self.watch_time + 2, "watch_time"),
+            ("log_retention", self.relist_every * 1.5, "relist_every"),
+        ):
+            if getattr(self, name) < least:
+                raise PodwakeError(
+                    f"{variable(name)} must exceed {least:g}s, given {variable(basis)}: "
+                    "raise the one or lower the other"
+                )
 
     @property
     def fresh_within(self) -> float:

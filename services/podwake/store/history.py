@@ -45,6 +45,7 @@ def prune(database: Database, before: float) -> None:
         (tables.objects, tables.objects.c.deleted_at < cutoff),
         (tables.decisions, tables.decisions.c.at < cutoff),
         (tables.findings, tables.findings.c.closed_at < cutoff),
+        (tables.workflow_attempts, tables.workflow_attempts.c.deleted_at < cutoff),
         (tables.gaps, tables.gaps.c.until < cutoff),
         (tables.rejects, tables.rejects.c.at < cutoff),
     ):

@@ -216,6 +216,7 @@ workflow_attempts = Table(
     _key("pod_uid"),
     _partition(),
     _has("workflow_uid"),
+    _has("workflow"),
     _has("node_id"),
     _has("namespace"),
     _has("pod"),
@@ -236,12 +237,29 @@ objects = Table(
     _has("kind"),
     *_named(),
     _has("node"),
-    _has("owner_uid"),
     _has("created_at", _TIME),
     _may("deleted_at", _TIME),
-    Index(None, "name", "namespace"),
-    Index(None, "namespace", "kind"),
+    Index(None, "name"),
+    Index(None, "kind", "namespace", "name"),
+    Index(None, "node", "deleted_at"),
+    Index(None, "kind", "deleted_at"),
     comment="An object that history has seen, live or deleted.",
+)
+
+owners = Table(
+    "owners",
+    metadata,
+    _key("owner_uid"),
+    _key("uid"),
+    comment="An object and a controller that it has had, or an Event and its subject.",
+)
+
+horizon = Table(
+    "horizon",
+    metadata,
+    _key("one", Boolean),
+    _has("at", _TIME),
+    comment="The time before which history has been pruned.",
 )
 
 versions = Table(
@@ -259,6 +277,7 @@ versions = Table(
     _has("offset", BigInteger),
     _has("state", _JSON),
     Index(None, "at"),
+    Index(None, "namespace", "at"),
     comment="One state of one object. With `since`, it arose some time between then and `at`.",
 )
 

@@ -75,7 +75,6 @@ PULL = {"containerStatuses": [{"name": "main", "state": {"waiting": {"message": 
         (RUNNING | {"deletion_at": 1, "deletion_grace": 30}, {}, ("Running", "")),
         (RUNNING | {"deletion_at": 1}, {}, ("Error", "pod deleted")),
         (RUNNING, {"gone": True}, ("Error", "pod deleted")),
-        ({}, {"gone": True, "unwatched": True}, ("Error", "pod deleted")),
         ({"phase": "Succeeded"}, {"gone": True}, ("Succeeded", "")),
         ({"phase": "Failed", "reason": "Evicted"}, {"gone": True}, ("Failed", "Evicted")),
         ({"phase": "Failed"}, {"status": {"message": "low on disk"}}, ("Failed", "low on disk")),

@@ -11,7 +11,7 @@ from podwake.workflow.engine import cleanup, dag, limits, names, packing, steps,
 from podwake.workflow.engine.errors import Abort, Invalid
 from podwake.workflow.engine.facts import Facts, run_number
 from podwake.workflow.engine.library import effective_spec
-from podwake.workflow.engine.nodes import BAD, ERROR, FAILED, RUNNING, SUCCEEDED, Node, Nodes
+from podwake.workflow.engine.nodes import BAD, ERROR, FAILED, RUNNING, SUCCEEDED, Nodes
 from podwake.workflow.engine.run import Call, Run, Wanted
 from podwake.workflow.engine.spec import Invocation, Json, Spec, exit_handler, parse
 
@@ -26,7 +26,7 @@ class Plan:
 
     workflow: Json
     changed: bool
-    nodes: dict[str, Node]
+    nodes: Nodes
     chores: cleanup.Chores
     wanted: list[Wanted] = field(default_factory=list)
     wake_at: float = math.inf
@@ -127,7 +127,7 @@ class _Draft:
         return Plan(
             workflow if changed else self._saved,
             changed,
-            self._nodes.by_id,
+            self._nodes,
             chores,
             [w for w in run.wanted.values() if not run.nodes.by_id[w.node].finished] if run else [],
             min(chores.wake_at, run.wake_at if run else math.inf),

@@ -17,8 +17,6 @@ class Sighting(Struct, gc=False):
 
     pod: Pod
     gone: bool = False
-    unwatched: bool = False
-    """It went during a gap in the log, so `pod` may not be how it ended."""
     status: Json | None = None
     log: bytes | None = None
 
@@ -28,8 +26,8 @@ class Sighting(Struct, gc=False):
 
     @property
     def void(self) -> bool:
-        """It went without running, so another pod may take its place."""
-        return self.gone and not (self.unwatched or self.pod.started or self.pod.terminal)
+        """It was not seen to run before it went, so another pod may yet take its place."""
+        return self.gone and not (self.pod.started or self.pod.terminal)
 
 
 def run_number(labels: Mapping[str, str]) -> int:

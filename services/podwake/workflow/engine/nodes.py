@@ -81,7 +81,6 @@ class Nodes:
     def __init__(self, workflow: str, stored: Json, now: str) -> None:
         self.by_id = msgspec.convert(stored, dict[str, Node])
         self.newly_finished: list[Node] = []
-        self.added = 0
         self._workflow = workflow
         self._now = now
         self._reopen()
@@ -111,7 +110,6 @@ class Nodes:
         node.phase = PENDING if node.type == "Pod" else RUNNING
         node.started_at = self._now
         self.by_id[node.id] = node
-        self.added += 1
         self._index(node)
         for parent in after:
             parent.children.append(node.id)

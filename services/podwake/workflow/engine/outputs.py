@@ -24,7 +24,7 @@ MOUNT = {"name": "podwake", "mountPath": "/podwake"}
 _BUSYBOX = "/podwake/busybox"
 _SCRIPT = re.sub(r"(?m)^ *(#.*\n)?", "", Path(__file__).with_name("wrapper.sh").read_text())
 _INLINE = re.compile(PREFIX + r"([-A-Za-z0-9+/=,]*)\.")
-_IN_LOG = re.compile(PREFIX + r"log (\d{1,5}) ([0-9a-f]{64})\.")
+_IN_LOG = re.compile(PREFIX + r"log (\d{1,5}) [0-9a-f]{64}\.")
 _LOG_LINE = re.compile(rb"podwake1>([-A-Za-z0-9+/=,]+)")
 _NOBODY = 65534
 
@@ -61,6 +61,13 @@ def lines_in_log(message: str) -> int:
     return int(pointer[1]) if (pointer := _IN_LOG.fullmatch(message)) else 0
 
 
+def find_in_log(message: str, log: bytes) -> str | None:
+    """The payload, if all of it is there."""
+    payload = b"".join(_LOG_LINE.findall(log)[-lines_in_log(message) :])
+    whole = message.endswith(f" {hashlib.sha256(payload).hexdigest()}.")
+    return payload.decode() if whole else None
+
+
 def paths(declared: list[Parameter]) -> dict[str, str]:
     return {p.name: p.value_from.path for p in declared if p.value_from and p.value_from.path}
 
@@ -83,14 +90,13 @@ def read(declared: list[Parameter], message: str, log: bytes | None) -> Values:
 def _payload(message: str, log: bytes | None) -> str:
     if inline := _INLINE.fullmatch(message):
         return inline[1]
-    if not (pointer := _IN_LOG.fullmatch(message)):
+    if not lines_in_log(message):
         raise Invalid("the pod ended without reporting its outputs")
     if log is None:
         raise Invalid("the outputs are in the pod's log, which is gone or cannot be read")
-    payload = b"".join(_LOG_LINE.findall(log)[-int(pointer[1]) :])
-    if hashlib.sha256(payload).hexdigest() != pointer[2]:
+    if (payload := find_in_log(message, log)) is None:
         raise Invalid("the outputs in the pod's log are incomplete; it may have been rotated")
-    return payload.decode()
+    return payload
 
 
 def _decode(field: str, what: str) -> str | None:
