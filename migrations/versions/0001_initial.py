@@ -103,6 +103,13 @@ def upgrade() -> None:
         comment="A time in which changes to a kind may have gone unseen.",
     )
     op.create_table(
+        "horizon",
+        sa.Column("one", sa.Boolean(), nullable=False),
+        sa.Column("at", TIME, nullable=False),
+        sa.PrimaryKeyConstraint("one"),
+        comment="The time before which history has been pruned.",
+    )
+    op.create_table(
         "installation",
         sa.Column("one", sa.Boolean(), nullable=False),
         sa.Column("cluster", TEXT, nullable=False),
@@ -130,14 +137,24 @@ def upgrade() -> None:
         sa.Column("namespace", TEXT, nullable=False),
         sa.Column("name", TEXT, nullable=False),
         sa.Column("node", TEXT, nullable=False),
-        sa.Column("owner_uid", TEXT, nullable=False),
         sa.Column("created_at", TIME, nullable=False),
         sa.Column("deleted_at", TIME),
         sa.PrimaryKeyConstraint("uid"),
         comment="An object that history has seen, live or deleted.",
     )
-    op.create_index(op.f("objects_by_name_namespace"), "objects", ["name", "namespace"])
-    op.create_index(op.f("objects_by_namespace_kind"), "objects", ["namespace", "kind"])
+    op.create_index(op.f("objects_by_kind_deleted_at"), "objects", ["kind", "deleted_at"])
+    op.create_index(
+        op.f("objects_by_kind_namespace_name"), "objects", ["kind", "namespace", "name"]
+    )
+    op.create_index(op.f("objects_by_name"), "objects", ["name"])
+    op.create_index(op.f("objects_by_node_deleted_at"), "objects", ["node", "deleted_at"])
+    op.create_table(
+        "owners",
+        sa.Column("owner_uid", TEXT, nullable=False),
+        sa.Column("uid", TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("owner_uid", "uid"),
+        comment="An object and a controller that it has had, or an Event and its subject.",
+    )
     op.create_table(
         "partitions",
         sa.Column("service", TEXT, nullable=False),
@@ -207,6 +224,7 @@ def upgrade() -> None:
         comment="One state of one object. With `since`, it arose some time between then and `at`.",
     )
     op.create_index(op.f("versions_by_at"), "versions", ["at"])
+    op.create_index(op.f("versions_by_namespace_at"), "versions", ["namespace", "at"])
     op.create_table(
         "workflow_attempts",
         sa.Column("pod_uid", TEXT, nullable=False),

@@ -3,14 +3,20 @@
 import asyncio
 from functools import partial
 
+from prometheus_client import Counter, Gauge
+
 from podwake.model import records
 from podwake.model.entries import KINDS_OF, TOPIC_OF, Marker
 from podwake.model.view import Change
 from podwake.runtime.contract import Context, Controller, Service
-from podwake.runtime.supervise import insist
+from podwake.runtime.supervise import insist, together
 from podwake.store import history, tables
 
 _PRUNE_EVERY = 600.0
+_COUNT_EVERY = 5.0
+
+_GAPS = Counter("podwake_history_gaps", "Gaps recorded, one per kind and partition.")
+_FINDINGS = Gauge("podwake_findings_open", "Open findings.", ["rule"])
 
 
 class History(Controller):
@@ -22,19 +28,16 @@ class History(Controller):
         if not change.deleted and old is not None and old.same_state(new):
             return
         node = new.node if isinstance(new, records.Pod) else ""
-        if (
-            old is None
-            or change.deleted
-            or old.owner_uid != new.owner_uid
-            or node != getattr(old, "node", "")
-        ):
+        owner = new.subject_uid if isinstance(new, records.Event) else new.owner_uid
+        if owner and (old is None or old.owner_uid != new.owner_uid):
+            shard.journal.append(tables.owners, {"owner_uid": owner, "uid": new.uid})
+        if old is None or change.deleted or node != getattr(old, "node", ""):
             row = {
                 "uid": new.uid,
                 "kind": new.kind,
                 "namespace": new.namespace,
                 "name": new.name,
                 "node": node,
-                "owner_uid": new.owner_uid,
                 "created_at": new.created_at,
                 "deleted_at": change.at if change.deleted else None,
             }
@@ -60,6 +63,7 @@ class History(Controller):
             reason = marker.reason.lower() if since == marker.since else "unread"
             row = {"kind": marker.kind, "since": since, "until": marker.at, "reason": reason}
             self.shard.journal.append(tables.gaps, row)
+            _GAPS.inc()
 
     def _since(self, topic: str, unwatched: float, at: float) -> float | None:
         """When the gap began that a snapshot closes: ingest's, or one in this reader's log."""
@@ -76,11 +80,21 @@ async def _prune(context: Context) -> None:
             await insist(partial(asyncio.to_thread, history.prune, context.database, before))
 
 
+async def _count_findings(context: Context) -> None:
+    while True:
+        await asyncio.sleep(_COUNT_EVERY)
+        counting = partial(asyncio.to_thread, history.open_findings, context.database)
+        counts = await insist(counting) if 0 in context.shards else {}
+        _FINDINGS.clear()
+        for rule, count in counts.items():
+            _FINDINGS.labels(rule).set(count)
+
+
 SERVICE = Service(
     "history",
     tuple(KINDS_OF),
     History,
     from_start=True,
     seed=history.live_objects,
-    background=_prune,
+    background=lambda context: together(_prune(context), _count_findings(context)),
 )

@@ -3,7 +3,8 @@
 from datetime import UTC, datetime
 
 import msgspec
-from sqlalchemy import delete, exists, select, true, tuple_
+from sqlalchemy import delete, exists, func, select, true, tuple_
+from sqlalchemy.dialects.postgresql import insert
 
 from podwake.model import records
 from podwake.store import tables
@@ -40,9 +41,19 @@ def prune(database: Database, before: float) -> None:
         tuple_(later.c.at, later.c.revision, later.c.deleted)
         > tuple_(versions.c.at, versions.c.revision, versions.c.deleted),
     )
+    horizon = tables.horizon
+    with database.transaction() as connection:  # first, so that no answer rests on half a past
+        connection.execute(
+            insert(horizon)
+            .values(one=True, at=cutoff)
+            .on_conflict_do_update(
+                index_elements=["one"], set_={"at": func.greatest(horizon.c.at, cutoff)}
+            )
+        )
     for table, outdated in (
         (versions, (versions.c.at < cutoff) & (versions.c.deleted | superseded)),
         (tables.objects, tables.objects.c.deleted_at < cutoff),
+        (tables.owners, ~exists().where(tables.objects.c.uid == tables.owners.c.uid)),
         (tables.decisions, tables.decisions.c.at < cutoff),
         (tables.findings, tables.findings.c.closed_at < cutoff),
         (tables.workflow_attempts, tables.workflow_attempts.c.deleted_at < cutoff),
@@ -51,3 +62,11 @@ def prune(database: Database, before: float) -> None:
     ):
         with database.transaction() as connection:
             connection.execute(delete(table).where(outdated))
+
+
+def open_findings(database: Database) -> dict[str, int]:
+    """How many there are of each rule."""
+    c = tables.findings.c
+    query = select(c.rule, func.count()).where(c.closed_at.is_(None)).group_by(c.rule)
+    with database.transaction() as connection:
+        return {rule: count for rule, count in connection.execute(query)}

@@ -1,0 +1,185 @@
+"""The stored past, and the questions that can be put to it. Times are Unix seconds."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
+
+from podwake.model.records import Object
+
+T = TypeVar("T", bound=Object)
+T_co = TypeVar("T_co", bound=Object, covariant=True)
+
+FOREVER = 2.0**33
+SKEW = 60.0
+"""How far one kind's watch is taken to trail another's."""
+
+
+class Version(Struct, Generic[T_co], frozen=True, gc=False):
+    """One state of an object. With `since`, it arose unwatched between then and `at`."""
+
+    state: T_co
+    at: float
+    deleted: bool = False
+    since: float | None = None
+    log_id: str = ""
+    offset: int = 0
+
+    def precedes(self, other: "Version[Object]") -> bool:
+        """Each kind has its own watch, so only etcd's revisions order changes that are close.
+
+        A deletion found by a list has no revision of its own.
+        """
+        if abs(self.at - other.at) > SKEW or any(v.deleted and v.since for v in (self, other)):
+            return self.at < other.at
+        return self.state.revision < other.state.revision
+
+
+@dataclass(frozen=True, slots=True)
+class Track(Generic[T_co]):
+    """Consecutive versions of one object, oldest first."""
+
+    versions: list[Version[T_co]]
+
+    @property
+    def state(self) -> T_co:
+        return self.versions[-1].state
+
+    @property
+    def deletion(self) -> Version[T_co] | None:
+        """The first to show that someone asked for its deletion."""
+        asked = None
+        for version in reversed(self.versions):  # a restored etcd can undo a deletion
+            if not version.deleted and not version.state.terminating:
+                break
+            asked = version
+        return asked
+
+    def until(self, moment: Version[Object]) -> list[Version[T_co]]:
+        return [version for version in self.versions if version.precedes(moment)]
+
+    def before(self, moment: Version[Object]) -> T_co | None:
+        """Its state just before that change, if it existed."""
+        earlier = self.until(moment)
+        return earlier[-1].state if earlier and not earlier[-1].deleted else None
+
+
+@dataclass(frozen=True, slots=True)
+class Where(Generic[T_co]):
+    """Selects objects of these classes that meet every condition that is set."""
+
+    kind: type[T_co] | tuple[type[T_co], ...]
+    namespaces: Collection[str] | None = None
+    names: Collection[str] | None = None
+    uids: Collection[str] | None = None
+    owners: Collection[str] | None = None
+    """UIDs that have ever controlled it or, for an Event, that it is about."""
+    nodes: Collection[str] | None = None
+    containing: str = ""
+    """A part of its name."""
+
+
+class Known(NamedTuple):
+    """An object that history has seen."""
+
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    node: str
+    created_at: float
+    deleted_at: float | None
+
+
+class Step(NamedTuple):
+    old: Version[Object] | None
+    new: Version[Object]
+
+
+class Decision(NamedTuple):
+    id: int
+    service: str
+    partition: int
+    at: float
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    rule: str
+    enforced: bool
+    given: Any
+    outcome: Any
+    log_id: str
+    position: dict[str, int]
+
+
+class Raised(NamedTuple):
+    """A finding."""
+
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    service: str
+    rule: str
+    summary: str
+    opened_at: float
+    closed_at: float | None
+
+
+class Gap(NamedTuple):
+    since: float
+    until: float
+    reason: str
+    kinds: list[str]
+
+
+class Extent(NamedTuple):
+    """What history covers. Zero stands for nothing yet."""
+
+    begins_at: float
+    fresh_at: float
+    read: dict[tuple[str, str, int], int]
+    """By log, topic and partition, the next offset."""
+
+
+class Past(Protocol):
+    """Results by name are in order of namespace and name. A limit of None is no limit."""
+
+    def extent(self) -> Extent: ...
+
+    def gaps(self, since: float, until: float) -> list[Gap]: ...
+
+    def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
+        """Live or deleted, by name alone, and the newest namesake first."""
+
+    def last_deleted(self, where: Where[Object], limit: int) -> list[Known]: ...
+
+    def neighbours(self, where: Where[Object], name: str) -> list[Known]:
+        """Some of those whose names sort on either side of this one."""
+
+    def states(
+        self,
+        where: Where[T],
+        at: float = FOREVER,
+        limit: int | None = None,
+        labels: Collection[dict[str, str]] = ({},),
+    ) -> list[T]:
+        """Those that existed then and carried one of these sets of labels, by name."""
+
+    def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
+        """For each that existed in that time, its state at the start and every change."""
+
+    def steps(
+        self, where: Where[Object], since: float, until: float, limit: int | None
+    ) -> list[Step]:
+        """The latest changes in that time, oldest first."""
+
+    def decisions(self, where: Where[Object], since: float, until: float) -> list[Decision]:
+        """In the order in which they were stored."""
+
+    def findings(
+        self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None
+    ) -> list[Raised]:
+        """Those that are open or were closed after that time, the open and the newest first."""

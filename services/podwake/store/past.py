@@ -1,0 +1,256 @@
+"""Answers the questions of `model.past.Past` from Postgres. Every method blocks."""
+
+from collections.abc import Collection, Sequence
+from datetime import UTC, datetime
+from itertools import groupby
+from typing import Any
+
+import msgspec
+from sqlalchemy import (
+    ColumnElement,
+    DateTime,
+    Executable,
+    FromClause,
+    Select,
+    Text,
+    any_,
+    cast,
+    func,
+    literal,
+    or_,
+    select,
+    true,
+    tuple_,
+    union_all,
+)
+from sqlalchemy.dialects.postgresql import ARRAY
+
+from podwake.model import records
+from podwake.model.past import (
+    FOREVER,
+    SKEW,
+    Decision,
+    Extent,
+    Gap,
+    Known,
+    Raised,
+    Step,
+    T,
+    Track,
+    Version,
+    Where,
+)
+from podwake.model.records import Object
+from podwake.store import tables
+from podwake.store.database import Database
+from podwake.store.tables import objects, versions
+
+_NEIGHBOURS = 50
+_DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in records.TYPES.items()}
+_VERSION = ("kind", "state", "at", "deleted", "since", "log_id", "offset")
+
+_Query = Select[*tuple[Any, ...]]
+
+
+class StoredPast:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def extent(self) -> Extent:
+        first = select(func.min(versions.c.at)).scalar_subquery()
+        begins_at = func.greatest(first, select(tables.horizon.c.at).scalar_subquery())
+        query = _select(tables.partitions, ("partition", "log_id", "offsets", "fresh_at"))
+        rows = self._rows(
+            query.add_columns(_seconds(begins_at)).where(tables.partitions.c.service == "history")
+        )
+        return Extent(
+            max((row[4] or 0 for row in rows), default=0),
+            min((row[3] or 0 for row in rows), default=0),
+            {
+                (log_id, topic, partition): offset["next"]
+                for partition, log_id, offsets, *_ in rows
+                for topic, offset in (offsets or {}).items()
+            },
+        )
+
+    def gaps(self, since: float, until: float) -> list[Gap]:
+        c = tables.gaps.c
+        kinds = func.array_agg(c.kind.distinct())
+        query = (
+            select(_seconds(c.since), _seconds(func.max(c.until)), c.reason, kinds)
+            .where(c.until > _time(since), c.since <= _time(until))
+            .group_by(c.since, c.reason)
+            .order_by(c.since)
+        )
+        return [Gap(*row) for row in self._rows(query)]
+
+    def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
+        c = objects.c
+        query = _known(where).order_by(c.name, c.created_at.desc(), c.deleted_at.desc())
+        return [Known(*row) for row in self._rows(query.limit(limit))]
+
+    def last_deleted(self, where: Where[Object], limit: int) -> list[Known]:
+        deleted_at = objects.c.deleted_at
+        query = _known(where).where(deleted_at.is_not(None)).order_by(deleted_at.desc())
+        return [Known(*row) for row in self._rows(query.limit(limit))]
+
+    def neighbours(self, where: Where[Object], name: str) -> list[Known]:
+        query, column = _known(where).limit(_NEIGHBOURS), objects.c.name
+        after = query.where(column >= name).order_by(column)
+        before = query.where(column < name).order_by(column.desc())
+        return [Known(*row) for row in self._rows(union_all(after, before))]
+
+    def states(
+        self,
+        where: Where[T],
+        at: float = FOREVER,
+        limit: int | None = None,
+        labels: Collection[dict[str, str]] = ({},),
+    ) -> list[T]:
+        # Sorted first, so that a limit spares the look-ups of all the other objects' versions.
+        found = _existing(where, at, at).order_by(objects.c.namespace, objects.c.name).subquery()
+        latest = _latest(versions.c.uid == found.c.uid, versions.c.at <= _time(at)).lateral()
+        query = (
+            _select(latest, ("kind", "state"))
+            .join_from(found, latest, true())
+            .where(~latest.c.deleted)
+            .order_by(found.c.namespace, found.c.name)
+        )
+        if all(labels):
+            query = query.where(or_(*(latest.c.state.contains({"labels": one}) for one in labels)))
+        states: list[Any] = [_DECODE[kind](state) for kind, state in self._rows(query.limit(limit))]
+        return states
+
+    def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
+        found = _existing(where, since, until).subquery()
+        own, at = versions.c.uid == found.c.uid, versions.c.at
+        parts = (
+            _latest(own, at <= _time(since)),
+            select(versions).where(own, at > _time(since), at <= _time(until)),
+        )
+        span = union_all(*(part.correlate(found) for part in parts)).lateral()
+        query = _select(span, _VERSION).join_from(found, span, true())
+        ordered = sorted(
+            map(_version, self._rows(query)),
+            key=lambda v: (v.state.uid, v.at, v.state.revision, v.deleted),
+        )
+        return [Track(list(own)) for _, own in groupby(ordered, lambda v: v.state.uid)]
+
+    def steps(
+        self, where: Where[Object], since: float, until: float, limit: int | None
+    ) -> list[Step]:
+        c = versions.c
+        new = (
+            _latest(*_conditions(versions, where), c.at > _time(since), c.at <= _time(until))
+            .limit(limit)
+            .subquery()
+        )
+        old = _latest(c.uid == new.c.uid, tuple_(*_order(versions)) < tuple_(*_order(new)))
+        previous = old.lateral()
+        query = (
+            select(*_columns(previous, _VERSION), *_columns(new, _VERSION))
+            .join_from(new, previous, true(), isouter=True)
+            .order_by(*_order(new))
+        )
+        half = len(_VERSION)
+        return [
+            Step(_version(row[:half]) if row[0] else None, _version(row[half:]))
+            for row in self._rows(query)
+        ]
+
+    def decisions(self, where: Where[Object], since: float, until: float) -> list[Decision]:
+        table = tables.decisions
+        query = _select(table, Decision._fields).where(
+            *_conditions(table, where), table.c.at.between(_time(since), _time(until))
+        )
+        return [Decision(*row) for row in self._rows(query.order_by(table.c.id))]
+
+    def findings(
+        self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None
+    ) -> list[Raised]:
+        table, c = tables.findings, tables.findings.c
+        wanted: ColumnElement[bool] = c.closed_at.is_(None)
+        if open_since < FOREVER:
+            wanted |= c.closed_at > _time(open_since)
+        query = (
+            _select(table, Raised._fields)
+            .where(*_conditions(table, where), wanted)
+            .order_by(c.closed_at.is_not(None), c.opened_at.desc())
+        )
+        return [Raised(*row) for row in self._rows(query.limit(limit))]
+
+    def _rows(self, query: Executable) -> Sequence[Any]:
+        with self._database.transaction() as connection:
+            return connection.execute(query).all()
+
+
+def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[bool]]:
+    kinds = [kind for kind, cls in records.TYPES.items() if issubclass(cls, where.kind)]
+    allowed = {
+        "kind": kinds,
+        "namespace": where.namespaces,
+        "name": where.names,
+        "uid": where.uids,
+        "node": where.nodes,
+    }
+    found = [_among(table.c[name], some) for name, some in allowed.items() if some is not None]
+    if where.owners is not None:
+        owned = select(tables.owners.c.uid).where(_among(tables.owners.c.owner_uid, where.owners))
+        found.append(table.c.uid.in_(owned))
+    if where.containing:
+        found.append(table.c.name.contains(where.containing, autoescape=True))
+    return found
+
+
+def _among(column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:
+    """Only a plain equality lets Postgres take the order of an index's later columns."""
+    if len(values) == 1:
+        return column == next(iter(values))
+    return column == any_(literal(list(values), ARRAY(Text)))
+
+
+def _known(where: Where[Object]) -> _Query:
+    return _select(objects, Known._fields).where(*_conditions(objects, where))
+
+
+def _existing(where: Where[Object], since: float, until: float) -> _Query:
+    c = objects.c
+    query = select(c.uid, c.namespace, c.name).where(*_conditions(objects, where))
+    lasted: ColumnElement[bool] = c.deleted_at.is_(None)
+    if since < FOREVER:
+        lasted |= c.deleted_at > _time(since)
+    return query.where(lasted, c.created_at <= _time(until + SKEW))
+
+
+def _order(table: FromClause) -> tuple[ColumnElement[Any], ...]:
+    return table.c.at, table.c.revision, table.c.deleted
+
+
+def _latest(*conditions: ColumnElement[bool]) -> _Query:
+    newest_first = (column.desc() for column in _order(versions))
+    return select(versions).where(*conditions).order_by(*newest_first).limit(1)
+
+
+def _select(table: FromClause, names: Sequence[str]) -> _Query:
+    return select(*_columns(table, names))
+
+
+def _columns(table: FromClause, names: Sequence[str]) -> list[ColumnElement[Any]]:
+    """Times as seconds, and states as text, which msgspec decodes straight into records."""
+    columns = (table.c[name] for name in names)
+    return [
+        _seconds(c) if isinstance(c.type, DateTime) else cast(c, Text) if c.name == "state" else c
+        for c in columns
+    ]
+
+
+def _version(row: Sequence[Any]) -> Version[Any]:
+    return Version(_DECODE[row[0]](row[1]), *row[2:])
+
+
+def _seconds(time: ColumnElement[Any]) -> ColumnElement[float]:
+    return func.date_part("epoch", time)
+
+
+def _time(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
