@@ -36,7 +36,8 @@ EVENT_REASONS = frozenset(
 OUTPUTS_PREFIX = "podwake1:"
 
 _NAME = r"[a-z0-9][-a-z0-9.]*"
-_NAMED_PODS = re.compile(rf"(?i:(?:creat|delet)ed? pods?):? ({_NAME}(?:, {_NAME})*)")
+_COMBINED = r"(?:\(combined from similar events\): )?"
+_NAMED_PODS = re.compile(rf"{_COMBINED}(?i:(?:creat|delet)ed? pods?):? ({_NAME}(?:, {_NAME})*)")
 _COST = re.compile(r"0|-?[1-9][0-9]{0,9}|-0[0-9]{0,9}")
 _NO_OWNER = shapes.Reference()
 _NO_CONDITION = shapes.Condition()
