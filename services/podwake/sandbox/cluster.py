@@ -47,11 +47,12 @@ class Cluster:
         api_flags: Sequence[str] = (),
         users: Sequence[str] = ("podwake", "alice", "bob"),
         audited: bool = True,
+        port: int = 0,
     ) -> None:
         self.data_dir = data_dir = data_dir.absolute()
         data_dir.mkdir(0o700, parents=True, exist_ok=True)
         self.servers: list[Process] = []
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         self.certificate, key = self_signed(data_dir)
         self.tokens = {user: secrets.token_hex(16) for user in (*_ADMINS, *users)}

@@ -54,7 +54,7 @@ def _perform(directory: Path, running: ExitStack, stay: bool) -> None:
         "PODWAKE_NODE_QUARANTINE": str(story.QUARANTINE_SECONDS),
     }
     services.migrate(os.environ | env)
-    podwake = Process("podwake", services.RUN_ALL, directory / "podwake.log", env=env)
+    podwake = Process("the services", services.RUN_ALL, directory / "podwake.log", env=env)
     running.callback(podwake.stop)
     podwake.start()
 

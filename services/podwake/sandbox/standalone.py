@@ -1,0 +1,71 @@
+"""A sandbox cluster by itself, which keeps its objects from one run to the next."""
+
+import json
+from collections.abc import Collection
+from pathlib import Path
+
+from podwake.kube import kubeconfig, route
+from podwake.sandbox.cluster import COMPANIONS, Cluster
+from podwake.sandbox.foreground import supervise, until_interrupted
+from podwake.sandbox.nodes import Nodes
+from podwake.sandbox.process import SandboxError
+from podwake.sandbox.tools import tool
+
+_NODES = ("node-1", "node-2", "node-3")
+_SAMPLE = Path(__file__).parent / "demo" / "web.yaml"
+_TWINS_OF = {
+    "replica": ("replicaset", "replicationcontroller"),
+    "node-cleanup": ("podgc",),
+    "disruption": ("disruption",),
+}
+
+
+def run(directory: Path, enforce: Collection[str], port: int, host: str, bind: str) -> None:
+    """`directory/kubeconfig` exists only while the cluster answers."""
+    if bind not in ("127.0.0.1", "0.0.0.0"):  # Its own components come by loopback.
+        raise SandboxError(f"--bind cannot be {bind!r}: give 127.0.0.1 or 0.0.0.0")
+    published = directory / "kubeconfig"
+    try:
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        published.unlink(missing_ok=True)
+        _link_kubectl(directory / "bin")
+    except OSError as error:
+        raise SandboxError(
+            f"cannot use {directory} ({error.strerror}): choose another --data-dir"
+        ) from None
+    twins = [twin for name, some in _TWINS_OF.items() if name not in enforce for twin in some]
+    cluster = Cluster(
+        directory,
+        scheduler=True,
+        controllers=[*COMPANIONS, *twins],
+        api_flags=[f"--bind-address={bind}"],
+        users=(),
+        audited=False,
+        port=port,
+    )
+    with until_interrupted(), cluster, Nodes(cluster.kubeconfig_for("kubelet"), _NODES):
+        cluster.install_crds()
+        if not (seeded := directory / "seeded").exists():
+            cluster.kubectl("apply", "--validate=false", "-f", _SAMPLE)
+            seeded.touch()
+        try:
+            _publish(cluster, f"https://{host}:{cluster.port}", published)
+            print(f"The cluster is ready; Ctrl-C stops it. Its kubeconfig: {published}", flush=True)
+            supervise(cluster.servers)
+        finally:
+            published.unlink(missing_ok=True)
+
+
+def _link_kubectl(programs: Path) -> None:
+    programs.mkdir(exist_ok=True)
+    (programs / "kubectl").unlink(missing_ok=True)
+    (programs / "kubectl").symlink_to(tool("kubectl"))
+
+
+def _publish(cluster: Cluster, server: str, file: Path) -> None:
+    admin = kubeconfig.choose([cluster.kubeconfig], None)
+    config = kubeconfig.of(route.cluster_entry(admin, server), admin.user, "sandbox")
+    draft = file.with_suffix(".new")
+    draft.touch(0o600)
+    draft.write_text(json.dumps(config))
+    draft.replace(file)
