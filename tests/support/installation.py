@@ -47,7 +47,7 @@ class Worker(subprocess.Popen):
     """One `podwake run`."""
 
     def __init__(self, services, env, log):
-        self.log = log
+        self.services, self.log = services, log
         with log.open("ab") as out:
             command = [sys.executable, "-m", "podwake", "run", *services]
             super().__init__(command, env=env, stdout=out, stderr=out)
@@ -59,6 +59,13 @@ class Worker(subprocess.Popen):
 
     def output(self):
         return self.log.read_text()
+
+    def wait_until_started(self):
+        def started():
+            assert self.poll() is None, self.output()
+            return self.output().count("event=started") == len(self.services)
+
+        eventually(started, timeout=120)
 
 
 class Installation:
@@ -85,7 +92,7 @@ class Installation:
         crashed = [worker for worker in self.workers if (worker.poll() or 0) > 0]
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
-            print(f"--- {' '.join(worker.args[3:])}\n{worker.output()[-6000:]}")
+            print(f"--- {' '.join(worker.services)}\n{worker.output()[-6000:]}")
         self.delete_topics()
         with psycopg.connect(self._postgres, autocommit=True) as connection:
             database = self.given["database_url"].rpartition("/")[2]

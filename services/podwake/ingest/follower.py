@@ -63,7 +63,7 @@ class Follower:
         self._project = projection(kind, settings)
         self._state = publisher.kinds[kind]
         self._slots = publisher.slots[kind]
-        self._owed: Reason | None = None if self._state.revision else "FIRST"
+        self._owed = publisher.owed
         self._touched: set[str] | None = None
         """The UIDs that the watch has reported since a periodic list began."""
         self._audit: asyncio.Task[tuple[Listing, float]] | None = None
@@ -88,7 +88,7 @@ class Follower:
                     if status == 403 and self._kind not in allowed:
                         raise PodwakeError(str(error)) from None
                     if status in (404, 410):
-                        self._owed = self._owed or "EXPIRED"
+                        self._owed.setdefault(self._kind, "EXPIRED")
                     if not (status in (404, 410) and unbroken):
                         await pacer.failed(error)
                     unbroken = False
@@ -96,10 +96,12 @@ class Follower:
             self._end_audit()
 
     async def _step(self, unbroken: bool) -> None:
-        if not unbroken and not self._owed and await self._went_back():
-            self._owed = "RESTORED"
-        if self._owed:
-            await self._relist(self._owed)
+        kind, owed = self._kind, self._owed
+        if not unbroken and kind not in owed and await self._went_back() and kind not in owed:
+            # The server may since have overtaken another kind's revision, hiding it from that one.
+            owed.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
+        if kind in owed:
+            await self._relist(owed[kind])
         if self._state.absent:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
@@ -122,7 +124,7 @@ class Follower:
         if took < seconds - 0.1:
             raise Unreachable(f"the API server ended the watch on {self._path} early")
         # A watch that was read late may have been cut off with events still unsent.
-        if took < seconds + _IN_FLIGHT:
+        if took < seconds + _IN_FLIGHT and self._kind not in self._owed:
             self._prove(began + seconds - _IN_FLIGHT)
 
     def ingest(self, events: list[WatchEvent]) -> None:
@@ -191,7 +193,9 @@ class Follower:
             metrics.LISTS.labels(self._kind, reason.lower()).inc()
             state.listed_at = began
         state.revision, state.absent = revision, not revision
-        self._owed = "FIRST" if state.absent else None
+        del self._owed[self._kind]
+        if state.absent:
+            self._owed[self._kind] = "FIRST"
         self._prove(began)
 
     async def _list(self) -> Listing:

@@ -53,6 +53,8 @@ class Publisher:
         self.epoch = 0
         self.slots: dict[str, list[Slot]] = {}
         self.kinds = {kind: KindProgress() for kind in TOPIC_OF}
+        self.owed: dict[str, Reason] = {}
+        """The kinds that must be listed before they are watched again, and why."""
         self.news = asyncio.Event()
         """Set when there is progress worth reporting."""
         self._topics = topics
@@ -89,6 +91,8 @@ class Publisher:
                 self.kinds[kind] = previous.kinds[kind]
             if not all(folds[stream].has(kind) for stream in streams):
                 self.kinds[kind].revision = 0
+            if not self.kinds[kind].revision:
+                self.owed[kind] = "FIRST"
 
     def slot(self, obj: Object) -> Slot:
         slots = self.slots[obj.kind]

@@ -86,7 +86,7 @@ class Reader:
         named = {(self._names[topic], p): sink for (topic, p), sink in sinks.items()}
         self._sinks.update(named)
         at = [TopicPartition(*stream, sink.position) for stream, sink in named.items()]
-        self._orders.append((self._consumer.incremental_assign, at))
+        self._orders.append((self._assign, at))
 
     def drop(self, streams: Iterable[Stream]) -> None:
         named = [(self._names[topic], p) for topic, p in streams]
@@ -117,6 +117,10 @@ class Reader:
         while any(sink.position < ends[stream] for stream, sink in sinks.items()):
             await self.read()
         self.drop(sinks)
+
+    def _assign(self, partitions: list[TopicPartition]) -> None:
+        self._topics.introduce(self._consumer, (partition.topic for partition in partitions))
+        self._consumer.incremental_assign(partitions)
 
     def _fetch(self) -> list[Any]:
         while not self._closed:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -75,6 +75,7 @@ class Topics:
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             "enable.metrics.push": False,
+            "allow.auto.create.topics": False,
             "error_cb": self._note,
         }
         tuned = {key.replace("_", "."): value for key, value in defaults.items()}
@@ -120,6 +121,12 @@ class Topics:
                 )
         ids = ",".join([str(count), *(str(found[topic].topic_id) for topic in TOPICS)])
         return Layout(hashlib.sha256(ids.encode()).hexdigest()[:16], count)
+
+    def introduce(self, client: Any, names: Iterable[str]) -> None:
+        """Have a client look these topics up now. Left to itself it waits up to a second."""
+        with suppress(KafkaException):
+            for name in set(names):
+                client.list_topics(name, timeout=1)
 
     def starts(self, streams: Iterable[Stream]) -> dict[Stream, int]:
         return self._offsets(streams, OffsetSpec.earliest())

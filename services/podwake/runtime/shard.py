@@ -51,6 +51,7 @@ class Shard:
             self.journal, context.settings.finding_after, left.rows[tables.findings]
         )
         self._rows: dict[str, Mapping[Table, Row]] = {}
+        self._restored_at = 0.0
         self._decided_as: str | None = None
         for row in left.rows[tables.intents]:
             fields = (row[name] for name in ("key", "verb", "namespace", "name", "uid", "at"))
@@ -134,6 +135,8 @@ class Shard:
         if isinstance(record, Marker):
             if record.kind == records.POD and offset >= self.cursor.handled[topic]:
                 self.intents.listed(record.revision, record.reason == "RESTORED")
+            if record.reason == "RESTORED":
+                self._restored_at = max(self._restored_at, record.at)
             self.controller.listed(record, offset)
             return
         self.cursor.lost_since.setdefault(topic, self.cursor.known_until)
@@ -150,6 +153,8 @@ class Shard:
             return "catching up"
         if self.context.clock() - self.cursor.fresh_at > self.context.settings.stale_after:
             return "the log is stale"
+        if self.cursor.fresh_at < self._restored_at:  # some kinds may still show the lost future
+            return "etcd was restored"
         return ""
 
     def refresh(self, behind: bool = False) -> None:

@@ -1,0 +1,93 @@
+"""The migrations, and the transaction that every consumer commits with."""
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import select, text
+
+from podwake.errors import PodwakeError
+from podwake.runtime.journal import Journal
+from podwake.settings import Settings
+from podwake.store import tables
+from podwake.store.database import Database
+from podwake.store.ownership import Ownership, plain_rows
+from tests.support.servers import fresh_database
+
+
+@pytest.fixture
+def database(postgres):
+    database = Database(Settings(database_url=fresh_database(postgres)))
+    database.migrate()
+    yield database
+    database.engine.dispose()
+
+
+def rows(database, table):
+    with database.transaction() as connection:
+        return plain_rows(connection, select(table))
+
+
+def batch(taken, commits, *rules):
+    journal = Journal("replica", taken.partition, hurry=None)
+    for rule in rules:
+        about = dict.fromkeys(("kind", "namespace", "name", "uid", "log_id"), "x")
+        grounds = {"given": {"text": rule}, "outcome": {}, "position": {}}
+        journal.append(
+            tables.decisions, {**about, **grounds, "at": 1.5, "rule": rule, "enforced": True}
+        )
+    cut = journal.cut()[0]
+    cut.head = {"service": "replica", "partition": taken.partition, "token": taken.token}
+    cut.head |= {"commits": commits, "offsets": {"pods": {"next": commits, "restore": 0}}}
+    return cut
+
+
+def test_the_migrations_match_the_tables_and_can_be_repeated(database):
+    database.migrate()
+    database.check()
+    with database.transaction() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_a_database_from_a_newer_version_is_left_alone(database):
+    with database.transaction() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    for call in database.check, database.migrate:
+        with pytest.raises(PodwakeError, match="newer podwake"):
+            call()
+
+
+def test_a_database_belongs_to_one_cluster(database):
+    database.bind("one")
+    database.bind("one")
+    with pytest.raises(PodwakeError, match="another cluster"):
+        database.bind("two")
+
+
+def test_a_deposed_owner_commits_nothing_to_the_partition_that_it_lost(database):
+    old, new = Ownership(database, "replica", "old"), Ownership(database, "replica", "new")
+    lost, kept = sorted(old.take([0, 1], 2), key=lambda taken: taken.partition)
+    assert old.commit([batch(lost, 1, "in time")]) == {0}
+    (inherited,) = new.take([0], 2)
+    assert inherited.offsets["pods"]["next"] == 1
+    assert old.commit([batch(lost, 2, "too late"), batch(kept, 1, "kept")]) == {1}
+    assert sorted(row["rule"] for row in rows(database, tables.decisions)) == ["in time", "kept"]
+    assert new.take([0], 2)[0].offsets == inherited.offsets
+
+
+def test_a_commit_whose_answer_was_lost_is_stored_once(database):
+    store = Ownership(database, "replica", "worker")
+    (taken,) = store.take([0], 1)
+    store.commit([batch(taken, 1, "landed")])
+    assert store.commit([batch(taken, 1, "landed")], again=True) == {0}
+    assert store.commit([batch(taken, 2, "missed")], again=True) == {0}
+    assert sorted(row["rule"] for row in rows(database, tables.decisions)) == ["landed", "missed"]
+
+
+def test_any_text_is_stored_as_text(database):
+    store = Ownership(database, "replica", "worker")
+    (taken,) = store.take([0], 1)
+    store.commit([batch(taken, 1, "'); DROP TABLE x; -- %s \\u0000 \\\0 é")])
+    (row,) = rows(database, tables.decisions)
+    assert row["rule"] == row["given"]["text"] == "'); DROP TABLE x; -- %s \\u0000 \\\ufffd é"
+    assert row["at"] == 1.5
