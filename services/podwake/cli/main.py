@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from podwake.cli import demo, migrate, run, stack, status, up
+from podwake.cli import cluster, demo, kubeconfig, migrate, run, stack, status, up
 from podwake.errors import PodwakeError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(up.up)
 app.command()(stack.stack)
+app.command()(cluster.cluster)
+app.command()(kubeconfig.kubeconfig)
 app.command()(migrate.migrate)
 app.command()(run.run)
 app.command()(status.status)
