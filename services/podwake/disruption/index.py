@@ -48,8 +48,8 @@ class Index:
         if isinstance(new, Workload):
             assert old is None or isinstance(old, Workload)
             return self._workload(old, new, change.deleted)
-        if isinstance(new, Budget) and records.CANARY_LABEL not in new.labels:
-            self._budget(new, change.deleted)
+        if isinstance(new, Budget):
+            self._budget(new, change.deleted or records.CANARY_LABEL in new.labels)
             return (new.uid,)
         return ()
 
@@ -72,23 +72,16 @@ class Index:
         return [self.view.pods[uid] for uid in self._matcher.selected(budget.uid)]
 
     def _pod(self, old: Pod | None, new: Pod | None) -> tuple[str, ...]:
-        if (
-            old is not None
-            and new is not None
-            and old.labels == new.labels
-            and old.owner_uid == new.owner_uid
-            and old.deletion_at == new.deletion_at
-        ):
+        if old is not None and new is not None and old.labels == new.labels:
+            budgets = self.budgets_of(new)
+            if old.deletion_at != new.deletion_at or old.owner != new.owner:
+                self._count(new, 1, budgets)
+                return self._count(old, -1, budgets)
             if not (step := healthy(new) - healthy(old)):
                 return ()
-            budgets = self.budgets_of(new)
             for uid in budgets:
                 self.tallies[uid].healthy += step
             return budgets
-        if new is not None and old is not None and old.labels == new.labels:
-            budgets = self.budgets_of(new)
-            self._count(new, 1, budgets)
-            return self._count(old, -1, budgets)
         budgets = ()
         if old is not None:
             group = self._matcher.remove(old.uid, old.namespace, old.labels)

@@ -1,5 +1,8 @@
 """Reads owners' scales from the API server, and builds the patches that go to it."""
 
+import asyncio
+from collections.abc import Iterable
+
 import msgspec
 
 from podwake.disruption.rules import Status
@@ -10,44 +13,59 @@ from podwake.kube.paths import group_path, path, resource_path
 from podwake.kube.times import stamp
 from podwake.model import records
 from podwake.model.records import Budget, Owner, Pod
+from podwake.runtime.pod_writes import AT_ONCE
+from podwake.runtime.status_writes import conditional
+
+_PROBLEMS = {403: DENIED, 404: "is of an unknown kind"}
 
 
-async def read_scale(api: Client, namespace: str, owner: Owner) -> Reading:
-    try:
-        if not built_in(owner):
-            where = await _scale_path(api, namespace, owner)
-        elif owner.kind == records.REPLICA_SET:  # whole, to learn its controller
-            found = await api.find(path(owner.kind, namespace, owner.name))
-            live = project.workload(owner.kind, found) if found else None
-            if live is None or live.uid != owner.uid:
-                return Reading(problem=GONE)
-            return Reading(live.replicas, live.owner)
-        else:
-            where = path(owner.kind, namespace, owner.name, "scale")
-        if where is None:
-            return Reading(problem="has no scale subresource")
-        found = await api.find(where)
-    except ApiError as error:
-        return Reading(problem=DENIED if error.status == 403 else f"gave a {error.status}")
-    scale = msgspec.json.decode(found) if found else None
-    if scale is None or scale["metadata"].get("uid") != owner.uid:
+async def read_scales(api: Client, namespace: str, owners: Iterable[Owner]) -> dict[Owner, Reading]:
+    slots, discovering = asyncio.Semaphore(AT_ONCE), asyncio.Lock()
+    discovered: dict[str, Json] = {}
+
+    async def discover(where: str) -> Json:
+        async with discovering:
+            if where not in discovered:
+                discovered[where] = await api.get(where)
+        return discovered[where]
+
+    async def locate(owner: Owner) -> str | None:
+        if built_in(owner):
+            # A ReplicaSet is read whole, to learn its controller.
+            part = () if owner.kind == records.REPLICA_SET else ("scale",)
+            return path(owner.kind, namespace, owner.name, *part)
+        versions = ["v1"]
+        if group := owner.api_version.rpartition("/")[0]:
+            served = (await discover(group_path(f"{group}/").rstrip("/")))["versions"]
+            versions = [version["groupVersion"] for version in served]
+        for version in versions:
+            resources = (await discover(group_path(version)))["resources"]
+            names = {resource["name"] for resource in resources}
+            for resource in resources:
+                if resource["kind"] == owner.kind and f"{resource['name']}/scale" in names:
+                    scope = namespace if resource["namespaced"] else ""
+                    return resource_path(version, resource["name"], scope, owner.name, "scale")
+        return None
+
+    async def read(owner: Owner) -> tuple[Owner, Reading]:
+        try:
+            async with slots:
+                if (where := await locate(owner)) is None:
+                    return owner, Reading(problem="has no scale subresource")
+                return owner, _reading(owner, await api.find(where))
+        except ApiError as error:
+            problem = _PROBLEMS.get(error.status, f"cannot be read ({error.status})")
+            return owner, Reading(problem=problem)
+
+    return dict(await asyncio.gather(*map(read, set(owners))))
+
+
+def _reading(owner: Owner, data: bytes | None) -> Reading:
+    found = msgspec.json.decode(data) if data else None
+    if not data or not found or found["metadata"].get("uid") != owner.uid:
         return Reading(problem=GONE)
-    return Reading(scale.get("spec", {}).get("replicas", 0))
-
-
-async def _scale_path(api: Client, namespace: str, owner: Owner) -> str | None:
-    versions = ["v1"]
-    if group := owner.api_version.rpartition("/")[0]:
-        served = (await api.get(group_path(f"{group}/").rstrip("/")))["versions"]
-        versions = [version["groupVersion"] for version in served]
-    for version in versions:
-        resources = (await api.get(group_path(version)))["resources"]
-        names = {resource["name"] for resource in resources}
-        for resource in resources:
-            if resource["kind"] == owner.kind and f"{resource['name']}/scale" in names:
-                scope = namespace if resource["namespaced"] else ""
-                return resource_path(version, resource["name"], scope, owner.name, "scale")
-    return None
+    parent = project.workload(owner.kind, data).owner if found["kind"] != "Scale" else None
+    return Reading(found.get("spec", {}).get("replicas", 0), parent)
 
 
 def status_patch(budget: Budget, status: Status, now: float) -> Json:
@@ -84,5 +102,4 @@ def target_reset(pod: Pod, now: float) -> Json:
         "message": None,
         "lastTransitionTime": stamp(now),
     }
-    held = {"uid": pod.uid, "resourceVersion": str(pod.revision)}
-    return {"metadata": held, "status": {"conditions": [condition]}}
+    return conditional(pod, {"conditions": [condition]})

@@ -83,9 +83,6 @@ def assess(index: Index, tally: Tally, given: Given, now: float) -> Assessment:
         desired = desired_healthy(budget, expected)
     except ValueError as error:
         return _failed(budget, str(error))
-    if not budget.disrupted_pods:
-        allowed = max(0, tally.healthy - desired) if expected > 0 else 0
-        return Assessment(Status(expected, desired, tally.healthy, allowed))
     kept, leaving, wake_at = _evictions(index, budget, given, now)
     current = tally.healthy - sum(map(healthy, leaving))
     allowed = max(0, current - desired) if expected > 0 else 0
@@ -113,6 +110,8 @@ def loosens(budget: Budget, status: Status) -> bool:
     return not status.error and (
         status.allowed > budget.disruptions_allowed
         or status.desired < budget.desired_healthy
+        # An unready pod may go as soon as enough others are healthy.
+        or (status.healthy >= status.desired and budget.current_healthy < budget.desired_healthy)
         or (status.allowed > 0 and budget.observed_generation != budget.generation)
     )
 

@@ -42,6 +42,14 @@ def built_in(owner: Owner) -> bool:
     return owner.api_version.rpartition("/")[0] in _GROUPS.get(owner.kind, ())
 
 
+def logged(view: View, owner: Owner) -> Reading | None:
+    """None if the log does not hold the very object that the reference names."""
+    found = view.workload(owner.uid)
+    if found and (found.kind, found.name) == (owner.kind, owner.name) and built_in(owner):
+        return Reading(found.replicas, found.owner)
+    return None
+
+
 def resolve(
     view: View, owners: Iterable[Owner], staying: Container[str], readings: Mapping[str, Reading]
 ) -> Scale:
@@ -51,13 +59,9 @@ def resolve(
     errors: list[str] = []
 
     def look(owner: Owner) -> Reading | None:
-        if owner.uid in readings:
-            return readings[owner.uid]
-        logged = view.workload(owner.uid)
-        if logged and (logged.kind, logged.name) == (owner.kind, owner.name) and built_in(owner):
-            return Reading(logged.replicas, logged.owner)
-        unread.append(owner)
-        return None
+        if (reading := readings.get(owner.uid) or logged(view, owner)) is None:
+            unread.append(owner)
+        return reading
 
     for owner in owners:
         if (reading := look(owner)) is None:

@@ -1,6 +1,5 @@
 """The disruption controller. Its keys are budgets, and pods marked for a disruption."""
 
-import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -8,7 +7,7 @@ from msgspec import structs
 
 from podwake.disruption import closer, live, rules
 from podwake.disruption.index import Index, Tally
-from podwake.disruption.scale import DENIED, GONE, Reading
+from podwake.disruption.scale import DENIED, GONE, Reading, logged
 from podwake.kube import project
 from podwake.kube.paths import path_of
 from podwake.model import records
@@ -16,18 +15,19 @@ from podwake.model.entries import PODS, Marker
 from podwake.model.records import Budget, Object, Owner, Pod
 from podwake.model.view import Change
 from podwake.runtime.contract import Controller, Service, Verdict
-from podwake.runtime.pod_writes import AT_ONCE
 from podwake.runtime.shard import Shard
 from podwake.runtime.status_writes import StatusWrites
 from podwake.store import tables
 
 _POLL = 10.0
 """How often the scale of an owner that is not in the log is read again."""
+_RECHECK = 1.0
 
 
 @dataclass(slots=True)
 class _Memory:
-    readings: dict[str, Reading] = field(default_factory=dict)
+    readings: dict[Owner, Reading] = field(default_factory=dict)
+    """Of owners that the log does not hold."""
     read_at: float = 0
     observed: rules.Status | None = None
     told: tuple[str, ...] = ()
@@ -50,7 +50,8 @@ class Disruption(Controller):
                 shard.mark(new.uid)
             if old is not None and old.owner_uid in shard.gone:
                 shard.mark(old.owner_uid)
-            if old is None and len(set(budgets)) > 1 and shard.enforcing:
+            selected = budgets and not change.deleted
+            if selected and len(self._index.budgets_of(new)) > 1 and shard.enforcing:
                 message = "The pod matches several PodDisruptionBudgets, so cannot be evicted."
                 self._emit(new, "MultiplePodDisruptionBudgets", message)
         elif change.deleted and new.kind == records.REPLICA_SET and new.owner_uid:
@@ -92,11 +93,8 @@ class Disruption(Controller):
         status, _, overdue, wake_at = rules.assess(self._index, tally, given, now)
         if status is None:
             return Verdict(act=True)
-        act = False
-        if given.readings:
-            poll_at = memory.read_at + _POLL
-            act = poll_at <= now
-            wake_at = wake_at if act else min(wake_at or poll_at, poll_at)
+        poll_at = memory.read_at + _POLL if given.readings else None
+        act = poll_at is not None and poll_at <= now
         if shard.enforcing:
             self._tell(tally, status, memory)
             in_step = budget.generation == tally.budget.generation
@@ -117,28 +115,33 @@ class Disruption(Controller):
         }
         blind = status.error.endswith(DENIED) and not shard.enforcing
         found = [] if blind else rules.findings(budget, status)
-        return Verdict({tables.budgets: row}, found, wake_at, act)
+        # A live read that fails can stop the write, and no change in the log follows from that.
+        wake = wake_at, now + _RECHECK if act else poll_at
+        return Verdict({tables.budgets: row}, found, min(filter(None, wake), default=None), act)
 
     def _given(self, tally: Tally, memory: _Memory) -> rules.Given:
-        if memory.readings and not self._index.scale(tally).unread:
-            memory.readings = {}
-        view = self.shard.view
+        if memory.readings:
+            needed = rules.uses_scale(tally.budget) and self._index.scale(tally).unread
+            memory.readings = self._unlogged(memory.readings) if needed else {}
         budget = self._status.current(tally.budget)
         return rules.Given(
             self._timeout,
             self.shard.cursor.fresh_at if budget.disrupted_pods else 0,
-            {uid: read for uid, read in memory.readings.items() if not view.workload(uid)},
+            {owner.uid: reading for owner, reading in memory.readings.items()},
             budget=None if budget is tally.budget else budget,
         )
+
+    def _unlogged(self, readings: dict[Owner, Reading]) -> dict[Owner, Reading]:
+        return {o: reading for o, reading in readings.items() if not logged(self.shard.view, o)}
 
     async def _act_on_budget(self, key: str) -> None:
         """Read whatever the status needs, then write it, going by the view as it is by then."""
         shard, clock = self.shard, self.shard.context.clock
         memory = self._memories.setdefault(key, _Memory())
-        readings: dict[str, Reading] = {}
+        readings: dict[Owner, Reading] = {}
         present: dict[str, bool] = {}
         began = clock()
-        expired = began >= memory.read_at + _POLL
+        polling = began >= memory.read_at + _POLL
         while True:
             if shard.enforcing:
                 await shard.permit()
@@ -148,70 +151,67 @@ class Disruption(Controller):
             if now - began > self.settings.fresh_within:  # what was read is too old to go by
                 shard.mark(key)
                 return
+            just_read = {owner.uid: reading for owner, reading in readings.items()}
             given = structs.replace(
                 given,
-                readings=({} if expired else given.readings) | readings,
+                readings=just_read if polling else given.readings | just_read,
                 present=tuple(uid for uid, found in present.items() if found),
             )
             budget = given.budget or tally.budget
             status, unread, overdue, _ = rules.assess(self._index, tally, given, now)
-            if status is None:
-                readings |= await self._read(budget, unread)
-                memory.readings = given.readings | readings
-                memory.read_at = began if expired else memory.read_at
+            if status is not None:
+                if not shard.enforcing or budget.generation != tally.budget.generation:
+                    return
+                if pods := [pod for pod in overdue if pod.uid not in present]:
+                    present |= {pod.uid: await self._in_place(pod) for pod in pods}
+                    continue
+                if not rules.outdated(budget, status):
+                    return
+                if not (unread := self._unconfirmed(tally, given, status, just_read)):
+                    await self._write(budget, given, status, now)
+                    return
+            readings |= await self._read(budget, unread)
+            if unlogged := self._unlogged(readings):
+                memory.readings = unlogged if polling else memory.readings | unlogged
+                memory.read_at = began if polling else memory.read_at
+            if status is None and not just_read:
                 shard.mark(key)
-            elif not shard.enforcing or budget.generation != tally.budget.generation:
-                return
-            elif pods := [pod for pod in overdue if pod.uid not in present]:
-                for pod in pods:
-                    found = await shard.pods.read(pod.namespace, pod.name)
-                    present[pod.uid] = bool(
-                        found and found.uid == pod.uid and not found.terminating
-                    )
-            elif not rules.outdated(budget, status):
-                return
-            elif unconfirmed := self._unconfirmed(tally, given, status, readings):
-                readings |= await self._read(budget, unconfirmed)
-                memory.readings |= {u: r for u, r in readings.items() if u in memory.readings}
-            else:
-                break
-        if await self._write(budget, given, status, now):
-            for pod in filter(None, map(shard.view.pods.get, given.present)):
-                self._emit(pod, "NotDeleted", f"Evicted under {budget.name}, but never deleted.")
+
+    async def _in_place(self, pod: Pod) -> bool:
+        found = await self.shard.pods.read(pod.namespace, pod.name)
+        return found is not None and found.uid == pod.uid and not found.terminating
 
     async def _write(
         self, budget: Budget, given: rules.Given, status: rules.Status, now: float
-    ) -> bool:
+    ) -> None:
         self.shard.record(budget, "status", now, given, status)
-        return await self._status.write(budget, live.status_patch(budget, status, now))
+        if await self._status.write(budget, live.status_patch(budget, status, now)):
+            for pod in filter(None, map(self.shard.view.pods.get, given.present)):
+                self._emit(pod, "NotDeleted", f"Evicted under {budget.name}, but never deleted.")
 
     def _unconfirmed(
         self, tally: Tally, given: rules.Given, status: rules.Status, read: dict[str, Reading]
-    ) -> list[Owner]:
+    ) -> tuple[Owner, ...]:
         """A budget is loosened only on scales read live: the workloads topic may lag."""
         budget = given.budget or tally.budget
         if not rules.uses_scale(budget) or not rules.loosens(budget, status):
-            return []
+            return ()
         sources = self._index.scale(tally, given.readings).sources
-        return [owner for owner in sources if owner.uid not in read]
+        return tuple(owner for owner in sources if owner.uid not in read)
 
-    async def _read(self, budget: Budget, owners: Iterable[Owner]) -> dict[str, Reading]:
-        shard, slots = self.shard, asyncio.Semaphore(AT_ONCE)
-
-        async def read(owner: Owner) -> tuple[str, Reading]:
-            async with slots:
-                reading = await live.read_scale(shard.context.api, budget.namespace, owner)
+    async def _read(self, budget: Budget, owners: Iterable[Owner]) -> dict[Owner, Reading]:
+        shard = self.shard
+        readings = await live.read_scales(shard.context.api, budget.namespace, owners)
+        for owner, reading in readings.items():
             last = shard.gone.get(owner.uid) or shard.view.workload(owner.uid)
             if reading.problem == GONE and last:
-                reading = Reading(parent=last.owner, problem=GONE)
-            return owner.uid, reading
+                readings[owner] = Reading(parent=last.owner, problem=GONE)
+        return readings
 
-        return dict(await asyncio.gather(*map(read, set(owners))))
-
-    async def _reset_target(self, logged: Pod) -> None:
+    async def _reset_target(self, seen: Pod) -> None:
         shard = self.shard
-        pod = await shard.pods.read(logged.namespace, logged.name)
-        if pod is None or pod.uid != logged.uid:
+        pod = await shard.pods.read(seen.namespace, seen.name)
+        if pod is None or pod.uid != seen.uid:
             return
         await shard.permit()
         now, due = shard.context.clock(), rules.target_expires_at(pod, self._timeout)

@@ -4,19 +4,13 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
-import msgspec
-
 from podwake.errors import Outage
-from podwake.kube import project, project_workflow
-from podwake.kube.client import ApiError, Json
-from podwake.kube.paths import path, path_of
-from podwake.kube.times import stamp
-from podwake.model import records
+from podwake.kube.paths import path_of
 from podwake.model.entries import PODS
 from podwake.model.findings import Finding
 from podwake.model.records import Node, Pod
 from podwake.model.view import Change
-from podwake.node_cleanup import rules
+from podwake.node_cleanup import live, rules
 from podwake.node_cleanup.index import Index
 from podwake.runtime.contract import Context, Controller, Service, Verdict
 from podwake.runtime.shard import Shard
@@ -25,6 +19,7 @@ from podwake.store.bulk import Row, Table
 
 _COUNT_EVERY = 1.0
 _ASK_OWNER_EVERY = 60.0
+_ASK_NODE_EVERY = 5.0
 _PATIENCE = 3
 """The built-in collector can take 80 s, so a finding waits this many times as long as others."""
 
@@ -37,6 +32,8 @@ class NodeCleanup(Controller):
         self._excess: set[str] = set()
         self._observed: set[str] = set()
         self._spared_until: dict[str, float] = {}
+        """The age limit, and no other rule, passes over these pods until then."""
+        self._reads = live.Reads(shard.context.api)
 
     def changed(self, change: Change) -> None:
         self.shard.agenda.mark_all(self._index.apply(change))
@@ -68,12 +65,12 @@ class NodeCleanup(Controller):
                 "finished_at": pod.finished_at,
             }
         given, due = self._due(pod, now)
-        if due is None:
-            return Verdict(rows)
-        rows[tables.cleanups] = {**named, "node": pod.node, "rule": due.rule, "due_at": due.at}
-        at = max(due.at, self._spared_until.get(key, 0) if due.rule == rules.TOO_OLD else 0)
-        if now < at:
-            return Verdict(rows, wake_at=at)
+        if due is not None:
+            row = {"node": pod.node, "rule": due.rule, "due_at": due.at}
+            rows[tables.cleanups] = named | row
+        if due is None or now < due.at:
+            wake = filter(None, (due and due.at, self._spared_until.get(key)))
+            return Verdict(rows, wake_at=min(wake, default=None))
         if not shard.enforcing and key not in self._observed:
             self._observed.add(key)
             shard.record(pod, due.rule, now, given, {})
@@ -82,11 +79,13 @@ class NodeCleanup(Controller):
             summary = f"should have been force-deleted ({due.rule})"
             after = _PATIENCE * self.settings.finding_after
             found.append(Finding(pod, "pod-not-collected", summary, after))
-        under_way = any(intent.counts for intent in shard.intents.of(key))
-        return Verdict(rows, found, act=shard.enforcing and not under_way)
+        act = shard.enforcing and not any(intent.counts for intent in shard.intents.of(key))
+        # If the live node differs from the logged one, the log may never show how.
+        wake_at = now + _ASK_NODE_EVERY if act and due.rule in rules.NODE_RULES else None
+        return Verdict(rows, found, wake_at, act)
 
     async def act(self, key: str) -> None:
-        shard, api, clock = self.shard, self.shard.context.api, self.shard.context.clock
+        shard, clock = self.shard, self.shard.context.clock
         await shard.permit()
         if (pod := shard.view.pods.get(key)) is None:
             return
@@ -96,80 +95,48 @@ class NodeCleanup(Controller):
             return
         node = None
         if due.rule in rules.NODE_RULES:
-            found = await api.find(path(records.NODE, "", pod.node))
-            node = project.node(found) if found else None
+            node = await self._reads.node(pod.node)
             if rules.node_rule(node) != due.rule:
-                return  # the log will show what has become of the node
-        elif due.rule == rules.TOO_OLD and await self._owner_needs(pod):
+                return
+        elif due.rule == rules.TOO_OLD and await self._reads.owner_needs(pod):
             self._spared_until[key] = clock() + min(_ASK_OWNER_EVERY, given.max_age)
-            shard.mark(key)
-            return
         now = clock()
         if (pod := shard.view.pods.get(key)) is None or self._due(pod, now) != (given, due):
             shard.mark(key)
             return
         shard.record(pod, due.rule, now, given, {"node": node} if node else {})
-        if not pod.terminal:
-            await shard.journal.durable()
-            if clock() - now > self.settings.fresh_within:  # the node was read too long ago
-                shard.mark(key)
-                return
-            await shard.permit()
-            try:
-                await api.patch(path_of(pod, "status"), _failing(pod, due.rule, now))
-            except ApiError as error:
-                if error.status == 404:
-                    return
-                raise
-        for failure in filter(None, await shard.pods.delete(key, [pod], force=True)):
-            raise failure
+        if pod.terminal or await self._fail(pod, due.rule, now):
+            for failure in filter(None, await shard.pods.delete(key, [pod], force=True)):
+                raise failure
+
+    async def _fail(self, pod: Pod, rule: str, decided_at: float) -> bool:
+        """End the pod, for whoever holds a finalizer on it. Return whether to go on."""
+        shard = self.shard
+        await shard.journal.durable()
+        found = await shard.pods.read(pod.namespace, pod.name)
+        if found is None or found.uid != pod.uid:
+            return False
+        await shard.permit()
+        now = shard.context.clock()
+        if now - decided_at > self.settings.fresh_within:  # the node was read too long ago
+            shard.mark(pod.uid)
+            return False
+        if not found.terminal:
+            await shard.context.api.patch(path_of(pod, "status"), live.failing(found, rule, now))
+        return True
 
     def _due(self, pod: Pod, now: float) -> tuple[rules.Given, rules.Due | None]:
         node = self._index.nodes.get(pod.node)
         missing = pod.node and node is None
+        if self._spared_until.get(pod.uid, now) <= now:
+            self._spared_until.pop(pod.uid, None)
         given = rules.Given(
             self.settings.node_quarantine,
-            self.settings.finished_pod_max_age,
+            0 if pod.uid in self._spared_until else self.settings.finished_pod_max_age,
             self._index.missing_since.setdefault(pod.node, now) if missing else 0,
             pod.uid in self._excess,
         )
         return given, rules.due(pod, node, given)
-
-    async def _owner_needs(self, pod: Pod) -> bool:
-        """Whether the pod's Job or Workflow is unfinished."""
-        group = pod.owner_api.rpartition("/")[0]
-        if (group, pod.owner_kind) not in (("batch", "Job"), ("argoproj.io", records.WORKFLOW)):
-            return False
-        found = await self.shard.context.api.find(
-            path(pod.owner_kind, pod.namespace, pod.owner_name)
-        )
-        if found is None:
-            return False
-        if pod.owner_kind == records.WORKFLOW:
-            workflow = project_workflow.workflow(found)
-            return workflow.uid == pod.owner_uid and not workflow.finished_at
-        job = msgspec.json.decode(found)
-        conditions = job["status"].get("conditions", ())
-        ended = any(
-            c["type"] in ("Complete", "Failed") and c["status"] == "True" for c in conditions
-        )
-        return job["metadata"]["uid"] == pod.owner_uid and not ended
-
-
-def _failing(pod: Pod, rule: str, now: float) -> Json:
-    """Fails the pod first, so that whoever holds a finalizer on it sees it end."""
-    status: Json = {"phase": "Failed"}
-    if rule == rules.NODE_MISSING:
-        status["conditions"] = [
-            {
-                "type": "DisruptionTarget",
-                "status": "True",
-                "reason": "DeletionByPodGC",
-                "message": "The pod's node no longer exists.",
-                "lastTransitionTime": stamp(now),
-            }
-        ]
-    return {"metadata": {"uid": pod.uid}, "status": status}
 
 
 async def _count_finished(context: Context) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from podwake.model import records, selectors
-from podwake.model.index import discard
+from podwake.model.index import count, discard
 from podwake.model.records import Pod, Workload
 from podwake.model.view import Change, View
 
@@ -17,6 +17,7 @@ def rejected(pod: Pod) -> bool:
     return (
         pod.phase == "Failed"
         and not pod.started
+        and not pod.disruption_reason  # an eviction can wipe out the containers' start times
         and (not pod.ready_at or pod.reason.startswith(_ADMISSION_REASONS))
     )
 
@@ -27,14 +28,17 @@ class Family:
     __slots__ = (
         "_fit",
         "_fit_labels",
+        "_warm_until",
+        "_warming",
         "labeled",
         "members",
         "owner",
+        "ran",
         "ready",
         "rejected",
         "strays",
         "terminating",
-        "warming",
+        "waiting",
     )
 
     def __init__(self, owner: Workload, pods: Iterable[Pod]) -> None:
@@ -43,9 +47,15 @@ class Family:
         """Active, and matching the selector."""
         self.strays: dict[str, Pod] = {}
         """Active, but no longer matching."""
-        self.rejected: dict[str, Pod] = {}
-        self.warming: dict[str, int] = {}
-        """Since when each member is ready that may not be available yet."""
+        self.rejected: dict[int, dict[str, int]] = {}
+        """By the second of their creation and by reason, how many pods a kubelet has refused."""
+        self.ran: dict[int, int] = {}
+        """By the second of their creation, how many pods have started."""
+        self.waiting: dict[int, int] = {}
+        """Likewise, the members that have not."""
+        self._warming: dict[int, int] = {}
+        """By the second since which they are ready, the members that may not be available yet."""
+        self._warm_until = 0.0
         self.labeled = self.ready = self.terminating = 0
         self._fit_labels: Mapping[str, str] | None = None
         self._fit = False, False
@@ -55,9 +65,13 @@ class Family:
     def tally(self, pod: Pod, step: int) -> None:
         if pod.namespace != self.owner.namespace:
             return
+        if ran := pod.ready or pod.started:
+            count(self.ran, pod.created_at, step)
         if pod.terminal:
             if not pod.terminating and rejected(pod):
-                _file(self.rejected, pod, step)
+                count(reasons := self.rejected.setdefault(pod.created_at, {}), pod.reason, step)
+                if not reasons:
+                    del self.rejected[pod.created_at]
             return
         if pod.labels is not self._fit_labels:
             self._fit_labels = pod.labels
@@ -73,21 +87,22 @@ class Family:
         else:
             _file(self.members, pod, step)
             self.labeled += step * labeled
-            if pod.ready:
+            if not ran:
+                count(self.waiting, pod.created_at, step)
+            elif pod.ready:
                 self.ready += step
-                if step < 0:
-                    self.warming.pop(pod.uid, None)
-                elif self.owner.min_ready_seconds:
-                    self.warming[pod.uid] = pod.ready_at
+                if self.owner.min_ready_seconds and not 0 < pod.ready_at <= self._warm_until:
+                    count(self._warming, pod.ready_at, step)
 
     def available(self, now: float) -> tuple[int, float | None]:
-        """How many are available, and when the next will be. `now` must not go back."""
-        if not self.warming:
+        """How many are available, and when the next will be. None ever stops being so by time."""
+        if not self._warming:
             return self.ready, None
         wait = self.owner.min_ready_seconds
-        self.warming = {uid: at for uid, at in self.warming.items() if not at or at + wait > now}
-        next_at = min((at + wait for at in self.warming.values() if at), default=None)
-        return self.ready - len(self.warming), next_at
+        until = self._warm_until = max(self._warm_until, now - wait)
+        self._warming = {at: pods for at, pods in self._warming.items() if not 0 < at <= until}
+        next_at = min((at + wait for at in self._warming if at), default=None)
+        return self.ready - sum(self._warming.values()), next_at
 
 
 def _file(pods: dict[str, Pod], pod: Pod, step: int) -> None:
@@ -116,12 +131,12 @@ class Index:
             if not change.deleted:
                 self._pod(new, 1, affected)
             return affected
-        if new.kind not in KINDS or records.CANARY_LABEL in new.labels:
+        if new.kind not in KINDS:
             return []
         assert isinstance(new, Workload)
         if old is not None:
             discard(self._siblings, old.owner_uid, old.uid)
-        self._owner(new, change.deleted)
+        self._owner(new, change.deleted or records.CANARY_LABEL in new.labels)
         return [new.uid]
 
     def orphans(self, owner: Workload) -> Iterator[Pod]:

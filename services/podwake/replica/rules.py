@@ -1,6 +1,7 @@
 """What an owner's pods and status should be."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -106,41 +107,38 @@ def findings(family: Family, step: Plan, found: Counts, now: float) -> list[Find
     return []
 
 
-def _streak(family: Family, now: float) -> list[int]:
-    """When each pod was created that has been rejected since the last one that survived."""
-    since = now - _REMEMBER_REJECTIONS
-    times = [pod.created_at for pod in family.rejected.values() if pod.created_at > since]
-    if len(times) < 2:
-        return []
-    survivors = (
-        pod.created_at
-        for pod in family.members.values()
-        if pod.started or pod.ready or pod.created_at + _SURVIVES <= now
-    )
-    survived = max(survivors, default=0)
-    return [at for at in times if at > survived]
+def _recent(by_second: Mapping[int, object], now: float) -> set[int]:
+    """Its recent seconds, at a cost that does not grow with it. The server's clock may be ahead."""
+    return by_second.keys() & range(int(now) - _REMEMBER_REJECTIONS, int(now) + _SURVIVES)
+
+
+def _streak(family: Family, now: float) -> tuple[set[int], Counter[str]]:
+    """When and why pods were rejected since the last one that survived."""
+    if seconds := _recent(family.rejected, now):
+        settled = (at for at in _recent(family.waiting, now) if at + _SURVIVES <= now)
+        survived = max((*_recent(family.ran, now), *settled), default=0)
+        seconds = {at for at in seconds if at > survived}
+    return seconds, sum((Counter(family.rejected[at]) for at in sorted(seconds)), Counter())
 
 
 def _probe(family: Family, pending: Pending, now: float) -> Plan | None:
     """While kubelets reject every pod, try one at a time, ever more rarely."""
-    if not family.rejected or len(streak := _streak(family, now)) < 2:
+    if not family.rejected:
         return None
-    on_trial = [
-        pod.created_at + _SURVIVES
-        for pod in family.members.values()
-        if not pod.started and not pod.ready and pod.created_at + _SURVIVES > now
-    ]
+    seconds, reasons = _streak(family, now)
+    if reasons.total() < 2:
+        return None
+    on_trial = [at + _SURVIVES for at in _recent(family.waiting, now) if at + _SURVIVES > now]
     if on_trial or pending.creating:
         return Plan("back-off", until=min(on_trial, default=None))
-    until = max(streak) + 1 + min(2 ** (len(set(streak)) - 1), _MAX_PAUSE)
+    until = max(seconds) + 1 + min(2 ** (len(seconds) - 1), _MAX_PAUSE)
     return Plan("back-off", until=until) if now < until else Plan("create", 1)
 
 
 def _hot_loop(family: Family, now: float) -> Finding | None:
-    streak = _streak(family, now)
-    if len(streak) < _HOT_LOOP or now > max(streak) + _HOT_LOOP_LASTS:
+    seconds, reasons = _streak(family, now)
+    if reasons.total() < _HOT_LOOP or now > max(seconds) + _HOT_LOOP_LASTS:
         return None
-    latest = (p.reason for p in family.rejected.values() if p.created_at >= min(streak))
-    reason = Counter(latest).most_common(1)[0][0] or "no reason given"
-    summary = f"kubelets have failed {len(streak)} new pods in a row at once: {reason}"
+    reason = max(sorted(reasons), key=reasons.__getitem__) or "no reason given"
+    summary = f"kubelets have failed {reasons.total()} new pods in a row at once: {reason}"
     return Finding(family.owner, "hot-loop", summary, after=0)

@@ -31,6 +31,12 @@ class Unconfirmed(Exception):
     """A live read shows something that the log has yet to."""
 
 
+class Unlabelled(Exception):
+    """Kubernetes creates no pod from a template without labels."""
+
+    message = "the template has no labels"
+
+
 def pending(shard: Shard, key: str) -> rules.Pending:
     if not (intents := shard.intents.of(key)):
         return _NOTHING
@@ -75,6 +81,8 @@ class Scaling:
         """In waves of 1, 2, 4 and so on, so that a refusal costs few calls."""
         shard, owner = self._shard, self._owner
         family = await self._confirm()
+        if not owner.template_labels:
+            raise Unlabelled
         if not owner.observed_generation and not family.members and not shard.intents.of(owner.uid):
             await self._expect_no_pods()
         made: list[str] = []

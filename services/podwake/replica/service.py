@@ -10,7 +10,7 @@ from podwake.model.records import Workload
 from podwake.model.view import Change
 from podwake.replica import bodies, rules
 from podwake.replica.index import KINDS, Family, Index
-from podwake.replica.scaling import Scaling, Unconfirmed, pending
+from podwake.replica.scaling import Scaling, Unconfirmed, Unlabelled, pending
 from podwake.runtime.agenda import backoff
 from podwake.runtime.contract import Controller, Service, Verdict
 from podwake.runtime.shard import Shard
@@ -32,6 +32,8 @@ class _Memory:
     message: str = ""
     refusals: int = 0
     retry_at: float = 0
+    tried: str = ""
+    """The step that `retry_at` holds back."""
     wrote_at: float = 0
     observed: str = ""
     claimed: set[tuple[str, int]] = field(default_factory=set)
@@ -110,6 +112,7 @@ class Replica(Controller):
         if due is None or due > clock():
             return
         scaling = Scaling(self.shard, self._index, family)
+        memory.tried = plan.rule
         try:
             if plan.rule == "claim":
                 if not await scaling.claim(memory.claimed):
@@ -119,12 +122,12 @@ class Replica(Controller):
             memory.recover()
         except Unconfirmed:
             memory.retry_at = clock() + _RECHECK
-        except ApiError as error:
+        except (ApiError, Unlabelled) as error:
             if plan.rule == "claim":
                 raise
             memory.refusals += 1
             memory.retry_at = clock() + backoff(memory.refusals + 2, error)
-            if "NamespaceTerminating" not in error.causes:
+            if not _excused(error):
                 memory.failure, memory.message = _FAILURES[plan.rule], error.message
                 scaling.warn(memory.failure, f"Error {plan.rule[:-1]}ing: {error.message}")
         self.shard.mark(key)
@@ -143,7 +146,7 @@ class Replica(Controller):
     def _scale_at(self, plan: rules.Plan, memory: _Memory) -> float | None:
         if plan.rule in ("", "back-off") or not self.shard.knows_its_writes:
             return None
-        return 0 if plan.rule == "claim" and not memory.claimed else memory.retry_at
+        return memory.retry_at if plan.rule == memory.tried else 0
 
     def _write_at(
         self, family: Family, plan: rules.Plan, memory: _Memory, now: float
@@ -170,6 +173,13 @@ class Replica(Controller):
         if memory is None or memory.generation != owner.generation:
             memory = self._memories[owner.uid] = _Memory(owner.generation)
         return memory
+
+
+def _excused(error: Exception) -> bool:
+    """A namespace that is going is no failure, nor a name that is taken, perhaps by a first try."""
+    return isinstance(error, ApiError) and (
+        "NamespaceTerminating" in error.causes or error.reason == "AlreadyExists"
+    )
 
 
 def _only_rising(owner: Workload, said: rules.Counts, counts: rules.Counts) -> bool:

@@ -123,7 +123,7 @@ class Gate:
         return _TWIN if _TWIN in notes else max(notes, default="")
 
     async def _probe(self, kind: str, now: float) -> str:
-        canary = await self._read(kind, CANARY) or await self._plant(kind, "first")
+        canary = await self._read(kind, CANARY) or await self._plant(kind)
         meta = canary["metadata"]
         if self._first_seen.get(kind, ("", 0))[0] != meta["uid"]:
             self._first_seen[kind] = meta["uid"], time.time()
@@ -132,14 +132,17 @@ class Gate:
         if canary["status"].get("observedGeneration"):
             self._note = _TWIN
             if age >= self._wait:
-                await self._api.delete(path(kind, self._namespace, CANARY), meta["uid"])
-                await self._plant(kind, _AFTER_TWIN)
+                # By default a ReplicationController would wait for the garbage collector.
+                where = path(kind, self._namespace, CANARY)
+                await self._api.delete(where, meta["uid"], propagationPolicy="Background")
+                await self._plant(kind)
             return _TWIN
         if meta.get("labels", {}).get(records.CANARY_LABEL) == _AFTER_TWIN:
             return _TWIN if age < self._wait * _PATIENCE else ""
         return "checking for the built-in controller" if age < self._wait else ""
 
-    async def _plant(self, kind: str, label: str) -> Json:
+    async def _plant(self, kind: str) -> Json:
+        label = _AFTER_TWIN if self._note == _TWIN else "first"
         nobody = {records.CANARY_LABEL: "no-pod"}
         spec: Json = {"selector": {"matchLabels": nobody}}
         if kind != records.BUDGET:

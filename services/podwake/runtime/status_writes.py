@@ -5,13 +5,13 @@ from typing import Generic, TypeVar
 
 from podwake.kube.client import STRATEGIC, ApiError, Json
 from podwake.kube.paths import path_of
-from podwake.model.records import Selecting
+from podwake.model.records import Object, Selecting
 from podwake.runtime.shard import Shard
 
 T = TypeVar("T", bound=Selecting)
 
 
-def conditional(obj: Selecting, status: Json) -> Json:
+def conditional(obj: Object, status: Json) -> Json:
     """A patch. Conditions merge by type, so other writers' survive it."""
     return {"metadata": {"uid": obj.uid, "resourceVersion": str(obj.revision)}, "status": status}
 
