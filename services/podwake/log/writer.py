@@ -57,7 +57,7 @@ class Writer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._producer.purge()
+        self._producer.purge(in_flight=False, blocking=False)
         self._producer.poll(0)
 
     def tail(self, stream: Stream) -> Tail:

@@ -1,0 +1,124 @@
+"""Steady work for every controller, shaped so that the right outcome is never in doubt."""
+
+import itertools
+import threading
+from contextlib import contextmanager, suppress
+
+from podwake.log.topics import partition_of
+from podwake.model.records import INSTANCE_LABEL
+from tests.faults.world import PARTITIONS
+from tests.support.api import Refused
+
+ON_NODE = {"nodeName": "node-1"}
+GUARDED = {"min": {"minAvailable": 3}, "max": {"maxUnavailable": "20%"}}
+"""Budgets, each over a ReplicaSet of that name, whose pods go by eviction alone."""
+MUST_STAY_HEALTHY = {"min": 3, "max": 4}
+
+
+class Churn:
+    """In each namespace, `steady` loses pods, `scaled` is scaled, and the guarded are evicted from.
+
+    Pods named `doomed-*` are for node-cleanup to remove, and `spared-*` ones it must leave.
+    """
+
+    def __init__(self, api, rng):
+        self._rng = rng
+        self._numbers = itertools.count()
+        self._running = threading.Lock()
+        self._stopped = threading.Event()
+        self._failure = None
+        self.evictions = 0
+        by_partition = {partition_of(f"churn-{n}", PARTITIONS): f"churn-{n}" for n in range(30)}
+        self.spaces = [api.fresh_namespace(name) for name in by_partition.values()]
+        for space in self.spaces:
+            space.pod("bystander", node="node-1")
+            space.workload("steady", 3, pod=ON_NODE)
+            space.workload("scaled", 3, pod=ON_NODE)
+            for name, limit in GUARDED.items():
+                space.workload(name, 5, pod=ON_NODE)
+                space.budget(name, {"app": name}, **limit)
+
+    def __enter__(self):
+        self._thread = threading.Thread(target=self._run)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stopped.set()
+        self._thread.join()
+
+    @contextmanager
+    def paused(self):
+        with self._running:
+            if self._failure:
+                raise self._failure
+            yield
+
+    def _run(self):
+        moves = [self._evict] * 4 + [self._delete, self._relabel, self._scale, self._scale]
+        moves += [self._workflow, self._lose_node, self._flap_node]
+        while not self._stopped.wait(0.25):
+            try:
+                with self._running, suppress(Refused):
+                    self._rng.choice(moves)(self._rng.choice(self.spaces))
+            except Exception as error:
+                self._failure = error
+                return
+
+    def _pods(self, space, app):
+        pods = space.list("Pod", labelSelector=f"app={app}")
+        return [p["metadata"]["name"] for p in pods if "deletionTimestamp" not in p["metadata"]]
+
+    def _evict(self, space):
+        for name in self._pods(space, self._rng.choice(list(GUARDED))):
+            self.evictions += space.evict(name) == 201
+
+    def _delete(self, space):
+        for name in self._pods(space, "steady")[:2]:
+            space.delete("Pod", name, gracePeriodSeconds=self._rng.choice([0, 30]))
+
+    def _relabel(self, space):
+        for name in self._pods(space, "stray"):
+            space.delete("Pod", name)
+        for name in self._pods(space, "steady")[:1]:
+            space.relabel(name, app="stray")
+
+    def _scale(self, space):
+        if (
+            len(self._pods(space, "scaled"))
+            == space.get("ReplicaSet", "scaled")["spec"]["replicas"]
+        ):
+            space.scale("scaled", self._rng.randint(0, 6))
+
+    def _workflow(self, space):
+        steps = [[{"name": name, "template": "step"} for name in group] for group in ("a", "bc")]
+        spec = {
+            "entrypoint": "main",
+            "podGC": {"strategy": "OnPodCompletion", "deleteDelayDuration": "0s"},
+            "templates": [
+                {"name": "main", "steps": steps},
+                {"name": "step", "container": {"image": "step"}},
+            ],
+        }
+        space.create(
+            "Workflow", f"flow-{next(self._numbers)}", spec, labels={INSTANCE_LABEL: "podwake"}
+        )
+
+    def _lose_node(self, space):
+        node, name = self._node(space), f"doomed-{next(self._numbers)}"
+        space.pod(name, node=node)
+        space.delete("Node", node)
+
+    def _flap_node(self, space):
+        node, name = self._node(space), f"spared-{next(self._numbers)}"
+        space.set_node_ready(node, False)
+        space.out_of_service(node)
+        self._stopped.wait(0.1)
+        space.set_node_ready(node, True)
+        space.pod(name, node=node)
+        space.delete("Pod", name)
+
+    def _node(self, space):
+        name = f"bare-{next(self._numbers)}"
+        space.create("Node", name, {"unschedulable": True})
+        return name

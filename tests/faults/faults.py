@@ -1,0 +1,212 @@
+"""The faults. Each leaves every server and process running again when it returns."""
+
+import signal
+import time
+from contextlib import contextmanager, suppress
+
+import psutil
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from podwake.model.entries import Progress
+from tests.faults.world import CONSUMERS, PARTITIONS
+from tests.support.proxy import expired, hang_up, is_watch
+from tests.support.waiting import eventually
+
+PAST_THE_SESSION = 7.5
+RESOURCES = "pods", "replicasets", "poddisruptionbudgets", "nodes", "workflows"
+FAULTS = {}
+
+
+def fault(function):
+    FAULTS[function.__name__] = function
+    return function
+
+
+@contextmanager
+def frozen(*pids):
+    """With their children. To a client this is a network that has gone silent."""
+    tree = [p for pid in pids for p in (psutil.Process(pid), *psutil.Process(pid).children(True))]
+
+    def send(how):
+        for process in tree:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(how)
+
+    send(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        send(signal.SIGCONT)
+
+
+def active_ingest(world):
+    def last_term(process):
+        lines = [line for line in process.output().splitlines() if "event=active" in line]
+        return max(lines, default="")
+
+    return max(world.ingests, key=last_term)
+
+
+def restart(world, process, how):
+    process.stop(how)
+    world.replace(process)
+
+
+@fault
+def kill_worker(world, rng):
+    restart(world, rng.choice(world.workers), signal.SIGKILL)
+
+
+@fault
+def kill_workers_in_mid_call(world, rng):
+    """Just before a pod's creation or deletion lands, or just after."""
+    method, lands = rng.choice(["POST", "POST", "DELETE"]), rng.random() < 0.7
+    victims = list(world.workers)
+
+    async def strike(request, forward):
+        for worker in victims:
+            worker.kill()
+        if lands:
+            await forward()
+        return hang_up(request)
+
+    struck = world.proxy.once(lambda r: r.method == method and "/pods" in r.path, strike)
+    assert struck.wait(120)
+    for worker in victims:
+        restart(world, worker, signal.SIGKILL)
+
+
+@fault
+def kill_ingest(world, rng):
+    restart(world, active_ingest(world), rng.choice([signal.SIGKILL, signal.SIGTERM]))
+
+
+@fault
+def freeze_worker(world, rng):
+    with frozen(rng.choice(world.workers).pid):
+        time.sleep(PAST_THE_SESSION + rng.random())
+
+
+@fault
+def freeze_ingest(world, rng):
+    with frozen(active_ingest(world).pid):
+        time.sleep(PAST_THE_SESSION + rng.random())
+
+
+@fault
+def join_and_leave(world, rng):
+    joined = world.podwake.start(*CONSUMERS)
+    joined.wait_until_started()
+    time.sleep(rng.uniform(0, 2))
+    leaving = world.workers.pop(rng.randrange(3))
+    world.workers.append(joined)
+    assert leaving.stop() == 0
+
+
+@fault
+def restart_kafka(world, rng):
+    world.stack.broker.kill()
+    world.stack.broker.start()
+    eventually(lambda: world.podwake.cli("migrate").returncode, 0, timeout=120)
+
+
+@fault
+def cut_off_kafka(world, rng):
+    with frozen(world.stack.broker.pid):
+        time.sleep(rng.uniform(2, 12))
+
+
+@fault
+def restart_postgres(world, rng):
+    world.stack.database.stop()
+    time.sleep(rng.uniform(0, 3))
+    world.stack.database.start()
+
+
+@fault
+def cut_off_postgres(world, rng):
+    with frozen(world.stack.database.pid):
+        time.sleep(rng.uniform(2, 12))
+
+
+@fault
+def restart_api_server(world, rng):
+    world.cluster.api.stop()
+    world.cluster.api.start()
+
+
+@fault
+def cut_off_api_server(world, rng):
+    with frozen(world.cluster.api.pid):
+        time.sleep(rng.uniform(2, 8))
+
+
+@fault
+def delay_one_topic(world, rng):
+    with world.proxy.holding(rng.choice(["pods", *RESOURCES])):
+        time.sleep(rng.uniform(2, 6))
+
+
+@fault
+def expire_a_watch(world, rng):
+    resource = rng.choice(["pods", *RESOURCES])
+    with world.proxy.holding(resource):
+        time.sleep(rng.uniform(0, 3))
+        done = world.proxy.once(lambda request: is_watch(request, resource), expired)
+    assert done.wait(120)
+
+
+@fault
+def rewind_offsets(world, rng):
+    world.podwake.sql(
+        "UPDATE partitions SET token = 'rewound', offsets = (SELECT jsonb_object_agg(topic,"
+        " jsonb_build_object('next', 0, 'restore', 0)) FROM jsonb_object_keys(offsets) AS topic)"
+    )
+
+
+@fault
+def damage_a_record(world, rng):
+    producer = Producer({"bootstrap.servers": world.stack.kafka, "log_level": 0})
+    topic = rng.choice(["pods", "pdbs", "workloads", "nodes"])
+    partition = 0 if topic == "nodes" else rng.randrange(PARTITIONS)
+    producer.produce(f"{world.podwake.settings.topic_prefix}.{topic}", b"junk", partition=partition)
+    assert producer.flush(60) == 0
+
+
+@fault
+def let_retention_pass(world, rng):
+    def snapshots():
+        reports = [r for r in world.podwake.records("progress") if isinstance(r, Progress)]
+        return reports[-1].topics["pods"].snapshots
+
+    stopped, before = list(world.workers), snapshots()
+    for worker in stopped:
+        worker.stop()
+    time.sleep(2)
+    world.proxy.once(lambda request: is_watch(request, "pods"), expired)
+    eventually(lambda: all(map(int.__gt__, snapshots(), before)), timeout=120)
+    topic = f"{world.podwake.settings.topic_prefix}.pods"
+    cuts = [TopicPartition(topic, p, offset) for p, offset in enumerate(snapshots())]
+    admin = AdminClient({"bootstrap.servers": world.stack.kafka, "log_level": 0})
+    for done in admin.delete_records(cuts).values():
+        done.result()
+    for worker in stopped:
+        world.replace(worker)
+
+
+@fault
+def wipe_postgres(world, rng):
+    def wipe():
+        with suppress(Exception):  # it can lose a deadlock with a commit
+            return not world.podwake.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+
+    eventually(wipe)
+    world.podwake.migrate()
+
+
+@fault
+def wipe_topics(world, rng):
+    world.podwake.delete_topics()
+    time.sleep(rng.uniform(0, 2))
+    eventually(lambda: world.podwake.cli("migrate").returncode, 0, timeout=120)

@@ -1,0 +1,89 @@
+"""Faults change nothing: no surplus pod, wrong deletion, exceeded budget or repeated step."""
+
+import os
+import random
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from tests.faults.churn import Churn
+from tests.faults.faults import FAULTS
+from tests.faults.judge import Judge
+from tests.faults.world import World
+from tests.support.waiting import eventually
+
+RESTORE = "restore_etcd"
+# History cannot tell of a gap that it has itself forgotten, so no other fault shares this round.
+ALONE = RESTORE, "wipe_postgres"
+
+
+class Trial:
+    def __init__(self, world, churn, rng):
+        self._world, self._churn, self._rng = world, churn, rng
+        self.judge = Judge(world, churn)
+
+    def round(self, *names):
+        """Inject these faults under churn, with no recovery between them, and then judge."""
+        print(time.strftime("%X"), *names, flush=True)
+        for name in names:
+            time.sleep(self._rng.uniform(0.2, 1))
+            self._restore_etcd() if name == RESTORE else FAULTS[name](self._world, self._rng)
+            self._world.wait_until_started()
+        with self._churn.paused():
+            self.judge.settle()
+
+    def _restore_etcd(self):
+        world = self._world
+        restored = "SELECT count(*) FROM gaps WHERE reason = 'restored' AND kind = 'Pod'"
+        with self._churn.paused():
+            self.judge.settle()
+            world.back_up_etcd()
+            eventually(self.judge.answers, timeout=120)
+            self.judge.settle()
+        time.sleep(6)
+        with self._churn.paused():
+            self.judge.settle()
+            before = world.podwake.sql(restored)
+            world.restore_etcd()
+            self.judge.begin()
+            eventually(lambda: world.podwake.sql(restored) > before, timeout=120)
+            world.start_nodes()
+
+
+@contextmanager
+def trial(directory, seed):
+    with World(directory) as world:
+        churn = Churn(world.api, random.Random(seed))
+        running = Trial(world, churn, random.Random(seed))
+        running.judge.settle()
+        with churn:
+            yield running
+        running.judge.audit()
+        print(dict(running.judge.seen), len(running.judge.given_up), "workflows given up")
+        exercised = "steps", "evictions", "deleted scaled", "deleted doomed"
+        assert all(running.judge.seen[what] for what in exercised)
+        for process in world.podwake.workers:
+            assert "level=error" not in process.output().replace('level=error event="set a rec', "")
+
+
+@pytest.mark.timeout(900)
+def test_each_fault_once(tmp_path):
+    names = [name for name in FAULTS if name not in ALONE]
+    with trial(tmp_path, seed=1) as running:
+        for start in range(0, len(names), 3):
+            running.round(*names[start : start + 3])
+        for name in ALONE:
+            running.round(name)
+
+
+@pytest.mark.long
+def test_two_hundred_faults(tmp_path):
+    seed = int(os.environ.get("PODWAKE_TEST_SEED", 2))
+    rng, injected = random.Random(seed), 0
+    with trial(tmp_path, seed) as running:
+        while injected < int(os.environ.get("PODWAKE_TEST_FAULTS", 200)):
+            names = rng.choices([*FAULTS, RESTORE], k=rng.randint(1, 4))
+            names = [name for name in names if name in ALONE][:1] or names
+            running.round(*names)
+            injected += len(names)
