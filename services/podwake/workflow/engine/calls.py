@@ -49,7 +49,12 @@ class Calls:
         own, ended = f"{self._frame.resolved.noun}.{step.name}.", node
 
         def of_itself(name: str) -> str | None:
-            return variables.of_node(ended, name[len(own) :]) if name.startswith(own) else None
+            if not name.startswith(own):
+                return None
+            value = variables.of_node(ended, name[len(own) :])
+            if value is None and step.loops:  # or the unfinished loop's list would stand in
+                raise Unresolved(name)
+            return value
 
         scope = scope.with_lookup(of_itself)
         call = Call(names.handler_name(name), handler, scope, self._frame, [node], hooked=True)

@@ -277,4 +277,4 @@ def overlay(base: Any, top: Any, key: str = "") -> Any:
         entries = [*base, *top]
         if all(isinstance(entry, dict) for entry in entries):
             return list({str(entry.get(_MERGE_KEYS[key])): entry for entry in entries}.values())
-    return base if top is None or top == "" else top
+    return base if base is not None and top in (None, "") else top

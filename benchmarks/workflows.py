@@ -1,0 +1,182 @@
+"""How fast workflows run, against the same pod calls made with no controller at all.
+
+Run as `python -m benchmarks.workflows`. This process plays a kubelet that ends each pod at once.
+"""
+
+import argparse
+import asyncio
+import os
+import tempfile
+import time
+import uuid
+from collections import defaultdict
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from statistics import median
+
+import msgspec
+import uvloop
+
+from podwake.kube import watch
+from podwake.kube.client import MERGE, Client
+from podwake.kube.paths import path
+from podwake.model.records import INSTANCE_LABEL
+from podwake.runtime.pod_writes import AT_ONCE
+from podwake.sandbox.cluster import Cluster
+from podwake.sandbox.stack import Stack
+from podwake.workflow.engine import names
+from podwake.workflow.engine.advance import advance
+from podwake.workflow.engine.facts import Facts
+from tests.support.installation import Installation
+
+STEP = {"name": "step", "container": {"image": "busybox", "command": ["true"]}}
+ENDED = {"name": "main", "image": "busybox", "state": {"terminated": {"exitCode": 0}}}
+SUCCEEDED = {"status": {"phase": "Succeeded", "containerStatuses": [ENDED]}}
+COMPLETED = {"metadata": {"labels": {names.COMPLETED: "true"}}}
+
+
+def workflow(name, length, width):
+    loop = {"withSequence": {"count": width}} if width > 1 else {}
+    steps = [[{"name": f"s{index}", "template": "step", **loop}] for index in range(length)]
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Workflow",
+        "metadata": {"name": name, "labels": {INSTANCE_LABEL: "podwake"}},
+        "spec": {"entrypoint": "main", "templates": [{"name": "main", "steps": steps}, STEP]},
+    }
+
+
+class Kubelet:
+    """Ends each pod of a namespace after `run_for` seconds, and notes when things happen."""
+
+    def __init__(self, api, namespace, pods, run_for):
+        self.api, self.namespace = api, namespace
+        self.appeared, self.ended = [], []
+        self.succeeded = defaultdict(asyncio.Event)
+        self._expected, self._run_for = pods, run_for
+        self._slots = asyncio.Semaphore(32)
+
+    async def follow(self, revision):
+        """Until every pod is labelled completed, which is the last call made about it."""
+        completed = set()
+        async with asyncio.TaskGroup() as tasks:
+            async for events in watch.watch(self.api, path("Pod", self.namespace), revision, 3600):
+                for event in events:
+                    pod = msgspec.json.decode(event.object)
+                    if event.type == "ADDED":
+                        self.appeared.append(time.perf_counter())
+                        tasks.create_task(self._end(pod["metadata"]["name"]))
+                    elif event.type == "MODIFIED":
+                        self.succeeded[pod["metadata"]["name"]].set()
+                        if pod["metadata"]["labels"][names.COMPLETED] == "true":
+                            completed.add(pod["metadata"]["name"])
+                if len(completed) == self._expected:
+                    return
+        raise RuntimeError("the API server ended the watch")
+
+    async def _end(self, name):
+        await asyncio.sleep(self._run_for)
+        async with self._slots:
+            self.ended.append(time.perf_counter())
+            await self.api.request(
+                "PATCH", path("Pod", self.namespace, name, "status"), SUCCEEDED, content_type=MERGE
+            )
+
+
+@asynccontextmanager
+async def timed(api, pods, run_for=0):
+    name = f"bench-{uuid.uuid4().hex[:8]}"
+    made = await api.post(path("Namespace"), {"metadata": {"name": name}})
+    kubelet = Kubelet(api, name, pods, run_for)
+    following = asyncio.create_task(kubelet.follow(int(made["metadata"]["resourceVersion"])))
+    began = time.perf_counter()
+    yield kubelet
+    await following
+    kubelet.seconds = time.perf_counter() - began
+
+
+async def with_podwake(api, count, length, width, run_for=0):
+    async with timed(api, count * length * width, run_for) as kubelet:
+        where = path("Workflow", kubelet.namespace)
+        await asyncio.gather(
+            *(api.post(where, workflow(f"wf-{n}", length, width)) for n in range(count))
+        )
+    phases = [item["status"]["phase"] for item in (await api.get(where))["items"]]
+    assert phases == ["Succeeded"] * count and len(kubelet.appeared) == count * length * width
+    return kubelet
+
+
+async def bare(api, count, length, width):
+    """Create, await and label the pods that podwake would, as many at a time as it does."""
+    sample = workflow("wf", 1, 1)
+    sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
+    manifest = advance(sample, Facts(""), time.time()).wanted[0].manifest
+
+    async def run(n):
+        slots = asyncio.Semaphore(AT_ONCE)
+
+        async def create(name):
+            async with slots:
+                pod = manifest | {"metadata": manifest["metadata"] | {"name": name}}
+                await api.request("POST", path("Pod", kubelet.namespace), pod)
+            await kubelet.succeeded[name].wait()
+            tasks.create_task(label(name))
+
+        async def label(name):
+            async with slots:
+                where = path("Pod", kubelet.namespace, name)
+                await api.request("PATCH", where, COMPLETED, content_type=MERGE)
+
+        for step in range(length):
+            await asyncio.gather(*(create(f"wf-{n}-{step}-{item}") for item in range(width)))
+
+    async with timed(api, count * length * width) as kubelet, asyncio.TaskGroup() as tasks:
+        for n in range(count):
+            tasks.create_task(run(n))
+    return kubelet
+
+
+async def measure(plain, served, options):
+    """The two clusters take turns, so that a change in the machine's load falls on both."""
+    shapes = {f"fan-out of {width:,}": (1, 1, width) for width in options.fan_outs}
+    shapes["200 workflows of 3 steps"] = (200, 3, 1)
+    async with Client(str(plain.kubeconfig)) as alone, Client(str(served.kubeconfig)) as api:
+        await bare(alone, 1, 2, 50)  # to warm the servers up
+        await with_podwake(api, 1, 2, 50)
+        chain = await with_podwake(api, 1, 61, 1, run_for=0.1)
+        gaps = [(b - a) * 1000 for a, b in zip(chain.ended, chain.appeared[1:], strict=False)]
+        print(f"between steps: median {median(gaps):.0f} ms, worst {max(gaps):.0f} ms", flush=True)
+        for name, shape in shapes.items():
+            pairs = [
+                ((await with_podwake(api, *shape)).seconds, (await bare(alone, *shape)).seconds)
+                for _ in range(options.repeats)
+            ]
+            ours, floor = map(median, zip(*pairs, strict=True))
+            print(
+                f"{name}: {ours:.2f} s, {ours / floor:.2f} times the pod calls' {floor:.2f} s "
+                f"(load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)",
+                flush=True,
+            )
+
+
+def main(argv=None):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--fan-outs", type=int, nargs="+", default=[100, 1000])
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args(argv)
+    with ExitStack() as running:
+        directory = Path(running.enter_context(tempfile.TemporaryDirectory()))
+        plain = running.enter_context(Cluster(directory / "plain", audited=False))
+        stack = running.enter_context(Stack(directory / "stack"))
+        cluster = running.enter_context(Cluster(directory / "cluster", audited=False))
+        cluster.install_crds()
+        servers = stack.kafka, stack.database_url, cluster
+        podwake = running.enter_context(
+            Installation(*servers, directory, base={}, enforce="workflow", log_level="warning")
+        )
+        podwake.run("ingest", "workflow")
+        uvloop.run(measure(plain, cluster, options))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""When a pod may be created, and how soon a workflow is looked at again."""
+
+import pytest
+
+from podwake.model.records import Pod
+from podwake.workflow.engine import names, times
+from podwake.workflow.engine.facts import Sighting
+from podwake.workflow.engine.nodes import Node
+from podwake.workflow.engine.run import Wanted
+from podwake.workflow.launches import Launches, State
+from podwake.workflow.pacing import Pacing
+
+STARTED, READ = 100, 200
+
+
+def inherited(manifest):
+    """A node that another worker saved, and whose pod a live read did not find."""
+    launches = Launches()
+    node = Node(name="n", type="Pod", phase="Pending", started_at=times.stamp(STARTED))
+    launches.follow({"n": node}, [Wanted("n", "pod", manifest, new=False)])
+    [launch] = launches.due(READ)
+    assert launch.state is State.UNSURE
+    launch.move(State.ABSENT, READ)
+    return launches, launch
+
+
+@pytest.mark.parametrize(
+    ("manifest", "uid", "proven_at", "blind_until", "expected"),
+    [
+        ({}, "", READ, 0, State.ABSENT),
+        ({}, "", READ + 1, STARTED, State.CLEAR),
+        ({}, "", READ + 1, STARTED + 1, State.FAILED),
+        (None, "", READ + 1, 0, State.FAILED),
+        ({}, "never-shown", READ + 1, 0, State.FAILED),
+        ({}, "void", READ + 1, 0, State.CLEAR),
+    ],
+)
+def test_a_pod_is_created_only_once_none_can_have_run(
+    manifest, uid, proven_at, blind_until, expected
+):
+    launches, launch = inherited(manifest)
+    launch.uid = uid
+    failed = launches.settle(proven_at, blind_until, "void".__eq__)
+    assert (launch.state, failed) == (expected, expected is State.FAILED)
+
+
+@pytest.mark.parametrize(
+    ("phase", "run", "ends"),
+    [("Succeeded", "0", True), ("Pending", "0", False), ("Failed", "1", False)],
+)
+def test_a_deleted_pod_ends_the_search_if_it_ran_in_this_run(phase, run, ends):
+    launches, _ = inherited({})
+    pod = Pod(name="pod", uid="u", phase=phase, workflow_node="n", labels={names.RUN: run})
+    launches.shown(Sighting(pod, gone=True))
+    assert launches.awaited() == (set() if ends else {"n"})
+
+
+def test_a_costly_workflow_is_paced_unless_it_has_nothing_else_running():
+    pacing = Pacing()
+    pacing.begin(10)
+    assert pacing.due_at(busy=False) == 0
+    pacing.end(11, wake_at=60)
+    assert pacing.due_at(busy=False) == 60
+    pacing.progress(11)
+    assert pacing.due_at(busy=False) == 21
+    pacing.outcome(12)
+    assert (pacing.due_at(busy=True), pacing.due_at(busy=False)) == (14, 12)

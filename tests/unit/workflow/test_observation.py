@@ -1,0 +1,31 @@
+import pytest
+
+from podwake.model.records import Pod, Workflow, WorkflowNode
+from podwake.workflow.family import Family
+from podwake.workflow.observation import examine
+
+
+def pod(uid, phase="Running", created_at=100, **fields):
+    return Pod(name="p", uid=uid, phase=phase, created_at=created_at, workflow_node="n", **fields)
+
+
+@pytest.mark.parametrize(
+    ("phase", "live", "gone", "rules"),
+    [
+        ("Running", [pod("a", deletion_at=1, deletion_grace=30)], [], []),
+        ("Running", [pod("a", deletion_at=1)], [], ["step-stuck"]),
+        ("Running", [pod("b")], [pod("a")], ["step-repeated"]),
+        ("Running", [pod("b")], [pod("before-retry", "Failed", created_at=50)], []),
+        ("Succeeded", [], [pod("a", "Succeeded")], []),
+        ("Error", [], [pod("a", "Succeeded")], ["step-lost"]),
+        ("Error", [], [pod("a")], []),
+    ],
+)
+@pytest.mark.parametrize("finished_at", [0, 200])
+def test_findings_and_the_deleted_pods_kept_for_them(phase, live, gone, rules, finished_at):
+    node = WorkflowNode("n", "Pod", phase, started_at=100, pod_deleted=phase == "Error")
+    workflow = Workflow(name="wf", uid="w", nodes=(node,), finished_at=finished_at)
+    family = Family(workflow, {p.uid: p for p in live}, {p.uid: p for p in gone})
+    found, spent = examine(workflow, family)
+    assert [finding.rule for finding in found] == rules
+    assert spent == (gone if finished_at and not rules else [])
