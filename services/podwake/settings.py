@@ -144,6 +144,12 @@ class Settings:
     metrics_address: str = _setting(
         "", "Where to serve /metrics, /healthz and /readyz, as host:port.", _ADDRESS
     )
+    console_address: str = _setting(
+        "127.0.0.1:8080",
+        "Where the console listens. Any address but loopback needs a token.",
+        _like(r"\S*:\d{1,5}", "host:port, such as 127.0.0.1:8080"),
+    )
+    console_token: str = _setting("", "What the console asks for, as a password or bearer token.")
     log_level: str = _setting(
         "info", "debug, info, warning or error.", _choice("debug", "info", "warning", "error")
     )

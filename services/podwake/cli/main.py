@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from podwake.cli import cluster, demo, kubeconfig, migrate, run, stack, status, up
+from podwake.cli import cluster, demo, history, kubeconfig, migrate, run, stack, status, up, why
 from podwake.errors import PodwakeError
 
 app = typer.Typer(
@@ -23,6 +23,11 @@ app.command()(kubeconfig.kubeconfig)
 app.command()(migrate.migrate)
 app.command()(run.run)
 app.command()(status.status)
+app.add_typer(why.app, name="why")
+app.command()(history.get)
+app.command()(history.timeline)
+app.command()(history.findings)
+app.command()(history.replay)
 
 
 def main() -> None:

@@ -38,6 +38,10 @@ def up(
             env, servers = env | stack.env, stack.servers
             typer.echo(f"To use the local servers in another shell: {stack.export_command}")
         services.migrate(env)
+        address = env["PODWAKE_CONSOLE_ADDRESS"] = services.console_address(
+            settings.console_address
+        )
+        typer.echo(f"The console is at http://{address}/")
         child = spawn(services.RUN_ALL, env=env)
         running.callback(end, child)
         supervise(servers, done=lambda: child.poll() is not None)

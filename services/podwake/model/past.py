@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from podwake.model.records import Object
+from podwake.model.selectors import Selector
 
 T = TypeVar("T", bound=Object)
 T_co = TypeVar("T_co", bound=Object, covariant=True)
@@ -78,6 +79,8 @@ class Where(Generic[T_co]):
     nodes: Collection[str] | None = None
     containing: str = ""
     """A part of its name."""
+    after: str = ""
+    """A name that its own sorts after."""
 
 
 class Known(NamedTuple):
@@ -164,9 +167,9 @@ class Past(Protocol):
         where: Where[T],
         at: float = FOREVER,
         limit: int | None = None,
-        labels: Collection[dict[str, str]] = ({},),
+        selectors: Collection[Selector] = ((),),
     ) -> list[T]:
-        """Those that existed then and carried one of these sets of labels, by name."""
+        """Those that existed then and matched one of the selectors, by name."""
 
     def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
         """For each that existed in that time, its state at the start and every change."""

@@ -4,11 +4,11 @@ import subprocess
 import sys
 from collections.abc import Mapping
 
-from podwake.sandbox.process import SandboxError
+from podwake.sandbox.process import SandboxError, free_port, is_free
 from podwake.settings import CONTROLLERS, DEFINED, Settings, variable
 
 PODWAKE = (sys.executable, "-P", "-m", "podwake")
-RUN_ALL = (*PODWAKE, "run", "ingest", "history", *CONTROLLERS)
+RUN_ALL = (*PODWAKE, "run", "ingest", "history", *CONTROLLERS, "console")
 
 
 def variables(settings: Settings) -> dict[str, str]:
@@ -17,6 +17,13 @@ def variables(settings: Settings) -> dict[str, str]:
     values["enforce"] = ",".join(settings.enforce)
     values["workflow_instance"] = settings.workflow_instance or "none"
     return {variable(name): str(value) for name, value in values.items()}
+
+
+def console_address(wanted: str = Settings().console_address) -> str:
+    """The default gives way to whatever has its port. An address that the user chose does not."""
+    host, _, port = wanted.rpartition(":")
+    taken = wanted == Settings().console_address and not is_free(int(port))
+    return f"{host}:{free_port()}" if taken else wanted
 
 
 def migrate(env: Mapping[str, str]) -> None:

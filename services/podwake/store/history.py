@@ -69,4 +69,4 @@ def open_findings(database: Database) -> dict[str, int]:
     c = tables.findings.c
     query = select(c.rule, func.count()).where(c.closed_at.is_(None)).group_by(c.rule)
     with database.transaction() as connection:
-        return {rule: count for rule, count in connection.execute(query)}
+        return dict(connection.execute(query).tuples().all())

@@ -13,6 +13,7 @@ from sqlalchemy import (
     FromClause,
     Select,
     Text,
+    and_,
     any_,
     cast,
     func,
@@ -41,6 +42,7 @@ from podwake.model.past import (
     Where,
 )
 from podwake.model.records import Object
+from podwake.model.selectors import Selector
 from podwake.store import tables
 from podwake.store.database import Database
 from podwake.store.tables import objects, versions
@@ -105,7 +107,7 @@ class StoredPast:
         where: Where[T],
         at: float = FOREVER,
         limit: int | None = None,
-        labels: Collection[dict[str, str]] = ({},),
+        selectors: Collection[Selector] = ((),),
     ) -> list[T]:
         # Sorted first, so that a limit spares the look-ups of all the other objects' versions.
         found = _existing(where, at, at).order_by(objects.c.namespace, objects.c.name).subquery()
@@ -116,8 +118,8 @@ class StoredPast:
             .where(~latest.c.deleted)
             .order_by(found.c.namespace, found.c.name)
         )
-        if all(labels):
-            query = query.where(or_(*(latest.c.state.contains({"labels": one}) for one in labels)))
+        if all(selectors):
+            query = query.where(or_(*(_matching(latest.c.state, one) for one in set(selectors))))
         states: list[Any] = [_DECODE[kind](state) for kind, state in self._rows(query.limit(limit))]
         return states
 
@@ -197,6 +199,8 @@ def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[b
     if where.owners is not None:
         owned = select(tables.owners.c.uid).where(_among(tables.owners.c.owner_uid, where.owners))
         found.append(table.c.uid.in_(owned))
+    if where.after:
+        found.append(table.c.name > where.after)
     if where.containing:
         found.append(table.c.name.contains(where.containing, autoescape=True))
     return found
@@ -207,6 +211,15 @@ def _among(column: ColumnElement[Any], values: Collection[str]) -> ColumnElement
     if len(values) == 1:
         return column == next(iter(values))
     return column == any_(literal(list(values), ARRAY(Text)))
+
+
+def _matching(state: ColumnElement[Any], selector: Selector) -> ColumnElement[bool]:
+    def meets(r: records.Requirement) -> ColumnElement[bool]:
+        value = func.jsonb_extract_path_text(state, "labels", r.key)
+        holds = (value.in_(r.values) if r.values else value.is_not(None)).is_(True)
+        return holds if r.operator in ("In", "Exists") else ~holds
+
+    return and_(*map(meets, selector))
 
 
 def _known(where: Where[Object]) -> _Query:

@@ -1,8 +1,9 @@
 """Acts with kubectl, and tells what the cluster and Postgres then say."""
 
 import json
+import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TypeVar
@@ -12,16 +13,24 @@ from rich.console import Console
 from podwake.kube.client import Json
 from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.process import Process, SandboxError
+from podwake.sandbox.services import PODWAKE
 from podwake.store import feed, health
 from podwake.store.database import Database
+from podwake.store.past import StoredPast
 
 T = TypeVar("T")
 _PATIENCE = 60
 
 
 class Narrator:
-    def __init__(self, cluster: Cluster, database: Database, servers: Sequence[Process]) -> None:
-        self._cluster, self._database, self._servers = cluster, database, servers
+    def __init__(
+        self,
+        cluster: Cluster,
+        database: Database,
+        servers: Sequence[Process],
+        env: Mapping[str, str],
+    ) -> None:
+        self._cluster, self._database, self._servers, self._env = cluster, database, servers, env
         self._out = Console(markup=False, highlight=False, soft_wrap=True)
         self._told: set[int] = set()
 
@@ -37,6 +46,19 @@ class Narrator:
         self._out.print(f"  $ kubectl {' '.join(shown)}", style="cyan")
         for line in self._cluster.kubectl(*args).splitlines():
             self.say("kubectl", line)
+
+    def podwake(self, *args: str) -> None:
+        self._out.print(f"  $ podwake {' '.join(args)}", style="cyan")
+        done = subprocess.run([*PODWAKE, *args], env=self._env, capture_output=True, text=True)
+        for line in done.stdout.splitlines():
+            self._out.print(f"  {line}".rstrip())
+        if done.returncode:
+            raise SandboxError(f"podwake {args[0]} failed: {done.stderr.strip()}")
+
+    def catch_up(self) -> None:
+        """Wait until history holds all that has happened."""
+        past, now = StoredPast(self._database), time.time()
+        self.until("history to catch up", lambda: past.extent().fresh_at >= now)
 
     def read(self, kind: str, *options: str) -> list[Json]:
         items: list[Json] = json.loads(self._cluster.kubectl("get", kind, *options, "-ojson"))[

@@ -51,6 +51,7 @@ def _perform(directory: Path, running: ExitStack, stay: bool) -> None:
     env |= {
         "PODWAKE_KUBECONFIG": str(cluster.kubeconfig_for("podwake")),
         "PODWAKE_ENFORCE": "all",
+        "PODWAKE_CONSOLE_ADDRESS": services.console_address(),
         "PODWAKE_NODE_QUARANTINE": str(story.QUARANTINE_SECONDS),
     }
     services.migrate(os.environ | env)
@@ -61,12 +62,15 @@ def _perform(directory: Path, running: ExitStack, stay: bool) -> None:
     servers = [*stack.servers, *cluster.servers, podwake]
     database = Database(Settings(database_url=stack.database_url))
     running.callback(database.engine.dispose)
-    tell = Narrator(cluster, database, servers)
+    tell = Narrator(cluster, database, servers, os.environ | env)
     story.play(tell, nodes)
     if stay:
+        tell.scene(f"The console is at http://{env['PODWAKE_CONSOLE_ADDRESS']}/")
         tell.scene("The cluster stays up until Ctrl-C. To use it in another shell:")
         programs = f"{sysconfig.get_path('scripts')}:{tool('kubectl').parent}"
         print(f"  {stack.export_command} KUBECONFIG={quote(str(cluster.kubeconfig))}")
         print(f'  export PATH={quote(programs)}:"$PATH"')
-        print("  kubectl get pods -o wide\n  podwake status", flush=True)
+        print(
+            "  kubectl get pods -o wide\n  podwake timeline\n  podwake why drain node-1", flush=True
+        )
         supervise(servers)

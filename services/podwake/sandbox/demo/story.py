@@ -20,9 +20,10 @@ def play(tell: Narrator, nodes: Nodes) -> None:
     tell.say("postgres", f"enforcing in place of the usual controllers: {', '.join(CONTROLLERS)}")
     _roll_out(tell)
     _relabel(tell)
-    _lose_node(tell, nodes)
+    lost = _lose_node(tell, nodes)
     _drain(tell)
     _break_workflow(tell)
+    _ask(tell, lost)
 
 
 def _roll_out(tell: Narrator) -> None:
@@ -46,8 +47,10 @@ def _relabel(tell: Narrator) -> None:
     tell.kubectl("delete", "pod", name)
 
 
-def _lose_node(tell: Narrator, nodes: Nodes) -> None:
+def _lose_node(tell: Narrator, nodes: Nodes) -> str:
+    """Return the name of a pod that was lost with it."""
     node = _busiest(tell)
+    lost = next(pod for pod in _web(tell) if pod["spec"]["nodeName"] == node)
     tell.scene(
         f"3. {node} dies and is removed; its pods get {QUARANTINE_SECONDS} s in case it returns"
     )
@@ -57,6 +60,7 @@ def _lose_node(tell: Narrator, nodes: Nodes) -> None:
     tell.say("cluster", budget)
     tell.kubectl("delete", "node", node)
     _settle(tell, without=node)
+    return str(lost["metadata"]["name"])
 
 
 def _drain(tell: Narrator) -> None:
@@ -78,6 +82,13 @@ def _break_workflow(tell: Narrator) -> None:
     tell.kubectl("delete", "pod", pod["metadata"]["name"], "--force", "--grace-period=0")
     tell.until("the workflow to end", lambda: _report(tell).get("finishedAt"))
     _workflow(tell)
+
+
+def _ask(tell: Narrator, lost: str) -> None:
+    tell.scene("6. Check every decision against the record, and ask why a pod went")
+    tell.catch_up()
+    tell.podwake("replay")
+    tell.podwake("why", "pod", lost)
 
 
 def _web(tell: Narrator) -> list[Json]:

@@ -1,0 +1,61 @@
+"""Prints answers. Times are local, and no text from the cluster reaches the terminal raw."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import msgspec
+import typer
+
+if TYPE_CHECKING:
+    from podwake.explain.answer import Answer, Coverage, Fact
+
+
+def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
+    safe = text if text.isprintable() else "".join(_escaped(c) for c in text)
+    typer.secho(safe, bold=bold or None, err=err)
+
+
+def json(value: object) -> None:
+    typer.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def clock(at: datetime | None, since: datetime | None = None) -> str:
+    if at is None:
+        return ""
+    local = at.astimezone()
+    today = local.date() == datetime.now(local.tzinfo).date()
+    text = f"{local:%H:%M:%S}" if today else f"{local:%Y-%m-%d %H:%M:%S}"
+    return f"{clock(since)} to {text}" if since else text
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
+        line(indent + "  ".join(cells).rstrip())
+
+
+def answer(found: "Answer") -> None:
+    line(found.conclusion, bold=True)
+    line(f"{found.label} ({found.confidence})")
+    for title, facts in found.sections():
+        line()
+        line(title)
+        _facts(facts)
+
+
+def coverage(found: "Coverage", *, gaps: bool = False) -> None:
+    """With `gaps` it follows a table, and goes to standard error so that pipes get only that."""
+    line(err=gaps)
+    for gap in found.gap_facts() if gaps else ():
+        line(f"Gap: {clock(gap.at, gap.since)}, {gap.text}", err=True)
+    line(f"{found.freshness()} Times are {datetime.now().astimezone():%Z}.", err=gaps)
+
+
+def _facts(facts: Sequence["Fact"]) -> None:
+    table([(clock(fact.at, fact.since), fact.text) for fact in facts], "  ")
+
+
+def _escaped(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]

@@ -1,0 +1,135 @@
+"""`podwake why`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from podwake.cli import show
+from podwake.cli.asking import At, Labels, Limit, Namespace, connect, reading
+from podwake.cli.options import Format, Output
+from podwake.explain import typed
+from podwake.model import records
+from podwake.settings import Settings
+
+if TYPE_CHECKING:
+    from podwake.explain.answer import Answer
+
+Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
+
+_WORKLOADS = tuple(records.TYPES[kind] for kind in records.WORKLOAD_KINDS)
+_ABOUT = {
+    records.POD: "pod",
+    records.NODE: "drain",
+    records.WORKFLOW: "workflow",
+    **dict.fromkeys(records.WORKLOAD_KINDS, "replicas"),
+}
+
+
+class _AsInKubectl(typer.core.TyperGroup):
+    """Takes `po x`, `pod/x` and `deploy/x` for the questions that they stand for."""
+
+    def resolve_command(self, ctx, args):  # type: ignore[no-untyped-def]
+        word, slash, _ = args[0].partition("/")
+        kind = typed.KINDS.get(word.lower().partition(".")[0])
+        if args[0] not in self.commands and kind and kind.kind in _ABOUT:
+            keep = slash or kind in _WORKLOADS
+            args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(
+    cls=_AsInKubectl, help="Explain a pod, a drain, a workload or a workflow.", no_args_is_help=True
+)
+
+
+@app.command()
+@reading
+def pod(
+    settings: Settings,
+    name: Name,
+    namespace: Namespace = None,
+    limit: Limit = 5,
+    output: Output = Format.text,
+) -> None:
+    """Why a pod went, or what holds it. Pods that shared the name are told apart."""
+    from podwake.explain import lookup
+    from podwake.explain.pod import why_pods
+
+    target = typed.target(name, (records.Pod,), namespace)
+    asking = connect(settings)
+    answer = why_pods(asking, lookup.namesakes(asking, target), limit)
+    if output is Format.json:
+        return show.json(answer)
+    for one in answer, *answer.namesakes:
+        if one is not answer:
+            show.line()
+        if answer.namesakes:
+            show.line(f"--- UID {one.uid}, created {show.clock(one.created_at)}")
+        show.answer(one)
+    if answer.namesakes_omitted:
+        show.line()
+        show.line(f"{answer.namesakes_omitted} earlier pods had this name; --limit 0 shows all.")
+    return show.coverage(answer.coverage)
+
+
+@app.command()
+@reading
+def drain(
+    settings: Settings,
+    nodes: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...")] = None,
+    selector: Labels = None,
+    at: At = None,
+    output: Output = Format.text,
+) -> None:
+    """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
+    from podwake.explain.drain import why_drain
+
+    given = " ".join(nodes or ()).replace(",", " ").split()
+    names = [typed.target([name], (records.Node,), None).name for name in given]
+    labels = None if selector is None else typed.selector(selector)
+    asking = connect(settings)
+    answer = why_drain(asking, names, labels, typed.time_if_given(at, asking.now))
+    _show(answer, output)
+    raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
+
+
+@app.command()
+@reading
+def replicas(
+    settings: Settings,
+    name: Annotated[list[str], typer.Argument(metavar="KIND/NAME", show_default=False)],
+    namespace: Namespace = None,
+    at: At = None,
+    output: Output = Format.text,
+) -> None:
+    """Why a Deployment, ReplicaSet, ReplicationController or StatefulSet has the pods it has."""
+    from podwake.explain import lookup
+    from podwake.explain.replicas import why_replicas
+
+    target = typed.target(name, _WORKLOADS, namespace)
+    asking = connect(settings)
+    when, found = typed.time_if_given(at, asking.now), lookup.namesakes(asking, target)
+    known = next((one for one in found if when and one.created_at <= when), found[0])
+    _show(why_replicas(asking, known, when), output)
+
+
+@app.command()
+@reading
+def workflow(
+    settings: Settings, name: Name, namespace: Namespace = None, output: Output = Format.text
+) -> None:
+    """Why a workflow failed, or what it waits for."""
+    from podwake.explain import lookup
+    from podwake.explain.workflow import why_workflow
+
+    target = typed.target(name, (records.Workflow,), namespace)
+    asking = connect(settings)
+    _show(why_workflow(asking, lookup.namesakes(asking, target)[0]), output)
+
+
+def _show(answer: "Answer", output: Format) -> None:
+    if output is Format.json:
+        show.json(answer)
+    else:
+        show.answer(answer)
+        show.coverage(answer.coverage)

@@ -1,0 +1,50 @@
+"""Who may read the console."""
+
+import hmac
+from contextlib import suppress
+from ipaddress import ip_address
+
+from aiohttp import BasicAuth, web
+from aiohttp.typedefs import Handler, Middleware
+
+
+def loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def guard(token: str) -> Middleware:
+    """Without a token only the Host header tells a web page that has rebound its name to us."""
+
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if token and not hmac.compare_digest(_offered(request), token.encode()):
+            raise web.HTTPUnauthorized(
+                text="Give the console's token as the password, with any user name.\n",
+                headers={"WWW-Authenticate": 'Basic realm="podwake", charset="UTF-8"'},
+            )
+        if not token and not _local(request):
+            raise web.HTTPForbidden(
+                text="Open the console as localhost, or set PODWAKE_CONSOLE_TOKEN.\n"
+            )
+        return await handler(request)
+
+    return check
+
+
+def _offered(request: web.Request) -> bytes:
+    header = request.headers.get("Authorization", "")
+    scheme, _, given = header.partition(" ")
+    if scheme.lower() != "bearer":
+        given = ""
+        with suppress(ValueError):
+            given = BasicAuth.decode(header, "utf-8").password
+    return given.encode(errors="replace")
+
+
+def _local(request: web.Request) -> bool:
+    with suppress(ValueError):
+        return loopback(request.url.host or "")
+    return False

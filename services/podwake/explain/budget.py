@@ -1,0 +1,196 @@
+"""Why a budget holds a drain up, whether waiting helps, and what would."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from podwake.disruption import rules
+from podwake.disruption.index import Index, healthy
+from podwake.explain import words
+from podwake.explain.departure import logged_owner
+from podwake.explain.eviction import Ruling
+from podwake.model import selectors
+from podwake.model.past import Past, Where
+from podwake.model.records import Budget, Object, Pod, Workload
+from podwake.model.view import View
+
+_STARTS_WITHIN = 300
+_EVICTION_TIMEOUT = 120
+_NEVER_REPLACED = ("", "Workflow")
+_FIND_MISSING = "bring its missing pods back; `podwake why replicas` tells why they are missing"
+
+
+class Unhealthy(Struct):
+    name: str
+    uid: str
+    node: str
+    state: str
+
+
+class Obstacle(Struct, kw_only=True):
+    namespace: str
+    budgets: list[str]
+    pods: list[str]
+    """Those of the drain that it holds up."""
+    refused: bool
+    """Whether they are refused now, and not just once the first have used the budget up."""
+    problem: str
+    explanation: str
+    arithmetic: str
+    unhealthy: list[Unhealthy]
+    waiting_helps: bool
+    fix: str
+
+
+class _Diagnosis(NamedTuple):
+    problem: str
+    explanation: str
+    waiting_helps: bool
+    fix: str
+
+
+def spec(budget: Budget) -> str:
+    if budget.max_unavailable is not None:
+        return f"maxUnavailable {budget.max_unavailable}"
+    return "no limit" if budget.min_available is None else f"minAvailable {budget.min_available}"
+
+
+def arithmetic(budget: Budget) -> str:
+    return (
+        f"{spec(budget)} of {budget.expected_pods} needs {budget.desired_healthy} healthy; "
+        f"with {budget.current_healthy} healthy it allows {budget.disruptions_allowed}"
+    )
+
+
+def obstacles(past: Past, groups: list[list[Ruling]], room: bool, at: float) -> list[Obstacle]:
+    """`room` is whether some other node can take the pods' replacements."""
+    # Only a closed budget needs its pods looked at.
+    closed = [g[0].budgets[0] for g in groups if not g[0].charged and not g[0].budgets[1:]]
+    index = _indexed(past, closed, at)
+    return [_obstacle(group, index, room, at) for group in groups]
+
+
+def _obstacle(group: list[Ruling], index: Index, room: bool, at: float) -> Obstacle:
+    first, pods = group[0], [one.pod for one in group]
+    budget, unhealthy = first.budgets[0], []
+    if first.budgets[1:]:
+        diagnosis = _overlap(first.budgets)
+    elif first.charged:
+        diagnosis = _paced(budget, pods, room)
+    else:
+        unhealthy = [
+            pod
+            for pod in index.pods_of(budget)
+            if not pod.terminal and (not healthy(pod) or pod.name in budget.disrupted_pods)
+        ]
+        unhealthy.sort(key=lambda pod: pod.name)
+        diagnosis = _closed(first, pods, unhealthy, index, at)
+    return Obstacle(
+        namespace=budget.namespace,
+        budgets=[one.name for one in first.budgets],
+        pods=[pod.name for pod in pods],
+        refused=not first.charged,
+        arithmetic="; and ".join(map(arithmetic, first.budgets)),
+        unhealthy=[
+            Unhealthy(p.name, p.uid, p.node, "being evicted" if healthy(p) else words.pod_state(p))
+            for p in unhealthy
+        ],
+        **diagnosis._asdict(),
+    )
+
+
+def _overlap(budgets: Iterable[Budget]) -> _Diagnosis:
+    told = " and ".join(
+        f"{b.name} ({selectors.render(b.selector or ()) or 'all'})" for b in budgets
+    )
+    return _Diagnosis(
+        "overlap",
+        f"the API evicts no pod that several budgets select, as do {told}",
+        False,
+        "narrow a selector so that only the strictest of these budgets covers the pods",
+    )
+
+
+def _paced(budget: Budget, pods: list[Pod], room: bool) -> _Diagnosis:
+    allowed = budget.disruptions_allowed
+    pace = f"it lets {allowed} of these {len(pods)} go at a time"
+    bare = [pod.name for pod in pods if pod.owner_kind in _NEVER_REPLACED]
+    if len(bare) >= allowed:
+        fix = f"start stand-ins for {words.listed(bare)} on another node first"
+        return _Diagnosis("unreplaced", f"{pace}, and nothing would replace them", False, fix)
+    if not room:
+        told = f"{pace}, and no other node can take their replacements"
+        return _Diagnosis("no-room", told, False, "add or uncordon a node, or drain fewer at once")
+    return _Diagnosis("paced", f"{pace}; the rest go as replacements turn ready", True, "")
+
+
+def _closed(
+    first: Ruling, pods: list[Pod], unhealthy: list[Pod], index: Index, at: float
+) -> _Diagnosis:
+    budget = first.budgets[0]
+    tally = index.tallies[budget.uid]
+    truth = rules.assess(index, tally, rules.Given(_EVICTION_TIMEOUT, at), at).status
+    if budget.condition_reason == rules.SYNC_FAILED or (truth and truth.error):
+        why = truth.error if truth and truth.error else "an owner of its pods has no known scale"
+        fix = "give it a whole-number minAvailable, which needs no owner's scale"
+        return _Diagnosis("broken", f"its status cannot be worked out: {why}", False, fix)
+    if first.status == 403:
+        told = f"{len(budget.disrupted_pods)} evictions are unfinished; each lapses in 2 minutes"
+        return _Diagnosis("backlog", told, True, "")
+    if truth and truth.allowed > 0:
+        told = f"its status is out of date: by its pods it should allow {truth.allowed}"
+        return _Diagnosis("outdated", told, True, "if it lasts, check the disruption controller")
+    truth = truth or rules.reported(budget)
+    scale = index.scale(tally)
+    active = sum(pod.active for pod in index.pods_of(budget))
+    wanted = active if scale.unread else scale.total + tally.unmanaged
+    if truth.expected <= 0 or truth.desired >= max(wanted, active):
+        told = f"it needs {truth.desired} healthy of {wanted}, so can never allow an eviction"
+        return _Diagnosis("never", told, False, _loosen(budget, truth.desired, scale.total > 0))
+    short = truth.desired + 1 - truth.healthy
+    starting = [pod for pod in unhealthy if pod.active and _starting(pod, at)]
+    leaving = [pod for pod in unhealthy if pod.terminating or healthy(pod)]
+    due = min(len(leaving), wanted - active + sum(pod.active for pod in leaving))
+    needs = f"{words.counted(short, 'more pod')} must turn ready before it allows one"
+    if len(starting) + max(0, due) >= short:
+        return _Diagnosis("starting", f"{needs}, and enough are on their way", True, "")
+    stuck = [pod.name for pod in unhealthy if pod.active and pod not in starting]
+    fix = f"get {words.listed(stuck)} ready" if stuck else _FIND_MISSING
+    if not any(pod.ready for pod in pods):
+        fix = "set unhealthyPodEvictionPolicy: AlwaysAllow, which lets only unready pods go"
+    return _Diagnosis("unhealthy", f"{needs}, and too few are on their way", False, fix)
+
+
+def _starting(pod: Pod, at: float) -> bool:
+    patience = _STARTS_WITHIN if pod.node else _STARTS_WITHIN / 10
+    young = at - pod.created_at < patience and not pod.ready and not pod.restarts
+    return young and not words.trouble(pod)
+
+
+def _loosen(budget: Budget, desired: int, scalable: bool) -> str:
+    relax = "maxUnavailable: 1"
+    if isinstance(budget.min_available, int) and budget.expected_pods > 0:
+        if scalable:
+            return f"scale its pods up to {desired + 1}, which keeps {desired} available"
+        relax = f"minAvailable: {min(desired, budget.expected_pods) - 1}"
+    return f"replace {spec(budget)} by {relax}, if one pod less can be borne"
+
+
+def _indexed(past: Past, budgets: list[Budget], at: float) -> Index:
+    """These budgets, as the disruption controller would tally them."""
+    view = View()
+    index = Index(view)
+    if not budgets:
+        return index
+    where = Where(Pod, {budget.namespace for budget in budgets})
+    pods = past.states(where, at, selectors=[budget.selector or () for budget in budgets])
+    owners = _owners(past, pods, at)
+    for state in (*budgets, *pods, *owners, *_owners(past, owners, at)):
+        index.apply(view.apply(state))
+    return index
+
+
+def _owners(past: Past, owned: Iterable[Object], at: float) -> list[Workload]:
+    uids = {thing.owner_uid for thing in owned if logged_owner(thing)}
+    return past.states(Where(Workload, uids=uids), at)

@@ -1,0 +1,48 @@
+"""Finds the objects that a typed name stands for."""
+
+import difflib
+from dataclasses import replace
+
+from podwake.errors import PodwakeError
+from podwake.explain import words
+from podwake.explain.answer import Asking, NoRecord, coverage
+from podwake.explain.typed import Target
+from podwake.model.past import Known, Past, Where
+from podwake.model.records import Object
+
+_SUGGESTIONS = 5
+_TRIED = 1000
+
+
+def namesakes(asking: Asking, target: Target) -> list[Known]:
+    """Every object that has had the name, the newest first. A UID serves as a name too."""
+    past, name = asking.past, target.name
+    where = Where(target.kinds, [target.namespace] if target.namespace else None)
+    found = past.known(replace(where, names=[name])) or past.known(replace(where, uids=[name]))
+    if not found:
+        begins_at = coverage(asking).begins_at
+        near = _near_matches(past, where, name)
+        kinds = " or ".join(cls.kind for cls in target.kinds)
+        place = f" in namespace {target.namespace}" if target.namespace else ""
+        raise NoRecord(
+            f"no {kinds} {name}{place} is on record since {begins_at:%Y-%m-%dT%H:%M:%SZ}"
+            + (f"; near matches: {', '.join(near)}" if near else "")
+        )
+    if len(choices := sorted(set(map(words.typable, found)))) > 1:
+        raise PodwakeError(f"{name} is ambiguous: give one of {words.listed(choices, 10)}")
+    return found
+
+
+def resembling(past: Past, where: Where[Object], name: str) -> list[Known]:
+    by_name = {one.name: one for one in past.neighbours(where, name) + past.known(where, _TRIED)}
+    return [by_name[n] for n in difflib.get_close_matches(name, by_name, _SUGGESTIONS, 0.7)]
+
+
+def _near_matches(past: Past, where: Where[Object], name: str) -> list[str]:
+    """The name in another namespace, or names that contain it, or names that resemble it."""
+    found = (
+        past.known(replace(where, namespaces=None, names=[name]), _SUGGESTIONS)
+        or past.known(replace(where, containing=name), _SUGGESTIONS)
+        or resembling(past, where, name)
+    )
+    return list(dict.fromkeys(map(words.typable, found)))

@@ -1,0 +1,132 @@
+"""Derives stored decisions again, from the versions in history and each decision's `given`."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from podwake.explain.answer import Asking, Coverage, coverage, moment
+from podwake.explain.rederive import DERIVERS, Deriver
+from podwake.model.entries import NODES, TOPIC_OF
+from podwake.model.past import SKEW, Decision, Extent, Past, Version, Where
+from podwake.model.records import Node, Object, Pod
+
+
+class Difference(Struct):
+    id: int
+    at: datetime
+    service: str
+    kind: str
+    namespace: str
+    name: str
+    stored: Any
+    derived: Any
+
+
+class Replay(Struct):
+    conclusion: str
+    checked: dict[str, int]
+    """By service."""
+    skipped: dict[str, int]
+    """By the reason why they cannot be checked."""
+    differences: list[Difference]
+    coverage: Coverage
+
+
+def replay(asking: Asking, where: Where[Object], since: float) -> Replay:
+    past, covered = asking.past, coverage(asking, since)
+    extent = past.extent()
+    unread = [gap for gap in past.gaps(since, asking.now) if gap.reason == "unread"]
+    checked: Counter[str] = Counter()
+    skipped: Counter[str] = Counter()
+    runs: defaultdict[tuple[str, str, str], list[Decision]] = defaultdict(list)
+    for decision in past.decisions(where, since, asking.now):
+        if decision.service not in DERIVERS:
+            continue
+        if decision.at < extent.begins_at or any(g.since <= decision.at <= g.until for g in unread):
+            skipped["history does not cover their time"] += 1
+        elif _ahead(decision, extent):
+            skipped["history has yet to reach their position"] += 1
+        else:
+            runs[decision.service, decision.namespace, decision.log_id].append(decision)
+    differences = []
+    for run in runs.values():
+        for decision, deriver in _positioned(past, run):
+            stored, derived = msgspec.to_builtins(deriver.compare(decision))
+            checked[decision.service] += 1
+            if stored != derived:
+                about = decision.service, decision.kind, decision.namespace, decision.name
+                at = moment(decision.at)
+                differences.append(Difference(decision.id, at, *about, stored, derived))
+    differences.sort(key=lambda one: one.id)
+    found = f"{len(differences)} came out differently" if differences else "no difference"
+    conclusion = f"Derived {checked.total()} stored decisions again: {found}."
+    return Replay(conclusion, dict(checked), dict(skipped), differences, covered)
+
+
+def _ahead(decision: Decision, extent: Extent) -> bool:
+    return any(
+        offset > extent.read.get((decision.log_id, topic, _partition(decision, topic)), offset)
+        for topic, offset in decision.position.items()
+    )
+
+
+def _partition(decision: Decision, topic: str) -> int:
+    return 0 if topic == NODES else decision.partition
+
+
+def _positioned(past: Past, run: list[Decision]) -> Iterator[tuple[Decision, Deriver]]:
+    """Each decision, with a view that holds just what its controller had read."""
+    kind = DERIVERS[run[0].service]
+    versions = _versions(past, run, kind.reads)
+    reached: dict[str, int] | None = None
+    for decision in run:
+        if reached is None or any(decision.position[t] < reached[t] for t in reached):
+            deriver, queues = kind(), _queued(versions, decision.log_id, decision.at)
+        reached = decision.position
+        for topic, queue in queues.items():
+            while queue and queue[0][0] < reached[topic]:
+                deriver.apply(queue.popleft()[1])
+        yield decision, deriver
+
+
+def _versions(
+    past: Past, run: list[Decision], kinds: tuple[type[Object], ...]
+) -> list[Version[Object]]:
+    # A controller that lags decides on what ingest saw long before, so go back far enough.
+    until, reach = max(decision.at for decision in run) + SKEW, SKEW
+    while True:
+        since = max(0, min(decision.at for decision in run) - reach)
+        if Node in kinds:  # it reads nothing but the pod and its node
+            tracks = [*past.tracks(Where(Pod, uids={d.uid for d in run}), since, until)]
+            nodes: Where[Object] = Where(Node, names={track.state.node for track in tracks})
+            found = [*tracks, *past.tracks(nodes, since, until)]
+        else:
+            found = [*past.tracks(Where(kinds, [run[0].namespace]), since, until)]
+        versions = [version for track in found for version in track.versions]
+        unseen = (
+            v.log_id == run[0].log_id and v.offset >= run[0].position[TOPIC_OF[v.state.kind]]
+            for v in versions
+            if v.at <= since
+        )
+        if not any(unseen):
+            return versions
+        reach *= 10
+
+
+def _queued(
+    versions: Iterable[Version[Object]], log_id: str, at: float
+) -> dict[str, deque[tuple[int, Version[Object]]]]:
+    """By topic, in the log's order. What an earlier log held comes before all of this one."""
+    placed = [
+        (version.offset if version.log_id == log_id else -1, version)
+        for version in versions
+        if version.log_id == log_id or version.at <= at
+    ]
+    queues: defaultdict[str, deque[tuple[int, Version[Object]]]] = defaultdict(deque)
+    for entry in sorted(placed, key=lambda entry: (entry[0], entry[1].at, not entry[1].deleted)):
+        queues[TOPIC_OF[entry[1].state.kind]].append(entry)
+    return queues

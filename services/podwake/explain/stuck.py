@@ -1,0 +1,57 @@
+"""What holds a terminating pod, and what forcing it would risk."""
+
+from podwake.explain import words
+from podwake.model import records
+from podwake.model.records import Node, Pod
+from podwake.node_cleanup import rules
+
+_KNOWN_FINALIZERS = {
+    "batch.kubernetes.io/job-tracking": "the Job controller",
+    "foregroundDeletion": "the garbage collector",
+    "orphan": "the garbage collector",
+}
+
+
+def dead(node: Node | None) -> bool:
+    """Whether it is known to have no kubelet at work."""
+    return node is None or (not node.ready and node.ready_at > 0)
+
+
+def holds(pod: Pod, node: Node | None, now: float) -> list[str]:
+    found = [
+        f"the finalizer {name}, which {_KNOWN_FINALIZERS.get(name, 'its controller')} must remove"
+        for name in pod.finalizers
+    ]
+    if not pod.deletion_grace:
+        return found
+    if rule := rules.node_rule(node):
+        found.append(f"node {pod.node} will not finish it; a force deletion is due ({rule})")
+    elif dead(node):
+        found.append(
+            f"node {pod.node} is not ready, so no kubelet confirms that it has stopped; if the "
+            "machine is off, delete the node or taint it node.kubernetes.io/out-of-service"
+        )
+    elif now < pod.deletion_at:
+        found.append(f"its grace period, of which {words.span(pod.deletion_at - now)} is left")
+    else:
+        found.append(
+            f"the kubelet of {pod.node} has not confirmed that it has stopped, "
+            f"{words.span(now - pod.deletion_at)} after its grace period ended"
+        )
+    return found
+
+
+def risks(pod: Pod) -> list[str]:
+    found = []
+    if pod.deletion_grace and pod.terminal:
+        found.append("its containers have stopped, but its volumes may still be mounted")
+    elif pod.deletion_grace:
+        found.append(f"its containers may go on running on {pod.node}, unseen by Kubernetes")
+        if pod.owner_kind == records.STATEFUL_SET:
+            found.append(
+                f"{words.owner_of(pod)} would start a second {pod.name} at once: "
+                "two pods with one identity and the same volumes can corrupt data"
+            )
+    if pod.finalizers:
+        found.append("--force leaves finalizers; removing one by hand skips its clean-up")
+    return found
