@@ -16,7 +16,7 @@ COUNTS = "replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas
 
 @pytest.fixture(scope="module", autouse=True)
 def podwake(install_for_module, proxy):
-    podwake = install_for_module(enforce="replica", kubeconfig=proxy.kubeconfig, stale_after="5m")
+    podwake = install_for_module(enforce="replica", kubeconfig=proxy.kubeconfig, stale_after="1h")
     podwake.start("ingest")
     podwake.run("replica")
     return podwake
@@ -181,6 +181,37 @@ def test_a_quota_costs_few_refused_calls_and_shows_as_a_condition(api):
     eventually(lambda: api.condition("ReplicaSet", "web", "ReplicaFailure"), {})
 
 
+def test_a_namespace_that_is_going_is_no_failure(api):
+    api.workload("web", 0)
+    api.delete("Namespace", api.namespace)
+    eventually(lambda: api.get("Namespace", api.namespace)["status"]["phase"], "Terminating")
+    time.sleep(0.2)  # admission reads namespaces from a cache
+    api.scale("web", 3)
+    eventually(lambda: api.status("ReplicaSet", "web", "observedGeneration"), (2,))
+    assert eventually(lambda: creates(api, 403))
+    assert not api.condition("ReplicaSet", "web", "ReplicaFailure")
+
+
+def test_a_template_without_labels_makes_no_pod(api):
+    selector = {"matchExpressions": [{"key": "debug", "operator": "DoesNotExist"}]}
+    api.workload("web", 1, selector=selector, template={"spec": POD_SPEC})
+    failure = eventually(lambda: api.condition("ReplicaSet", "web", "ReplicaFailure"))
+    assert (failure["message"], api.names()) == ("the template has no labels", [])
+
+
+def test_an_owner_deleted_unseen_adopts_nothing_and_is_not_asked_for_in_a_loop(api, proxy):
+    api.workload("web", 0)
+    eventually(lambda: api.status("ReplicaSet", "web", "observedGeneration"), (1,))
+    read = "GET", api.path("ReplicaSet", "web")
+    with proxy.holding("replicasets"):
+        began = time.monotonic()
+        api.delete("ReplicaSet", "web")
+        api.pod("orphan", {"app": "web"})
+        eventually(lambda: read in proxy.seen)
+        stays(lambda: controller_of(api.get("Pod", "orphan")), None)
+        assert proxy.seen.count(read) <= 2 + time.monotonic() - began
+
+
 def test_a_new_owner_of_an_old_name_ignores_the_old_pods(api):
     old = api.workload("web", 3)
     left = full(api, old, 3)
@@ -209,6 +240,7 @@ def test_a_create_that_gets_no_answer_makes_no_extra_pod(api, proxy, lands):
         full(api, owner, 3)
     eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (3,))
     stays(lambda: creates(api), 3, 0.5)
+    assert "FailedCreate" not in api.reasons()
 
 
 def test_a_delete_that_gets_no_answer_takes_no_extra_pod(api, proxy):
@@ -243,10 +275,12 @@ def test_a_slow_call_holds_up_no_other_owner(api, proxy):
     full(api, slow, 1)
 
 
-def test_held_events_and_a_moved_partition_make_no_extra_pod(api, proxy, podwake):
+@pytest.mark.parametrize("seconds", [1, pytest.param(600, marks=pytest.mark.long)])
+def test_held_events_and_a_moved_partition_make_no_extra_pod(api, proxy, podwake, seconds):
     with proxy.holding("pods"):
         owner = api.workload("web", 5)
         full(api, owner, 5)
+        time.sleep(seconds - 1)
         restart(podwake)
         stays(lambda: creates(api), 5)
     eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (5,))

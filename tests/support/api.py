@@ -99,6 +99,10 @@ class Api:
             and resource in (None, request.resource)
         ]
 
+    def reasons(self):
+        """The reason of each Event."""
+        return sorted(event["reason"] for event in self.list("Event"))
+
     # Workloads and budgets
 
     def workload(self, name, replicas, kind="ReplicaSet", pod=None, labels=None, meta=None, **spec):
@@ -151,6 +155,16 @@ class Api:
             and pod["status"]["phase"] not in ("Succeeded", "Failed")
             and (owner is None or controller_of(pod) == owner["metadata"]["uid"])
         )
+
+    def names(self):
+        """The names of all the pods, ending and ended ones too."""
+        return sorted(pod["metadata"]["name"] for pod in self.list("Pod"))
+
+    def ready_pods(self, prefix, count, labels, owner=None, node="somewhere"):
+        names = [f"{prefix}-{n}" for n in range(count)]
+        for name in names:
+            self.pod(name, labels, node, owner, ready=True)
+        return names
 
     def relabel(self, name, **labels):
         return self.patch("Pod", name, {"metadata": {"labels": labels}})
