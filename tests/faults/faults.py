@@ -159,10 +159,7 @@ def expire_a_watch(world, rng):
 
 @fault
 def rewind_offsets(world, rng):
-    world.podwake.sql(
-        "UPDATE partitions SET token = 'rewound', offsets = (SELECT jsonb_object_agg(topic,"
-        " jsonb_build_object('next', 0, 'restore', 0)) FROM jsonb_object_keys(offsets) AS topic)"
-    )
+    world.podwake.rewind()
 
 
 @fault

@@ -78,11 +78,12 @@ class Installation:
             "kafka": kafka,
             "database_url": fresh_database(postgres),
             "topic_prefix": f"test-{uuid.uuid4().hex[:8]}",
-            "kubeconfig": cluster.kubeconfig_for(user),
+            "kubeconfig": cluster and cluster.kubeconfig_for(user),
             **base,
             **given,
         }
-        grant(cluster, self.settings.enforce, user, self.settings.own_namespace)
+        if cluster:
+            grant(cluster, self.settings.enforce, user, self.settings.own_namespace)
 
     def __enter__(self):
         self.migrate()
@@ -170,6 +171,13 @@ class Installation:
 
         asyncio.run(read())
         return found
+
+    def rewind(self):
+        """Depose every worker, and have its successor read the log from the start."""
+        self.sql(
+            "UPDATE partitions SET token = 'rewound', offsets = (SELECT jsonb_object_agg(topic,"
+            " jsonb_build_object('next', 0, 'restore', 0)) FROM jsonb_object_keys(offsets) topic)"
+        )
 
     def delete_topics(self):
         admin = AdminClient({"bootstrap.servers": self.given["kafka"], "log_level": 0})

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from io import BytesIO
-from sys import intern
 from typing import Any
 
 import msgspec
@@ -14,6 +13,7 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from podwake.errors import PodwakeError
+from podwake.log.pod_codec import PodCodec
 from podwake.model import records
 from podwake.model.entries import Entry, Fence, Marker, Progress, Record, Unreadable
 
@@ -31,8 +31,6 @@ _SCHEMA_OF = {
     records.WORKFLOW: "workflow",
     records.EVENT: "event",
 } | dict.fromkeys(records.WORKLOAD_KINDS, "workload")
-_REPEATED = ("namespace", "owner_api", "owner_kind", "owner_name", "owner_uid", "node", "phase")
-_LABEL_SETS = 50_000
 
 
 class UnknownSchema(PodwakeError):
@@ -43,13 +41,14 @@ class UnknownSchema(PodwakeError):
 class Schema:
     name: str
     version: int
+    definition: Any
     parsed: Any
     header: bytes
 
     @classmethod
     def of(cls, name: str, version: int, definition: Any) -> "Schema":
         mark = fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO")
-        return cls(name, version, parse_schema(definition), _MAGIC + bytes.fromhex(mark))
+        return cls(name, version, definition, parse_schema(definition), _MAGIC + bytes.fromhex(mark))
 
 
 @cache
@@ -77,9 +76,12 @@ class Codec:
             )
             for s in ordered
         }
-        self._label_sets: dict[tuple[str, ...], dict[str, str]] = {}
+        self._pod_header = self._latest["pod"].header
+        self._pods = PodCodec(self._latest["pod"].definition, self._pod_header)
 
     def encode(self, record: Entry | Fence | Marker | Progress) -> bytes:
+        if isinstance(record, Entry) and isinstance(record.object, records.Pod):
+            return self._pods.encode(record, record.object)
         fields = msgspec.to_builtins(record)
         if isinstance(record, Entry):
             fields["kind"] = record.object.kind
@@ -103,25 +105,12 @@ class Codec:
             return Unreadable("it is not in Avro's single-object encoding")
         written, wanted, plain = self._readers[header]
         try:
+            if header == self._pod_header:
+                return self._pods.decode(data)
             fields: Any = schemaless_reader(data, written, wanted)
             if plain:
                 return msgspec.convert(fields, plain)
-            state = fields["object"]
-            if fields["kind"] == records.POD:
-                self._share(state)
-            obj = msgspec.convert(state, records.TYPES[fields["kind"]])
+            obj = msgspec.convert(fields["object"], records.TYPES[fields["kind"]])
             return Entry(fields["epoch"], fields["at"], fields["op"], obj)
         except Exception as error:  # damaged bytes can fail a decoder in any way
             return Unreadable(f"it does not fit its schema ({type(error).__name__})")
-
-    def _share(self, pod: dict[str, Any]) -> None:
-        """Make sibling pods share their equal strings, which halves a view's memory."""
-        for name in _REPEATED:
-            pod[name] = intern(pod[name])
-        labels = pod["labels"]
-        key = (*labels, *labels.values())
-        if key not in self._label_sets:
-            if len(self._label_sets) >= _LABEL_SETS:
-                self._label_sets.clear()
-            self._label_sets[key] = {intern(k): intern(v) for k, v in labels.items()}
-        pod["labels"] = self._label_sets[key]

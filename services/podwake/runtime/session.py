@@ -117,9 +117,13 @@ class Session:
         since = self._behind_since
         if since is not None and self._context.clock() - since > _DECIDE_WHILE_BEHIND:
             self._behind_since = since = None
-        for shard in self._context.shards.values():
+        shards = self._context.shards.values()
+        was_ready = all(shard.ready for shard in shards)
+        for shard in shards:
             shard.cursor.advance(self._progress)
             shard.refresh(behind=since is not None)
+        if not was_ready and all(shard.ready for shard in shards):
+            log.info("caught up", partitions=_listed(set(self._context.shards)))
 
     async def _tick(self) -> None:
         reported: dict[Stream, int] = {}
@@ -186,14 +190,15 @@ class Session:
 
     async def _take(self) -> None:
         context, service = self._context, self._service
-        wanted = sorted(self._assigned - set(context.shards))
-        if not wanted or not self._progress:
+        if not self._progress:
+            return
+        await asyncio.to_thread(context.database.check)
+        await asyncio.to_thread(context.database.bind, self._progress[-1].cluster)
+        if not (wanted := sorted(self._assigned - set(context.shards))):
             return
         progress = self._progress[-1]
         streams = [s for t in service.topics for s in self._layout.streams(t) if s[1] in wanted]
         asked = [*streams, (NODES, 0)]
-        await asyncio.to_thread(context.database.check)
-        await asyncio.to_thread(context.database.bind, progress.cluster)
         inherited = await asyncio.to_thread(self._store.take, wanted, self._layout.partitions)
         starts, ends = await asyncio.gather(
             asyncio.to_thread(self._topics.starts, asked),

@@ -79,10 +79,12 @@ def test_a_later_schema_reads_an_earlier_record_and_is_refused_by_an_earlier_rea
 
 
 def test_any_avro_library_can_read_a_record():
-    written = Codec().encode(Entry(1, 2.5, "CHANGED", records.Pod(name="web", uid="u")))
+    pod = example(records.Pod, random.Random(0))
+    written = Codec().encode(Entry(1, 2.5, "CHANGED", pod))
     assert written[:2] == b"\xc3\x01"
     read = schemaless_reader(BytesIO(written[10:]), definition("pod.v1.avsc"))
-    assert (read["op"], read["kind"], read["object"]["name"]) == ("CHANGED", "Pod", "web")
+    state = json.loads(msgspec.json.encode(pod))
+    assert read == {"epoch": 1, "at": 2.5, "op": "CHANGED", "kind": "Pod", "object": state}
 
 
 def test_damaged_bytes_are_unreadable():

@@ -1,0 +1,121 @@
+"""As much of an API server and of ingest as the controllers need, in memory."""
+
+import json
+from collections import defaultdict
+
+from podwake.ingest.follower import projection
+from podwake.kube.client import ApiError
+from podwake.kube.paths import RESOURCES
+from podwake.kube.times import stamp
+from podwake.model import entries
+from podwake.settings import Settings
+
+KIND_OF = {plural: kind for kind, (_, plural) in RESOURCES.items()}
+PROJECT = {kind: projection(kind, Settings()) for kind in entries.TOPIC_OF}
+NAMESPACE = "ns"
+
+
+def merge(target, patch):
+    """A strategic merge, for lists whose items merge by type or by UID."""
+    for key, value in patch.items():
+        if value is None:
+            target.pop(key, None)
+        elif isinstance(value, dict):
+            merge(target.setdefault(key, {}), value)
+        elif isinstance(value, list):
+            items = {item.get("type") or item.get("uid"): item for item in target.get(key, ())}
+            for item in value:
+                name = item.get("type") or item.get("uid")
+                merge(items.setdefault(name, {}), item)
+            target[key] = [item for item in items.values() if "$patch" not in item]
+        else:
+            target[key] = value
+
+
+class Cluster:
+    """`check(verb, pod)` is called before each creation and deletion that podwake asks for."""
+
+    def __init__(self, clock, check):
+        self.objects = defaultdict(dict)
+        self.log = {
+            topic: [
+                entries.Marker(1, 0, edge, kind, "FIRST", 0)
+                for kind in kinds
+                for edge in ("BEGIN", "END")
+            ]
+            for topic, kinds in entries.KINDS_OF.items()
+        }
+        self.progress = []
+        self._clock, self._check, self._revision = clock, check, 0
+
+    def prove(self):
+        kinds = dict.fromkeys(entries.TOPIC_OF, entries.KindProgress(proven_at=self._clock()))
+        topics = {topic: entries.TopicProgress([len(log)], [0]) for topic, log in self.log.items()}
+        self.progress.append(entries.Progress(1, self._clock(), "", "", kinds, topics))
+
+    def create(self, kind, name, spec, status=None, **metadata):
+        metadata |= {"name": name, "uid": f"{name}/{self._revision}", "generation": 1}
+        metadata |= {"creationTimestamp": stamp(self._clock())}
+        metadata |= {} if kind == "Node" else {"namespace": NAMESPACE}
+        parts = {"metadata": metadata, "spec": spec, "status": status or {}}
+        self.objects[kind][name] = {"apiVersion": RESOURCES[kind][0], "kind": kind, **parts}
+        return self.publish(kind, name)
+
+    def patch(self, kind, name, patch):
+        obj = self.objects[kind][name]
+        merge(obj, patch)
+        obj["metadata"]["generation"] += "spec" in patch
+        return self.publish(kind, name)
+
+    def terminate(self, name):
+        meta = {"deletionTimestamp": stamp(self._clock() + 30), "deletionGracePeriodSeconds": 30}
+        self.patch("Pod", name, {"metadata": meta})
+
+    def remove(self, kind, name):
+        self.publish(kind, name, "DELETED")
+        del self.objects[kind][name]
+
+    def publish(self, kind, name, op="CHANGED"):
+        self._revision += 1
+        obj = self.objects[kind][name]
+        obj["metadata"]["resourceVersion"] = str(self._revision)
+        record = PROJECT[kind](json.dumps(obj).encode())
+        self.log[entries.TOPIC_OF[kind]].append(entries.Entry(1, self._clock(), op, record))
+        return obj
+
+    def serve(self, method, path, body, params):
+        def refuse(code, reason, message=""):
+            told = json.dumps({"reason": reason, "message": message}).encode()
+            return ApiError(method, path, code, told)
+
+        scope = "/v1/" if "/nodes/" in path else f"/namespaces/{NAMESPACE}/"
+        plural, name, *_ = *path.partition(scope)[2].split("/"), ""
+        kind = KIND_OF[plural]
+        if method == "POST":
+            meta = dict(body["metadata"])
+            if meta["name"] in self.objects[kind]:
+                raise refuse(409, "AlreadyExists")
+            self._check("create", body)
+            return self.create(kind, meta.pop("name"), body["spec"], {"phase": "Pending"}, **meta)
+        if not name:
+            label = dict([params["labelSelector"].split("=")])
+            found = [o for o in self.objects[kind].values() if o["metadata"]["labels"] == label]
+            return {"metadata": {"resourceVersion": str(self._revision)}, "items": found}
+        if (obj := self.objects[kind].get(name)) is None:
+            raise refuse(404, "NotFound")
+        if method == "GET":
+            return obj
+        held = body.get("preconditions") or body.get("metadata", {})
+        for field in {"uid", "resourceVersion"} & set(held):
+            if held[field] != obj["metadata"][field]:
+                raise refuse(409, "Conflict", field.upper())
+        if method == "PATCH":
+            if kind == "Pod" and body.get("status", {}).get("phase"):
+                self._check("delete", obj)
+            return self.patch(kind, name, body)
+        self._check("delete", obj)
+        if body.get("gracePeriodSeconds") == 0:
+            self.remove(kind, name)
+        elif "deletionTimestamp" not in obj["metadata"]:
+            self.terminate(name)
+        return obj
