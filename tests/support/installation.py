@@ -89,11 +89,12 @@ class Installation:
         self.migrate()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failed, *_):
         crashed = [worker for worker in self.workers if (worker.poll() or 0) > 0]
         for worker in self.workers:
             worker.stop(signal.SIGKILL)
-            print(f"--- {' '.join(worker.services)}\n{worker.output()[-6000:]}")
+            if failed or "PYTEST_CURRENT_TEST" in os.environ:
+                print(f"--- {' '.join(worker.services)}\n{worker.output()[-6000:]}")
         self.delete_topics()
         with psycopg.connect(self._postgres, autocommit=True) as connection:
             database = self.given["database_url"].rpartition("/")[2]

@@ -1,0 +1,70 @@
+"""What the races create."""
+
+import shutil
+from pathlib import Path
+
+import uvloop
+
+from benchmarks.pods import Json, labels, pod_spec
+from benchmarks.witness import each
+from podwake.kube.client import Client
+from podwake.kube.paths import path
+from podwake.sandbox.cluster import Cluster
+
+NODE = "node-1"
+PER_BUDGET = 5
+
+
+def readiness(ready: bool) -> Json:
+    return {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}}
+
+
+async def namespace(api: Client, name: str) -> None:
+    await api.post(path("Namespace"), {"metadata": {"name": name}})
+
+
+async def node(api: Client, name: str, ready: bool) -> None:
+    status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
+    await api.post(path("Node"), {"metadata": {"name": name}, "status": status})
+
+
+async def pod(api: Client, where: str, name: str, app: str, on: str = NODE) -> None:
+    body = {"metadata": {"name": name, "labels": labels(app)}, "spec": pod_spec(on)}
+    await api.request("POST", path("Pod", where), body)
+
+
+async def replica_set(api: Client, where: str, name: str, replicas: int, on: str) -> None:
+    template = {"metadata": {"labels": labels(name)}, "spec": pod_spec(on)}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    await api.post(path("ReplicaSet", where), {"metadata": {"name": name}, "spec": spec})
+
+
+def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
+    """Fill an etcd with budgets that have no status yet, each over five ready pods."""
+
+    async def fill(api: Client) -> None:
+        async def one(n: int) -> None:
+            where, app = f"team-{n % namespaces}", f"app-{n}"
+            spec = {"selector": {"matchLabels": {"app": app}}, "minAvailable": PER_BUDGET - 2}
+            await api.post(
+                path("PodDisruptionBudget", where), {"metadata": {"name": app}, "spec": spec}
+            )
+            for name in (f"{app}-{index}" for index in range(PER_BUDGET)):
+                await pod(api, where, name, app)
+                await api.patch(path("Pod", where, name, "status"), readiness(True))
+
+        async with api:
+            await node(api, NODE, True)
+            await each(lambda n: namespace(api, f"team-{n}"), range(namespaces))
+            await each(one, range(budgets))
+
+    with Cluster(directory / f"filled-{budgets}-{namespaces}", audited=False) as cluster:
+        uvloop.run(fill(Client(str(cluster.kubeconfig))))
+    return cluster.data_dir / "etcd"
+
+
+def copy_of(etcd: Path | None, directory: Path, audited: bool = False) -> Cluster:
+    """A fresh API server on a copy of that data."""
+    if etcd:
+        shutil.copytree(etcd, directory / "etcd")
+    return Cluster(directory, audited=audited)

@@ -1,0 +1,249 @@
+"""The same work against podwake and against a tuned kube-controller-manager."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from tempfile import mkdtemp
+
+import uvloop
+
+from benchmarks import objects
+from benchmarks.measure import cpu, memory, quantile, row, workbench
+from benchmarks.witness import each, until, watching
+from podwake.kube import project
+from podwake.kube.client import Client
+from podwake.kube.paths import path
+from podwake.model import records
+from podwake.sandbox.cluster import TWINS, Cluster
+from podwake.sandbox.nodes import Nodes
+from podwake.sandbox.stack import Stack
+from podwake.settings import CONTROLLERS
+from tests.support.installation import EVERYTHING, Installation
+
+BUDGETS = 2000
+PEER = "kube-controller-manager"
+
+Results = dict[str, float]
+
+
+@dataclass
+class Runner:
+    cluster: Cluster
+    api: Client
+    start: Callable[[], None]
+    """Returns at once."""
+    wait: Callable[[], None]
+    """Returns once it is in control."""
+    own: Callable[[], list[int]]
+    servers: list[int]
+    user: str
+
+
+@contextmanager
+def _entered(name: str, stack: Stack, cluster: Cluster) -> Iterator[Runner]:
+    api = Client(str(cluster.kubeconfig), agent="benchmark")
+    if name == PEER:
+        manager = cluster.controller_manager(TWINS, ["--concurrent-replicaset-syncs=50"])
+        yield Runner(cluster, api, manager.start, manager.check, lambda: [manager.pid], [], PEER)
+        return
+    podwake = Installation(
+        stack.kafka, stack.database_url, cluster, cluster.data_dir, base={}, enforce="all"
+    )
+
+    def wait() -> None:
+        for service in CONTROLLERS:
+            podwake.wait_for(service, "enforcing")
+
+    with podwake:
+        yield Runner(
+            cluster,
+            api,
+            lambda: podwake.start(*EVERYTHING) and None,
+            wait,
+            lambda: [worker.pid for worker in podwake.workers],
+            [stack.broker.pid, stack.database.pid],
+            "podwake",
+        )
+
+
+async def budgets(runner: Runner, namespaces: int) -> Results:
+    api, layout = runner.api, f"{namespaces} namespace{'s' * (namespaces > 1)}"
+    first: dict[str, float] = {}
+    shown: dict[str, float] = {}
+
+    def hook(change: str, budget: records.Budget, at: float) -> None:
+        if budget.current_healthy == objects.PER_BUDGET:
+            first.setdefault(budget.name, at)
+        elif budget.current_healthy == objects.PER_BUDGET - 1:
+            shown.setdefault(budget.name, at)
+
+    async def flip(n: int, at: float) -> None:
+        await asyncio.sleep(at - time.monotonic())
+        sent[f"app-{n}"] = time.monotonic()
+        where = path("Pod", f"team-{n % namespaces}", f"app-{n}-0", "status")
+        await api.patch(where, objects.readiness(False))
+
+    async with watching(api, records.BUDGET, project.budget, hook):
+        began = time.monotonic()
+        await asyncio.to_thread(runner.start)
+        await until(lambda: len(first) == BUDGETS)
+        await asyncio.sleep(10)
+        sent: dict[str, float] = {}
+        chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS // 2), time.monotonic()
+        await asyncio.gather(*(flip(n, now + step / 100) for step, n in enumerate(chosen)))
+        await until(lambda: len(shown) == len(chosen))
+    everything = *runner.own(), *runner.servers
+    return {
+        f"Budget shows a change, p99, {layout} (s)": quantile(
+            [shown[n] - sent[n] for n in sent], 0.99
+        ),
+        f"First start until all have a status, {layout} (s)": max(first.values()) - began,
+        f"Memory, own processes, {layout} (MB)": memory(*runner.own()) / 1e6,
+        f"Memory, with Kafka and Postgres, {layout} (MB)": memory(*everything) / 1e6,
+    }
+
+
+async def cleanup(runner: Runner) -> Results:
+    """Spread over the peer's 20 s period, so that its phase does not decide the result."""
+    api, since, took = runner.api, {}, {}
+
+    def hook(change: str, pod: records.Pod, at: float) -> None:
+        if change == "DELETED":
+            took[pod.name] = at - since[pod.name]
+
+    names = [f"{way}-{n}" for n in range(5) for way in ("tainted", "deleted")]
+    await objects.namespace(api, "cleanup")
+    for name in names:
+        await objects.node(api, name, ready=False)
+        await objects.pod(api, "cleanup", name, name, on=name)
+        await api.request("DELETE", path("Pod", "cleanup", name), {"gracePeriodSeconds": 1})
+    taint = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
+    async with watching(api, records.POD, project.pod, hook, "cleanup"):
+        for name in names:
+            await asyncio.sleep(2)
+            since[name] = time.monotonic()
+            if name.startswith("tainted"):
+                await api.patch(path("Node", "", name), {"spec": {"taints": [taint]}})
+            else:
+                await api.request("DELETE", path("Node", "", name))
+        await until(lambda: len(took) == len(names))
+    return {
+        f"Terminating pod gone, node {way}, median (s)": median(
+            seconds for name, seconds in took.items() if name.startswith(way)
+        )
+        for way in ("tainted", "deleted")
+    }
+
+
+async def replacement(runner: Runner) -> Results:
+    api, events = runner.api, asyncio.Queue[tuple[str, str, float]]()
+
+    async def next_event(wanted: str) -> tuple[str, float]:
+        while (event := await events.get())[0] != wanted:
+            pass
+        return event[1:]
+
+    await objects.namespace(api, "quiet")
+    hook = lambda change, pod, at: events.put_nowait((change, pod.name, at))  # noqa: E731
+    async with watching(api, records.POD, project.pod, hook, "quiet"):
+        await objects.replica_set(api, "quiet", "web", 1, on="")
+        name, took = (await next_event("ADDED"))[0], []
+        for _ in range(100):
+            await asyncio.sleep(0.2)
+            asked_at = time.monotonic()
+            await api.request("DELETE", path("Pod", "quiet", name))
+            name, added_at = await next_event("ADDED")
+            took.append(added_at - asked_at)
+    await asyncio.sleep(5)
+    before = cpu(*runner.own()), cpu(*runner.servers)
+    await asyncio.sleep(20)
+    own, servers = cpu(*runner.own()) - before[0], cpu(*runner.servers) - before[1]
+    return {
+        "Pod deleted until replaced, median (ms)": median(took) * 1000,
+        "Idle, own processes (% of a core)": own * 5,
+        "Idle, with Kafka and Postgres (% of a core)": (own + servers) * 5,
+    }
+
+
+async def scale_up(runner: Runner) -> Results:
+    api, ready = runner.api, {}
+    names = [f"app-{n}" for n in range(100)]
+
+    def hook(change: str, owner: records.Workload, at: float) -> None:
+        if owner.ready_replicas == 20:
+            ready.setdefault(owner.name, at)
+
+    async def scale(name: str) -> None:
+        await api.patch(path("ReplicaSet", "grow", name), {"spec": {"replicas": 20}})
+
+    await objects.namespace(api, "grow")
+    await each(lambda name: objects.replica_set(api, "grow", name, 0, objects.NODE), names)
+    await asyncio.sleep(8)
+    earlier = len(runner.cluster.requests(runner.user))
+    before = cpu(*runner.own()), cpu(*runner.servers)
+    as_record = lambda data: project.workload(records.REPLICA_SET, data)  # noqa: E731
+    with Nodes(runner.cluster.kubeconfig_for("kubelet"), [objects.NODE]):
+        async with watching(api, records.REPLICA_SET, as_record, hook, "grow"):
+            began = time.monotonic()
+            await each(scale, names)
+            await until(lambda: len(ready) == len(names))
+        await asyncio.sleep(5)
+    own, servers = cpu(*runner.own()) - before[0], cpu(*runner.servers) - before[1]
+    asked = runner.cluster.requests(runner.user)[earlier:]
+    return {
+        "100 ReplicaSets from 0 to 20, until ready (s)": max(ready.values()) - began,
+        "  writes besides the creates": sum(r.is_write and r.resource != "pods" for r in asked),
+        "  CPU, own processes (s)": own,
+        "  CPU, with Kafka and Postgres (s)": own + servers,
+    }
+
+
+def _started(
+    *races: Callable[[Runner], Awaitable[Results]],
+) -> Callable[[Runner], Awaitable[Results]]:
+    async def run(runner: Runner) -> Results:
+        runner.start()
+        runner.wait()
+        results: Results = {}
+        for race in races:
+            results |= await race(runner)
+        return results
+
+    return run
+
+
+def heat(
+    stack: Stack,
+    directory: Path,
+    race: Callable[[Runner], Awaitable[Results]],
+    etcd: Path | None = None,
+    audited: bool = False,
+    names: tuple[str, ...] = (PEER, "podwake"),
+) -> None:
+    async def run(runner: Runner) -> Results:
+        async with runner.api:
+            return await race(runner)
+
+    results = []
+    for name in names:
+        cluster = objects.copy_of(etcd, Path(mkdtemp(dir=directory)), audited)
+        with cluster, _entered(name, stack, cluster) as runner:
+            results.append(uvloop.run(run(runner)))
+    for what, first in results[0].items():
+        last = results[-1][what]
+        row(what, f"{first:.4g}", f"{last:.4g}", f"{last / first:.3g}" if first else "")
+
+
+def main() -> None:
+    with workbench() as (stack, directory):
+        row("Work", PEER, "podwake", "podwake / peer")
+        heat(stack, directory, _started(cleanup, replacement))
+        heat(stack, directory, _started(scale_up), audited=True)
+        for namespaces in 1, 200:
+            etcd = objects.budgeted(directory, BUDGETS, namespaces)
+            heat(stack, directory, lambda runner, n=namespaces: budgets(runner, n), etcd)
