@@ -21,7 +21,7 @@ SERVICES = ("ingest", "replica", "disruption")
 
 
 async def _trials(api: Client, podwake: Installation, workers: dict[str, list[Worker]]) -> None:
-    """In a namespace of each partition, a pod must be replaced and a budget must follow a change."""
+    """In a namespace of each partition, a pod must be replaced and a budget must change."""
     count = podwake.settings.partitions
     probes = {partition_of(f"team-{n}", count): n for n in range(NAMESPACES)}.values()
     pods: dict[str, str] = {}
