@@ -13,6 +13,17 @@ from podwake.sandbox.postgres import Postgres
 from podwake.sandbox.process import Process, SandboxError, free_port, in_parallel, is_free
 
 
+def claim(data_dir: Path, cleanup: ExitStack) -> None:
+    """Create the directory, and keep other podwakes out of it until the cleanup."""
+    try:
+        data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        lock = cleanup.enter_context((data_dir / "lock").open("w"))
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        cause = "another podwake has it" if type(error) is BlockingIOError else error.strerror
+        raise SandboxError(f"cannot use {data_dir} ({cause}): choose another --data-dir") from error
+
+
 class Stack:
     """Runs both servers while entered; `broker` and `database` stop and start each by itself.
 
@@ -62,7 +73,7 @@ class Stack:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            self._claim_directory(cleanup)
+            claim(self.data_dir, cleanup)
             self.env_file.unlink(missing_ok=True)  # Left by a stack that was killed.
             client, controller, sql = self._ports()
             self.servers = []
@@ -82,17 +93,6 @@ class Stack:
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
-
-    def _claim_directory(self, cleanup: ExitStack) -> None:
-        try:
-            self.data_dir.mkdir(0o700, parents=True, exist_ok=True)
-            lock = cleanup.enter_context((self.data_dir / "lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            cause = "another podwake has it" if type(error) is BlockingIOError else error.strerror
-            raise SandboxError(
-                f"cannot use {self.data_dir} ({cause}): choose another --data-dir"
-            ) from error
 
     def _publish(self) -> None:
         """Scripts wait for the file, so it appears whole."""

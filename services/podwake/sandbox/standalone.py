@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 
 from podwake.kube import kubeconfig, route
@@ -9,6 +10,7 @@ from podwake.sandbox.cluster import COMPANIONS, Cluster
 from podwake.sandbox.foreground import supervise, until_interrupted
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.process import SandboxError
+from podwake.sandbox.stack import claim
 from podwake.sandbox.tools import tool
 
 _NODES = ("node-1", "node-2", "node-3")
@@ -24,36 +26,30 @@ def run(directory: Path, enforce: Collection[str], port: int, host: str, bind: s
     """`directory/kubeconfig` exists only while the cluster answers."""
     if bind not in ("127.0.0.1", "0.0.0.0"):  # Its own components come by loopback.
         raise SandboxError(f"--bind cannot be {bind!r}: give 127.0.0.1 or 0.0.0.0")
-    published = directory / "kubeconfig"
-    try:
-        directory.mkdir(0o700, parents=True, exist_ok=True)
-        published.unlink(missing_ok=True)
-        _link_kubectl(directory / "bin")
-    except OSError as error:
-        raise SandboxError(
-            f"cannot use {directory} ({error.strerror}): choose another --data-dir"
-        ) from None
     twins = [twin for name, some in _TWINS_OF.items() if name not in enforce for twin in some]
-    cluster = Cluster(
-        directory,
-        scheduler=True,
-        controllers=[*COMPANIONS, *twins],
-        api_flags=[f"--bind-address={bind}"],
-        users=(),
-        audited=False,
-        port=port,
-    )
-    with until_interrupted(), cluster, Nodes(cluster.kubeconfig_for("kubelet"), _NODES):
-        cluster.install_crds()
+    published = directory / "kubeconfig"
+    with until_interrupted(), ExitStack() as running:
+        claim(directory, running)
+        published.unlink(missing_ok=True)  # Left by a run that was killed.
+        _link_kubectl(directory / "bin")
+        cluster = Cluster(
+            directory,
+            scheduler=True,
+            controllers=[*COMPANIONS, *twins],
+            api_flags=[f"--bind-address={bind}"],
+            users=(),
+            audited=False,
+            port=port,
+        )
+        running.enter_context(cluster).install_crds()
+        running.enter_context(Nodes(cluster.kubeconfig_for("kubelet"), _NODES))
         if not (seeded := directory / "seeded").exists():
             cluster.kubectl("apply", "--validate=false", "-f", _SAMPLE)
             seeded.touch()
-        try:
-            _publish(cluster, f"https://{host}:{cluster.port}", published)
-            print(f"The cluster is ready; Ctrl-C stops it. Its kubeconfig: {published}", flush=True)
-            supervise(cluster.servers)
-        finally:
-            published.unlink(missing_ok=True)
+        running.callback(published.unlink, missing_ok=True)
+        _publish(cluster, f"https://{host}:{cluster.port}", published)
+        print(f"The cluster is ready; Ctrl-C stops it. Its kubeconfig: {published}", flush=True)
+        supervise(cluster.servers)
 
 
 def _link_kubectl(programs: Path) -> None:
