@@ -103,7 +103,7 @@ def test_a_pod_with_no_owner_is_healthy_but_not_expected(api):
     reaches(api, 3, 2, 4, 2)
     api.set_ready("bare-0", False)
     reaches(api, 3, 2, 3, 1)
-    assert eventually(api.reasons).count("UnmanagedPods") == 1
+    eventually(lambda: api.reasons().count("UnmanagedPods"), 1)
     assert (condition(api)["status"], condition(api)["reason"]) == ("True", "SufficientPods")
 
 
@@ -243,7 +243,8 @@ def test_percentages_round_up_for_each_kind_of_owner(api, kind):
     reaches(api, 7, 3, 1, 0)
 
 
-def test_any_kind_with_a_scale_can_own_the_pods(api, cluster):
+@pytest.mark.parametrize("new_pods", [1, pytest.param(0, marks=pytest.mark.long)])
+def test_any_kind_with_a_scale_can_own_the_pods(api, cluster, new_pods):
     schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
     scale = {"specReplicasPath": ".spec.size", "statusReplicasPath": ".status.size"}
     version = {"name": "v1", "served": True, "storage": True, "subresources": {"scale": scale}}
@@ -258,7 +259,7 @@ def test_any_kind_with_a_scale_can_own_the_pods(api, cluster):
             "versions": [{**version, "schema": {"openAPIV3Schema": schema}}],
         },
     }
-    cluster.kubectl("create", "--validate=false", "-f", "-", stdin=json.dumps(definition))
+    cluster.kubectl("apply", "--validate=false", "-f", "-", stdin=json.dumps(definition))
     cluster.kubectl("wait", "--for=condition=Established", "crd/geese.example.test")
     geese = f"/apis/example.test/v1/namespaces/{api.namespace}/geese"
     goose = {"apiVersion": "example.test/v1", "kind": "Goose", "metadata": {"name": "web"}}
@@ -267,8 +268,8 @@ def test_any_kind_with_a_scale_can_own_the_pods(api, cluster):
     api.budget("web", WEB, maxUnavailable=1)
     reaches(api, 3, 2, 3, 1)
     api.call("PATCH", f"{geese}/web", {"spec": {"size": 4}}, "application/merge-patch+json")
-    api.ready_pods("more", 1, WEB, owner)
-    reaches(api, 4, 3, 4, 1)
+    api.ready_pods("more", new_pods, WEB, owner)  # with none, only polling finds the new scale
+    reaches(api, 4, 3, 3 + new_pods, new_pods)
 
 
 @pytest.mark.parametrize(

@@ -35,6 +35,7 @@ def api(api, podwake):
     """The threshold is the whole cluster's, so each test takes its finished pods with it."""
     yield api
     api.call("DELETE", api.path("Pod"), gracePeriodSeconds=0)
+    eventually(lambda: podwake.sql("SELECT name FROM finished_pods"), [])
 
 
 def terminating(api, name, node, grace=600, **metadata):

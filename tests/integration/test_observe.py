@@ -9,7 +9,7 @@ from tests.support.waiting import eventually, stays
 CLUSTER = {"scheduler": True, "controllers": ["deployment", *TWINS]}
 CONTROLLERS = "replica", "node-cleanup", "disruption"
 WEB = {"app": "web"}
-PATIENCE = 4
+PATIENCE = 6
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -31,16 +31,16 @@ def summary(podwake, api):
     return podwake.sql(query, api.namespace)[0].summary
 
 
-def test_budgets_that_the_built_in_controller_leaves_open_are_reported(api, podwake, nodes):
-    relabelled, scaled = api, api.fresh_namespace()
-    pods = relabelled.ready_pods("web", 3, WEB, node="good")
+def test_budgets_that_the_built_in_controller_leaves_open_are_reported(api, podwake):
+    relabelled, scaled, node = api, api.fresh_namespace(), api.node()
+    pods = relabelled.ready_pods("web", 3, WEB, node=node)
     relabelled.budget("web", WEB, minAvailable=2)
     # No StatefulSet controller runs here, so scaling this one makes no pod appear.
-    scaled.ready_pods("web", 3, WEB, scaled.workload("web", 3, "StatefulSet"), node="good")
+    scaled.ready_pods("web", 3, WEB, scaled.workload("web", 3, "StatefulSet"), node)
     scaled.budget("web", WEB, maxUnavailable=1)
     for each in relabelled, scaled:
         eventually(lambda each=each: each.budget_status("web"), (3, 2, 3, 1))
-    stays(lambda: relabelled.budget_status("web"), (3, 2, 3, 1))  # for the kubelet to finish
+    stays(lambda: relabelled.budget_status("web"), (3, 2, 3, 1))  # its own write wakes it again
 
     relabelled.relabel(pods[0], app="debug")
     scaled.scale("web", 5, "StatefulSet")

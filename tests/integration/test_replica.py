@@ -8,7 +8,7 @@ import time
 import pytest
 
 from tests.support.api import POD_SPEC, controller_of
-from tests.support.proxy import expired, hang_up, is_watch
+from tests.support.proxy import expired, hang_up, is_watch, refusal
 from tests.support.waiting import eventually, stays
 
 COUNTS = "replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas"
@@ -19,6 +19,9 @@ def podwake(install_for_module, proxy):
     podwake = install_for_module(enforce="replica", kubeconfig=proxy.kubeconfig, stale_after="1h")
     podwake.start("ingest")
     podwake.run("replica")
+    # A new installation creates nothing until the log has passed its start.
+    passed, began = "SELECT min(fresh_at) > to_timestamp(%s) FROM partitions", time.time()
+    eventually(lambda: podwake.sql(passed, began), [(True,)])
     return podwake
 
 
@@ -121,6 +124,38 @@ def test_scaling_down_takes_the_least_valuable_pods(api, podwake):
     (decision,) = podwake.sql(query, api.namespace)
     assert decision.outcome["names"] == [unready, cheap]
     assert decision.enforced and set(decision.position) == {"pods", "workloads"}
+
+
+@pytest.mark.parametrize("leaves", ["deleted", "relabelled"])
+def test_a_pod_that_has_left_unseen_counts_toward_a_scale_down(api, proxy, leaves):
+    owner = api.workload("web", 4)
+    gone, unready, *kept = full(api, owner, 4)
+    for name in gone, *kept:
+        api.set_ready(name)
+    eventually(lambda: api.status("ReplicaSet", "web", "readyReplicas"), (3,))
+    with proxy.holding("pods"):
+        api.delete("Pod", gone) if leaves == "deleted" else api.relabel(gone, app="debug")
+        api.scale("web", 2)
+        eventually(lambda: api.get("Pod", unready), None)
+    eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (2,))
+    assert full(api, owner, 2) == kept
+    assert [call.name for call in api.writes("delete", "pods")] == [unready]
+
+
+def test_a_refused_deletion_shows_as_a_condition_while_it_lasts(api, proxy):
+    async def refuse(request, forward):
+        return refusal(403, "Forbidden") if request.method == "DELETE" else None
+
+    def failure():
+        return api.condition("ReplicationController", "web", "ReplicaFailure").get("reason")
+
+    full(api, api.workload("web", 1, "ReplicationController"), 1)
+    with proxy.intercepting(refuse):
+        api.scale("web", 0, "ReplicationController")
+        eventually(failure, "FailedDelete")
+    eventually(failure, None)
+    eventually(api.reasons, ["FailedDelete", "SuccessfulCreate", "SuccessfulDelete"])
+    assert {e["source"]["component"] for e in api.list("Event")} == {"replication-controller"}
 
 
 def test_a_terminating_owner_keeps_only_its_status(api):

@@ -26,6 +26,7 @@ class Pending(Struct, frozen=True, omit_defaults=True):
 
     creating: int = 0
     deleting: tuple[str, ...] = ()
+    """Also the pods that a live read shows to have left in some other way."""
     missed: tuple[str, ...] = ()
     """Pods whose deletion got no answer and has had no effect, but may yet."""
 

@@ -83,13 +83,17 @@ class Scaling:
         family = await self._confirm()
         if not owner.template_labels:
             raise Unlabelled
-        if not owner.observed_generation and not family.members and not shard.intents.of(owner.uid):
-            await self._expect_no_pods()
+        # A new owner may be meant to adopt pods whose release the log has yet to show.
+        new = not (owner.observed_generation or family.members or shard.intents.of(owner.uid))
+        if new and await self._live_pods():
+            raise Unconfirmed
         made: list[str] = []
         wave = 1
         try:
             while len(made) < rules.MAX_BATCH:
-                plan, given, now = self._plan(await self._confirm())
+                family = await self._confirm()
+                given, now = pending(shard, owner.uid), self._now()
+                plan = rules.plan(self._index, family, given, now)
                 if plan.rule != "create":
                     return
                 names = self._names(min(wave, plan.pods, rules.MAX_BATCH - len(made)))
@@ -103,14 +107,17 @@ class Scaling:
             self._tell("SuccessfulCreate", "Created", made)
 
     async def delete(self) -> None:
+        """Pods that have left unseen count as deleted already, so that no other goes for them."""
         shard, owner = self._shard, self._owner
+        live = await self._live_pods()
         family = await self._confirm()
-        plan, given, now = self._plan(family)
+        ours, now = pending(shard, owner.uid), self._now()
+        leaving = {*ours.deleting, *(family.members.keys() - live)}
+        tried = {intent.uid for intent in shard.intents.of(owner.uid) if intent.verb == "delete"}
+        given = rules.Pending(ours.creating, tuple(sorted(leaving)), tuple(sorted(tried - leaving)))
+        plan = rules.plan(self._index, family, given, now)
         if plan.rule != "delete":
-            return
-        tried = [intent.uid for intent in shard.intents.of(owner.uid) if intent.verb == "delete"]
-        again = sorted(set(tried) - set(given.deleting))
-        given = msgspec.structs.replace(given, missed=tuple(again))
+            raise Unconfirmed
         pods = rules.victims(self._index, family, given, plan.pods, now)
         names = [pod.name for pod in pods]
         outcome = {"pods": plan.pods, "names": names, "uids": [pod.uid for pod in pods]}
@@ -122,10 +129,6 @@ class Scaling:
     def warn(self, reason: str, message: str) -> None:
         source = _SOURCES[self._owner.kind]
         self._shard.context.events.emit(source, self._owner, reason, message, warning=True)
-
-    def _plan(self, family: Family) -> tuple[rules.Plan, rules.Pending, float]:
-        given, now = pending(self._shard, self._owner.uid), self._now()
-        return rules.plan(self._index, family, given, now), given, now
 
     async def _confirm(self) -> Family:
         """The owner's family, if the owner is live just as it is logged."""
@@ -145,14 +148,15 @@ class Scaling:
             raise Unconfirmed
         return family
 
-    async def _expect_no_pods(self) -> None:
-        """A new owner may be meant to adopt pods whose release the log has yet to show."""
-        owner = self._owner
+    async def _live_pods(self) -> set[str]:
+        """The active pods that match the selector and have no other controller, by UID."""
+        owner, found = self._owner, set[str]()
         selector = selectors.render(owner.selector or ())
         listing = pages(self._api, path(records.POD, owner.namespace), labelSelector=selector)
         async for _, items in listing:
-            if any(p.active and p.owner_uid in ("", owner.uid) for p in map(project.pod, items)):
-                raise Unconfirmed
+            pods = map(project.pod, items)
+            found.update(pod.uid for pod in pods if pod.active and pod.owner_uid in ("", owner.uid))
+        return found
 
     async def _claim(self, pod: Pod) -> None:
         shard, owner = self._shard, self._owner

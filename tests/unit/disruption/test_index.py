@@ -5,8 +5,8 @@ import pytest
 from podwake.disruption import rules
 from podwake.disruption.index import Index
 from podwake.model.records import Budget, Deployment, ReplicaSet, StatefulSet
-from tests.support import churn
-from tests.support.churn import NOW, Cluster, make
+from tests.support import objects
+from tests.support.objects import NOW, Cluster, make
 
 PARENTS = [make(Deployment, "x"), make(Deployment, "y")]
 OWNERS = [make(ReplicaSet, "a"), make(ReplicaSet, "b"), make(StatefulSet, "c")]
@@ -14,7 +14,7 @@ OWNERS = [make(ReplicaSet, "a"), make(ReplicaSet, "b"), make(StatefulSet, "c")]
 
 def recount(view, budget):
     """Expected and healthy pods, or None if an owner is missing."""
-    pods, scales = churn.selected(view, budget), {}
+    pods, scales = objects.selected(view, budget), {}
     for uid in {pod.owner_uid for pod in pods if pod.owner_uid and budget.max_unavailable}:
         owner = view.workload(uid)
         if owner and owner.kind == "ReplicaSet" and owner.owner_uid:
@@ -33,14 +33,14 @@ def tallied(index, tally):
 
 def something(random):
     if (draw := random.random()) < 0.1:
-        selector = None if draw < 0.01 else churn.some_selector(random)
+        selector = None if draw < 0.01 else objects.some_selector(random)
         name, form = random.choice([("p", "max_unavailable"), ("q", "min_available")])
         return make(Budget, name, selector=selector, **{form: 1})
     if draw < 0.35:
         one = random.choice(PARENTS + OWNERS)
         parent = random.choice([None, *PARENTS]) if one in OWNERS else None
         return make(type(one), one.name, parent, replicas=random.randrange(9))
-    return churn.some_pod(random, OWNERS)
+    return objects.some_pod(random, OWNERS)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -53,6 +53,6 @@ def test_tallies_equal_a_recount_and_every_affected_budget_is_marked(seed):
         assert {uid: tallied(index, tally) for uid, tally in index.tallies.items()} == after
         assert {uid for uid in before | after if before.get(uid) != after.get(uid)} <= marked
         before = after
-    for obj in [obj for objects in view.kinds.values() for obj in objects.values()]:
+    for obj in [obj for kind in view.kinds.values() for obj in kind.values()]:
         cluster.put(obj, deleted=True)
     assert not [held for held in vars(index).values() if isinstance(held, dict) and held]

@@ -5,7 +5,7 @@ from podwake.disruption.index import Index
 from podwake.disruption.rules import Given, Status
 from podwake.disruption.scale import DENIED, GONE, Reading
 from podwake.model.records import Budget, Deployment, Owner, ReplicaSet, Requirement
-from tests.support.churn import NOW, SELECTS_WEB, Cluster, make, pod
+from tests.support.objects import NOW, SELECTS_WEB, Cluster, make, pod
 
 PARENT = make(Deployment, "parent", replicas=7)
 OWNER = make(ReplicaSet, "web", PARENT, replicas=4)

@@ -6,8 +6,8 @@ from podwake.model.records import Container, Node, Taint
 from podwake.node_cleanup import rules
 from podwake.node_cleanup.index import Index
 from podwake.node_cleanup.rules import Given
-from tests.support import churn
-from tests.support.churn import NOW, Cluster, make, pod
+from tests.support import objects
+from tests.support.objects import NOW, Cluster, make, pod
 
 TAINTED = (Taint("node.kubernetes.io/out-of-service"),)
 UP, DOWN, DEAD = ({"ready": True}, {}, {"taints": TAINTED})
@@ -66,7 +66,7 @@ def test_every_pod_whose_fate_changes_is_marked(seed):
     random, cluster, before = Random(seed), Cluster(lambda view: Index()), {}
     for _ in range(400):
         name = random.choice("xyz")
-        obj = churn.some_pod(random, [], node=random.choice(["", name]), deletion_grace=30)
+        obj = objects.some_pod(random, [], node=random.choice(["", name]), deletion_grace=30)
         if random.random() < 0.3:
             obj = make(Node, name, **random.choice([UP, DOWN, DEAD]))
         marked, nodes = cluster.churn(random, obj), cluster.view.of(Node)

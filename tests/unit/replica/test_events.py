@@ -2,7 +2,7 @@ import asyncio
 
 from podwake.kube.events import Recorder
 from podwake.model.records import ReplicaSet
-from tests.support.churn import make
+from tests.support.objects import make
 
 
 def posted(emit):

@@ -6,8 +6,8 @@ import pytest
 from podwake.model.records import CANARY_LABEL, ReplicaSet, ReplicationController
 from podwake.replica import rules
 from podwake.replica.index import KINDS, Index, rejected
-from tests.support import churn
-from tests.support.churn import NOW, Cluster, make, pod
+from tests.support import objects
+from tests.support.objects import NOW, Cluster, make, pod
 
 OWNERS = [make(ReplicaSet, "a"), make(ReplicaSet, "b"), make(ReplicationController, "c")]
 
@@ -15,7 +15,7 @@ OWNERS = [make(ReplicaSet, "a"), make(ReplicaSet, "b"), make(ReplicationControll
 def recount(view, now):
     found = {}
     for owner in (owner for kind in KINDS for owner in view.kinds[kind].values()):
-        matching = churn.selected(view, owner)
+        matching = objects.selected(view, owner)
         own = [p for p in view.pods.values() if (p.owner_uid, p.namespace) == (owner.uid, "shop")]
         members = [p for p in own if p.active and p in matching]
         ready, wait = [p for p in members if p.ready], owner.min_ready_seconds
@@ -56,14 +56,14 @@ def test_tallies_equal_a_recount_and_every_affected_owner_is_marked(seed):
     random, cluster = Random(seed), Cluster(Index)
     for step in range(300):
         now = NOW + step // 5
-        obj = churn.some_pod(random, OWNERS, now, created_at=now - random.randrange(3))
+        obj = objects.some_pod(random, OWNERS, now, created_at=now - random.randrange(3))
         if random.random() < 0.15:
             owner = random.choice(OWNERS)
             obj = make(
                 type(owner),
                 owner.name,
-                selector=churn.some_selector(random),
-                template_labels=churn.some_labels(random),
+                selector=objects.some_selector(random),
+                template_labels=objects.some_labels(random),
                 min_ready_seconds=random.choice([0, 5, 10]),
             )
         before = recount(cluster.view, now)
@@ -74,7 +74,7 @@ def test_tallies_equal_a_recount_and_every_affected_owner_is_marked(seed):
 
 
 def test_each_pod_becomes_available_on_time():
-    owner = make(ReplicaSet, "web", selector=churn.SELECTS_WEB, min_ready_seconds=10)
+    owner = make(ReplicaSet, "web", selector=objects.SELECTS_WEB, min_ready_seconds=10)
     pods = (pod(f"p{at}", owner, ready=True, ready_at=NOW + at) for at in (0, 3, 6))
     family = Cluster(Index, owner, *pods).index.families["web"]
     assert [family.available(NOW + at) for at in (9.9, 10, 13, 16)] == [

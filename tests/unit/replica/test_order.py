@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from podwake.replica.order import compare, victims
-from tests.support.churn import NOW, pod
+from tests.support.objects import NOW, pod
 
 CROWDING = {"crowded": 3, "quiet": 1}
 KEPT = {"node": "quiet", "ready": True, "ready_at": NOW - 900, "created_at": NOW - 900}

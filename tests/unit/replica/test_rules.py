@@ -4,7 +4,7 @@ from podwake.model.records import Deployment, ReplicaSet
 from podwake.replica import rules
 from podwake.replica.index import Index
 from podwake.replica.rules import Pending, Plan
-from tests.support.churn import NOW, RAN, SELECTS_WEB, Cluster, make, pod
+from tests.support.objects import NOW, RAN, SELECTS_WEB, Cluster, make, pod
 
 OWNER = make(ReplicaSet, "web")
 
