@@ -33,7 +33,7 @@ def plant(api, suffix):
         "message": MARKER,
     }
     api.patch("ReplicaSet", f"replicaset-{suffix}", {"status": {"conditions": [failure]}}, "status")
-    api.budget(f"budget-{suffix}", {"app": "web"}, maxUnavailable=1)
+    api.budget(f"budget-{suffix}", {"app": "web"}, minAvailable=1)
 
     pod = api.pod(f"pod-{suffix}", {"app": "web"}, node="gone", spec=spec, annotations=notes)
     api.finish(f"pod-{suffix}", "Failed", message=MARKER)

@@ -79,8 +79,8 @@ def test_a_commit_whose_answer_was_lost_is_stored_once(database):
     store = Ownership(database, "replica", "worker")
     (taken,) = store.take([0], 1)
     store.commit([batch(taken, 1, "landed")])
-    assert store.commit([batch(taken, 1, "landed")], again=True) == {0}
-    assert store.commit([batch(taken, 2, "missed")], again=True) == {0}
+    assert store.commit([batch(taken, 1, "landed")]) == {0}
+    assert store.commit([batch(taken, 2, "missed")]) == {0}
     assert sorted(row["rule"] for row in rows(database, tables.decisions)) == ["landed", "missed"]
 
 

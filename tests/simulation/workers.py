@@ -102,7 +102,7 @@ class Store:
         left.rows.update({t: [r for r in rs if "closed_at" not in r] for t, rs in rows.items()})
         return left
 
-    def commit(self, batches, again):
+    def commit(self, batches):
         (batch,) = batches
         if batch.head["token"] != self.head["token"]:
             return set()

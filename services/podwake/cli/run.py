@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
@@ -15,6 +16,8 @@ from podwake.errors import PodwakeError
 from podwake.settings import CONTROLLERS, Settings, suggest
 
 SERVICES = ("ingest", "history", *CONTROLLERS, "console")
+
+_STOP_WITHIN = 10
 
 
 @with_settings()
@@ -54,11 +57,17 @@ async def _run(names: list[str], settings: Settings) -> None:
         from podwake.runtime import probes
 
         work.append(probes.serve(settings.metrics_address, set(names) - {"console"}))
-    running = asyncio.create_task(together(*work))
-    for stop in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(
-            stop, lambda: running.cancelling() or running.cancel()
-        )
+    loop, running = asyncio.get_running_loop(), asyncio.create_task(together(*work))
+    # Calls that wait on a server which is down must leave threads for the others.
+    loop.set_default_executor(ThreadPoolExecutor(64))
+
+    def stop() -> None:
+        if not running.cancelling():
+            running.cancel()
+            signal.alarm(_STOP_WITHIN)  # such a call cannot be interrupted
+
+    for how in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(how, stop)
     with suppress(asyncio.CancelledError):
         await running
 

@@ -157,8 +157,6 @@ class Follower:
             published += 1
         self._published.inc(published)
         self._dropped.inc(dropped)
-        if published:
-            publisher.news.set()
 
     async def _went_back(self) -> bool:
         """Whether the server's revision is below ours. A watch would just stay silent."""

@@ -56,21 +56,22 @@ class Publisher:
         self.owed: dict[str, Reason] = {}
         """The kinds that must be listed before they are watched again, and why."""
         self.news = asyncio.Event()
-        """Set when there is progress worth reporting."""
+        """Set when there is a new proof to report."""
         self._topics = topics
         self._layout = layout
         self._cluster = cluster
         self._streams = [stream for topic in KINDS_OF for stream in layout.streams(topic)]
         self._bases: dict[Stream, int] = {}
 
-    async def begin(self, reader: Reader) -> None:
+    async def begin(self) -> None:
         """Depose earlier writers, and read back what they wrote."""
         writer = self.writer
         # A claim's offset is unique and ever growing, which is all that an epoch must be.
         writer.send((PROGRESS, 0), Fence(0, time.time()))
         await writer.delivered()
         self.epoch = writer.tail((PROGRESS, 0)).end
-        previous = await latest_progress(self._topics, reader)
+        async with Reader(self._topics) as reader:
+            previous = await latest_progress(self._topics, reader)
         for stream in self._streams:
             writer.send(stream, Fence(self.epoch, time.time()))
         await writer.delivered()
@@ -83,7 +84,8 @@ class Publisher:
             topic, p = stream
             begin = max(begins[stream], previous.topics[topic].snapshots[p] if previous else 0)
             folds[stream] = Fold(topic, views[p], lambda change: None, position=begin)
-        await reader.read_until(folds, ends)
+        async with Reader(self._topics) as reader:  # a used one would first wait out its fetch
+            await reader.read_until(folds, ends)
         for kind, topic in TOPIC_OF.items():
             streams = self._layout.streams(topic)
             self.slots[kind] = [Slot(kind, s, views[s[1]], folds[s]) for s in streams]

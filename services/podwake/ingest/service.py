@@ -71,13 +71,16 @@ class Ingest:
                 access.same_cluster(self._cluster, previous.cluster)
         self._chosen.clear()
 
+        async def assigned(partitions: set[int]) -> None:
+            self._chosen.set()
+
         async def revoked(partitions: set[int]) -> None:
             self._chosen.clear()
             self._deposed.set()
 
         seat = Membership(self._topics, "ingest", PROGRESS)
         await together(
-            seat.hold(lambda partitions: self._chosen.set(), revoked),
+            seat.hold(assigned, revoked),
             self._serve(layout),
             watch_layout(self._topics, layout),
         )
@@ -99,7 +102,7 @@ class Ingest:
     async def _term(self, layout: Layout) -> None:
         async with Writer(self._topics) as writer, Reader(self._topics) as reader:
             publisher = Publisher(self._topics, layout, writer, self._cluster)
-            await publisher.begin(reader)
+            await publisher.begin()
             self._publisher = publisher
             log.info("active", epoch=publisher.epoch)
             followers = [Follower(k, self._api, publisher, self._settings) for k in records.TYPES]

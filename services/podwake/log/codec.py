@@ -48,7 +48,9 @@ class Schema:
     @classmethod
     def of(cls, name: str, version: int, definition: Any) -> "Schema":
         mark = fingerprint(to_parsing_canonical_form(definition), "CRC-64-AVRO")
-        return cls(name, version, definition, parse_schema(definition), _MAGIC + bytes.fromhex(mark))
+        return cls(
+            name, version, definition, parse_schema(definition), _MAGIC + bytes.fromhex(mark)
+        )
 
 
 @cache

@@ -5,12 +5,16 @@ import threading
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from podwake.log.topics import Topics
 from podwake.model.entries import Stream
+
+Listener = Callable[[set[int]], Coroutine[Any, Any, None]]
 
 _HANDOVER = 1.0
 
@@ -45,10 +49,10 @@ class Membership:
 
     async def hold(
         self,
-        assigned: Callable[[set[int]], None],
-        revoked: Callable[[set[int]], Coroutine[Any, Any, None]],
+        assigned: Listener,
+        revoked: Listener,
     ) -> None:
-        """Stay in the group until cancelled. `revoked` gets a moment to finish its work."""
+        """Stay in the group until cancelled. Listeners start in order, and get a moment each."""
         loop = asyncio.get_running_loop()
         seat: Future[None] = Future()
         left = asyncio.wrap_future(seat)
@@ -58,24 +62,23 @@ class Membership:
                 partition.offset = OFFSET_END
             consumer.incremental_assign(partitions)
             consumer.pause(partitions)
-            if partitions and not self._leaving.is_set():
-                loop.call_soon_threadsafe(assigned, {p.partition for p in partitions})
+            tell(assigned, consumer, partitions)
 
-        def on_revoke(consumer: Any, partitions: list[TopicPartition]) -> None:
-            if not self._leaving.is_set():
-                handover = revoked({p.partition for p in partitions})
+        def tell(listener: Listener, consumer: Any, partitions: list[TopicPartition]) -> None:
+            if partitions and not self._leaving.is_set():
+                told = listener({p.partition for p in partitions})
                 with suppress(TimeoutError):
-                    asyncio.run_coroutine_threadsafe(handover, loop).result(_HANDOVER)
+                    asyncio.run_coroutine_threadsafe(told, loop).result(_HANDOVER)
 
         def sit() -> None:
             try:
-                self._sit(on_assign, on_revoke)
+                self._sit(on_assign, partial(tell, revoked))
                 seat.set_result(None)
             except Exception as error:
                 seat.set_exception(error)
 
         # A daemon, so that it cannot keep the process from ending.
-        threading.Thread(target=sit, name="kafka-group", daemon=True).start()
+        threading.Thread(target=copy_context().run, args=[sit], daemon=True).start()
         try:
             await asyncio.shield(left)
         finally:

@@ -1,6 +1,7 @@
 """The topics: their names, their creation, their identity and their bounds."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +28,8 @@ MAX_RECORD = 4 << 20
 """Above the size of any object that etcd accepts."""
 
 _TIMEOUT = 8.0
+_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
+"""Its errors reach podwake as exceptions, and are logged from there."""
 
 
 class LogMoved(Outage):
@@ -72,6 +75,7 @@ class Topics:
             "bootstrap.servers": self._servers,
             "client.id": "podwake",
             "log_level": 0,
+            "logger": _UNHEARD,
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             "enable.metrics.push": False,

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Self
 
-from confluent_kafka import KafkaError, Producer
+from confluent_kafka import KafkaError, KafkaException, Producer
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
@@ -57,8 +58,9 @@ class Writer:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._producer.purge(in_flight=False, blocking=False)
-        self._producer.poll(0)
+        with suppress(KafkaException):  # to a producer that allows no gaps, a purge is fatal
+            self._producer.purge()
+            self._producer.poll(0)
 
     def tail(self, stream: Stream) -> Tail:
         if stream not in self._tails:

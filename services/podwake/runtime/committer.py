@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from podwake.runtime.contract import Context
 from podwake.runtime.shard import Shard
@@ -59,19 +60,14 @@ class Committer:
             self._cut.set()
             for shard, (batch, _) in zip(shards, cuts, strict=True):
                 batch.head = shard.head()
-            attempts: list[float] = []
-
-            async def attempt() -> set[int]:
-                attempts.append(self._context.clock())
-                batches = [batch for batch, _ in cuts]
-                return await asyncio.to_thread(self._store.commit, batches, len(attempts) > 1)
-
-            held = await insist(attempt)
+            began = self._context.clock()
+            batches = [batch for batch, _ in cuts]
+            held = await insist(partial(asyncio.to_thread, self._store.commit, batches))
             for shard, (_, stored) in zip(shards, cuts, strict=True):
                 if shard.partition not in held:
                     self._lost(shard)
                     continue
-                shard.confirmed_at = attempts[-1]
+                shard.confirmed_at = began
                 if stored:
                     stored.set_result(None)
 

@@ -68,7 +68,7 @@ class Service:
     topics: tuple[str, ...]
     controller: Callable[["Shard"], Controller]
     tables: tuple[Table, ...] = ()
-    """Derived state that is rebuilt from nothing when a partition is taken."""
+    """Those of its verdicts' rows. In each, the `uid` column holds the key."""
     shares_nodes: bool = False
     """Whether every partition's controller sees every node."""
     from_start: bool = False

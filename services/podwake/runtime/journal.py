@@ -41,10 +41,6 @@ class Journal:
         self.appended += 1
         self.dirty = True
 
-    def clear(self, tables: tuple[Table, ...]) -> None:
-        self._batch.cleared = tables
-        self.dirty = True
-
     async def durable(self) -> None:
         """Wait until all written so far is committed under this worker's token."""
         if self._stored is None:

@@ -82,6 +82,7 @@ class Session:
         self._reader.follow({stream: Tap(end, self._heard)})
         seat = asyncio.create_task(self._membership.hold(self._assign, self._revoke))
         committing = asyncio.create_task(self._committer.run())
+        intact = False
         try:
             await together(
                 self._read(),
@@ -90,10 +91,14 @@ class Session:
                 watch_layout(topics, layout),
                 _first_failure(seat, committing),
             )
+        except (asyncio.CancelledError, Outage):
+            intact = True  # any other error may have lost something that the offsets cover
+            raise
         finally:
             # The last commit comes before leaving the group, so that successors see all of it.
             with suppress(TimeoutError, Outage):
-                await asyncio.wait_for(self._hand_over(), 1)
+                if intact:
+                    await asyncio.wait_for(self._hand_over(), 1)
             for shard in list(context.shards.values()):
                 self._drop(shard)
             committing.cancel()
@@ -106,11 +111,14 @@ class Session:
             await self._committer.room()
             count = await self._reader.read()
             counted.inc(count)
+            was_behind = self._behind_since
             if count < BATCH:
                 self._behind_since = None
-            elif self._behind_since is None:
+            elif was_behind is None:
                 self._behind_since = self._context.clock()
-            self._refresh()
+            shards = self._context.shards.values()
+            if self._behind_since != was_behind or not all(shard.ready for shard in shards):
+                self._refresh()
 
     def _refresh(self) -> None:
         """With a backlog, deciding after every batch would decide most keys many times over."""
@@ -147,7 +155,7 @@ class Session:
             self._rebalance.set()
         self._progress.append(record)
 
-    def _assign(self, partitions: set[int]) -> None:
+    async def _assign(self, partitions: set[int]) -> None:
         self._assigned |= partitions
         self._rebalance.set()
 
@@ -199,7 +207,8 @@ class Session:
         progress = self._progress[-1]
         streams = [s for t in service.topics for s in self._layout.streams(t) if s[1] in wanted]
         asked = [*streams, (NODES, 0)]
-        inherited = await asyncio.to_thread(self._store.take, wanted, self._layout.partitions)
+        taking = wanted, self._layout.partitions, service.tables
+        inherited = await asyncio.to_thread(self._store.take, *taking)
         starts, ends = await asyncio.gather(
             asyncio.to_thread(self._topics.starts, asked),
             asyncio.to_thread(self._topics.ends, asked),
@@ -212,6 +221,8 @@ class Session:
             self._reader.follow(self._shared)
         defaults = starts if service.from_start else latest
         for left in inherited:
+            if any(at["next"] > ends.get((t, left.partition), 0) for t, at in left.offsets.items()):
+                left.log_id = None  # Kafka has lost records, so the offsets mean nothing
             shard = Shard(context, left, self._committer.hurry)
             shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
             shard.cursor.aim(ends, self._shared)

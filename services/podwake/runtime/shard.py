@@ -51,6 +51,10 @@ class Shard:
             self.journal, context.settings.finding_after, left.rows[tables.findings]
         )
         self._rows: dict[str, Mapping[Table, Row]] = {}
+        for table in context.service.tables:
+            for row in left.rows[table]:
+                del row["partition"]
+                self._rows[row["uid"]] = {**self._rows.get(row["uid"], {}), table: row}
         self._restored_at = 0.0
         self._decided_as: str | None = None
         for row in left.rows[tables.intents]:
@@ -139,6 +143,7 @@ class Shard:
                 self._restored_at = max(self._restored_at, record.at)
             self.controller.listed(record, offset)
             return
+        self.refresh()
         self.cursor.lost_since.setdefault(topic, self.cursor.known_until)
         found = {"topic": topic, "offset": offset, "problem": record.problem}
         log.error("set a record aside; waiting for a snapshot", partition=self.partition, **found)
@@ -165,11 +170,9 @@ class Shard:
             return
         standing = f"{self.enforcing} {self.knows_its_writes}"
         if standing != self._decided_as:
-            if self._decided_as is None:
-                self.journal.clear(self.context.service.tables)
             self._decided_as = standing
-            for keys in (self.controller.keys(), self._findings.keys(), self.intents.keys()):
-                self.agenda.mark_all(keys)
+            for holder in (self.controller, self._findings, self.intents, self._rows):
+                self.agenda.mark_all(holder.keys())
 
     def head(self) -> Row:
         """Its row of `partitions`, for the next commit."""

@@ -1,21 +1,21 @@
-"""Writes many rows in one statement, by sending them as one JSON document.
+"""Statements that write many rows, which are sent as one JSON document.
 
 A row is a dict by column name, in which a time is Unix seconds and a missing column is null.
 """
 
 import re
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 from sqlalchemy import (
     Column,
-    Connection,
     DateTime,
+    Delete,
     Double,
-    Executable,
+    Insert,
     Select,
+    SmallInteger,
     Table,
     Text,
     bindparam,
@@ -28,44 +28,53 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
-__all__ = ["Row", "Table", "appending", "deleting", "putting", "run", "source"]
+__all__ = ["Row", "Table"]
 
 Row = dict[str, Any]
+Rows = Select[*tuple[Any, ...]]
+Source = Callable[[Sequence[Column[Any]]], Rows]
+Write = Callable[[Table, Source], Insert | Delete]
 
 _NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
-def source(columns: Sequence[Column[Any]]) -> Select[*tuple[Any, ...]]:
-    """Selects these columns from the rows that `run` is given."""
-    times = {c.name for c in columns if isinstance(c.type, DateTime)}
-    sent = [column(c.name, Double if c.name in times else c.type) for c in columns]
-    rows = func.jsonb_to_recordset(cast(bindparam("rows", type_=Text), JSONB))
-    typed = rows.table_valued(*sent).render_derived(with_types=True)
-    return select(*(func.to_timestamp(c).label(c.name) if c.name in times else c for c in typed.c))
+def document(rows: Sequence[Row]) -> str:
+    encoded = msgspec.json.encode(rows)
+    if b"\\u0000" in encoded:  # the one character that Postgres cannot store
+        encoded = _NUL.sub(rb"\1\\ufffd", encoded)
+    return encoded.decode()
 
 
-def run(connection: Connection, statement: Executable, rows: Sequence[Row]) -> Any:
-    document = msgspec.json.encode(rows)
-    if b"\\u0000" in document:  # the one character that Postgres cannot store
-        document = _NUL.sub(rb"\1\\ufffd", document)
-    return connection.execute(statement, {"rows": document.decode()})
+def source(parameter: str, columns: Sequence[Column[Any]], partitions: Any = None) -> Rows:
+    """Selects these columns from a document: of every row, or of those in some partitions."""
+    types = {c.name: Double() if isinstance(c.type, DateTime) else c.type for c in columns}
+    declared = (column(*named) for named in ({"partition": SmallInteger()} | types).items())
+    rows = func.jsonb_to_recordset(cast(bindparam(parameter, type_=Text), JSONB))
+    sent = rows.table_valued(*declared).render_derived(with_types=True).c
+    query = select(
+        *(
+            func.to_timestamp(sent[c.name]).label(c.name)
+            if isinstance(c.type, DateTime)
+            else sent[c.name]
+            for c in columns
+        )
+    )
+    return query if partitions is None else query.where(sent.partition.in_(partitions))
 
 
-@cache
-def appending(table: Table) -> Executable:
+def appending(table: Table, rows: Source) -> Insert:
     """Adds the rows whose key is new."""
     columns = [c for c in table.c if c.identity is None]
-    return insert(table).from_select(columns, source(columns)).on_conflict_do_nothing()
+    return insert(table).from_select(columns, rows(columns)).on_conflict_do_nothing()
 
 
-@cache
-def putting(table: Table) -> Executable:
-    adding = insert(table).from_select(list(table.c), source(list(table.c)))
+def putting(table: Table, rows: Source) -> Insert:
+    adding = insert(table).from_select(list(table.c), rows(list(table.c)))
     updated = {c.name: adding.excluded[c.name] for c in table.c if not c.primary_key}
     return adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=updated)
 
 
-@cache
-def deleting(table: Table) -> Executable:
-    key = list(table.primary_key)
-    return delete(table).where(tuple_(*key).in_(source(key)))
+def deleting(table: Table, rows: Source) -> Delete:
+    """Spares a row that another partition has put since, after a change in their number."""
+    key = [*table.primary_key, table.c.partition]
+    return delete(table).where(tuple_(*key).in_(rows(key)))

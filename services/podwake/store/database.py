@@ -1,12 +1,12 @@
 """The connection to Postgres, and its migrations. Every call blocks."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib import resources
 
 import msgspec
-from sqlalchemy import Connection, create_engine, exc, func, make_url, select, text
+from sqlalchemy import Connection, Engine, create_engine, exc, func, make_url, select, text
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.errors import Outage, PodwakeError
@@ -49,11 +49,19 @@ class Database:
             json_deserializer=msgspec.json.decode,
             hide_parameters=True,
         )
+        self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
+
+    def transaction(self) -> AbstractContextManager[Connection]:
+        return self._connect(self.engine)
+
+    def statement(self) -> AbstractContextManager[Connection]:
+        """A connection on which each statement is its own transaction."""
+        return self._connect(self._autocommit)
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def _connect(self, engine: Engine) -> Iterator[Connection]:
         try:
-            with self.engine.begin() as connection:
+            with engine.begin() as connection:
                 yield connection
         except exc.DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""

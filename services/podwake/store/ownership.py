@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from sqlalchemy import Connection, Executable, Select, Table, delete, func, select, update
@@ -37,8 +37,6 @@ class Batch:
 
     head: Row = field(default_factory=dict)
     """Its row of `partitions`, which names the token."""
-    cleared: Sequence[Table] = ()
-    """Tables from which all of the partition's rows go first."""
     puts: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     deletes: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     appends: dict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
@@ -52,7 +50,9 @@ class Ownership:
         self._service = service
         self._worker = worker
 
-    def take(self, partitions: Sequence[int], count: int) -> list[Inheritance]:
+    def take(
+        self, partitions: Sequence[int], count: int, derived: Sequence[Table] = ()
+    ) -> list[Inheritance]:
         """Write a fresh token, so that no earlier owner can commit again."""
         claim = {
             "token": uuid.uuid4().hex,
@@ -74,44 +74,41 @@ class Ownership:
                 )
                 for row in plain_rows(connection, taking.returning(_P))
             }
-            # The topics may have been recreated with fewer partitions.
-            connection.execute(
-                delete(_P).where(_P.c.service == self._service, _P.c.partition >= count)
-            )
-            for table in _INHERITED:
-                query = select(table).where(
-                    table.c.service == self._service, table.c.partition.in_(partitions)
-                )
+            for table in (_P, *_INHERITED, *derived):
+                ours = [table.c.service == self._service] if "service" in table.c else []
                 if table is tables.findings:
-                    query = query.where(table.c.closed_at.is_(None))
+                    ours.append(table.c.closed_at.is_(None))
+                if 0 in partitions:  # the topics may have been recreated with fewer partitions
+                    connection.execute(delete(table).where(*ours, table.c.partition >= count))
+                query = select(table).where(*ours, table.c.partition.in_(partitions))
                 for row in plain_rows(connection, query):
                     taken[row["partition"]].rows[table].append(row)
         return list(taken.values())
 
-    def commit(self, batches: Sequence[Batch], again: bool = False) -> set[int]:
+    def commit(self, batches: Sequence[Batch]) -> set[int]:
         """Store the batches whose token still holds, and return their partitions.
 
-        Pass `again` when repeating a call that failed: it may have been committed after all.
+        It is safe to repeat: a batch that was stored after all is not stored again.
         """
-        with self._database.transaction() as connection:
-            done = self._stored(connection, batches) if again else set()
-            heads = [batch.head for batch in batches]
-            held = set(bulk.run(connection, _advancing(), heads).scalars())
-            _write(connection, [b for b in batches if b.head["partition"] in held - done])
-        return held
+        work: dict[tuple[bulk.Write, Table], list[Row]] = defaultdict(list)
+        for batch in batches:
+            for table, keyed in batch.deletes.items():
+                work[bulk.deleting, table] += keyed.values()
+            for table, keyed in batch.puts.items():
+                work[bulk.putting, table] += keyed.values()
+            for table, rows in batch.appends.items():
+                work[bulk.appending, table] += rows
+        writes = sorted(filter(work.get, work), key=lambda w: (w[1].name, w[0].__name__))
+        documents = {f"rows{n}": bulk.document(work[write]) for n, write in enumerate(writes)}
+        documents["heads"] = bulk.document([batch.head for batch in batches])
+        with self._database.statement() as connection:
+            return set(connection.scalars(_committing(tuple(writes)), documents))
 
     def release(self, tokens: Sequence[str]) -> None:
         """Mark partitions as given up in good order."""
         ours = (_P.c.service == self._service, _P.c.token.in_(tokens))
         with self._database.transaction() as connection:
             connection.execute(update(_P).where(*ours).values(token=None))
-
-    def _stored(self, connection: Connection, batches: Sequence[Batch]) -> set[int]:
-        sent = {(b.head["partition"], b.head["token"], b.head["commits"]) for b in batches}
-        query = select(_P.c.partition, _P.c.token, _P.c.commits).where(
-            _P.c.service == self._service, _P.c.token.in_({token for _, token, _ in sent})
-        )
-        return {row[0] for row in connection.execute(query.with_for_update()) if tuple(row) in sent}
 
 
 def served(service: str, within: float) -> Select[int]:
@@ -138,31 +135,23 @@ def plain_rows(connection: Connection, query: Executable) -> list[Row]:
 
 
 @cache
-def _advancing() -> Executable:
-    sent = bulk.source([c for c in _P.c if c.name not in ("worker", "seen_at")]).subquery()
-    same = ("service", "partition", "token")
-    return (
+def _committing(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executable:
+    """One statement, so one round trip, and no lock that a frozen worker could sit on."""
+    columns = [c for c in _P.c if c.name not in ("worker", "seen_at")]
+    sent = bulk.source("heads", columns).cte("sent")
+    identity = ("service", "partition", "token")
+    ours = [_P.c[name] == sent.c[name] for name in identity]
+    advanced = (
         update(_P)
-        .where(*(_P.c[name] == sent.c[name] for name in same))
-        .values({"seen_at": func.now(), **{c.name: c for c in sent.c if c.name not in same}})
+        .where(*ours, _P.c.commits < sent.c.commits)
+        .values({"seen_at": func.now(), **{c.name: c for c in sent.c if c.name not in identity}})
         .returning(_P.c.partition)
+        .cte("advanced")
     )
-
-
-def _write(connection: Connection, batches: Sequence[Batch]) -> None:
-    work: dict[tuple[Any, Table], list[Row]] = defaultdict(list)
-    cleared: dict[Table, list[int]] = defaultdict(list)
-    for batch in batches:
-        for table in batch.cleared:
-            cleared[table].append(batch.head["partition"])
-        for table, keyed in batch.deletes.items():
-            work[bulk.deleting, table] += keyed.values()
-        for table, keyed in batch.puts.items():
-            work[bulk.putting, table] += keyed.values()
-        for table, rows in batch.appends.items():
-            work[bulk.appending, table] += rows
-    for table, partitions in cleared.items():
-        connection.execute(delete(table).where(table.c.partition.in_(partitions)))
-    for (statement, table), rows in work.items():
-        if rows:
-            bulk.run(connection, statement(table), rows)
+    held = select(advanced.c.partition)
+    stored_before = select(_P.c.partition).where(*ours, _P.c.commits == sent.c.commits)
+    parts = (
+        write(table, partial(bulk.source, f"rows{n}", partitions=held)).cte()
+        for n, (write, table) in enumerate(writes)
+    )
+    return held.union_all(stored_before).add_cte(*parts)
