@@ -216,3 +216,21 @@ def test_the_periodic_list_finds_a_lost_deletion_and_gives_it_a_range(api, podwa
         time.sleep(0.05)
     eventually(lambda: len(versions(podwake, kept)), 101)
     assert podwake.sql("SELECT kind FROM gaps WHERE reason = 'repair'") == [("Pod",)]
+
+
+def test_new_topics_with_more_partitions_leave_history_whole_but_for_a_gap(api, podwake):
+    spaces = [api.fresh_namespace() for _ in range(6)]
+    gone, *kept = (stored(podwake, space, "old") for space in spaces)
+    for worker in podwake.workers:
+        worker.stop()
+    podwake.delete_topics()
+    before = datetime.now(UTC)
+    spaces[0].delete("Pod", "old")
+    podwake.given["partitions"] = 5
+    eventually(lambda: podwake.cli("migrate").returncode, 0)
+    podwake.run("ingest", "history")
+    assert deletion(podwake, gone).since < before
+    assert [len(versions(podwake, pod)) for pod in kept] == [1] * 5
+    assert podwake.sql(
+        "SELECT 1 FROM gaps WHERE kind = 'Pod' AND since < %s AND until > %s", before, before
+    )

@@ -5,6 +5,7 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
+from podwake.log.topics import partition_of
 from podwake.model import records
 from podwake.model.entries import KINDS_OF, TOPIC_OF, Marker
 from podwake.model.view import Change
@@ -67,8 +68,21 @@ class History(Controller):
 
     def _since(self, topic: str, unwatched: float, at: float) -> float | None:
         """When the gap began that a snapshot closes: ingest's, or one in this reader's log."""
-        unread = self.shard.cursor.lost_since.get(topic, 0)
+        cursor = self.shard.cursor
+        unread = cursor.lost_since.get(topic, 0)
+        # An ingest that finds its log expired lists as if for the first time, and knows of no gap.
+        if not unwatched and not unread and at > cursor.known_until + self.settings.relist_every:
+            unread = cursor.known_until
         return min((t for t in (unwatched, unread) if 0 < t < at), default=None)
+
+
+def _stored(context: Context, partition: int) -> list[records.Object]:
+    """By namespace, since the topics may have come back with another number of partitions."""
+
+    def ours(namespace: str) -> bool:
+        return partition == (partition_of(namespace, context.partitions) if namespace else 0)
+
+    return history.live_objects(context.database, ours)
 
 
 async def _prune(context: Context) -> None:
@@ -95,6 +109,6 @@ SERVICE = Service(
     tuple(KINDS_OF),
     History,
     from_start=True,
-    seed=history.live_objects,
+    seed=_stored,
     background=lambda context: together(_prune(context), _count_findings(context)),
 )

@@ -73,7 +73,7 @@ class Service:
     """Whether every partition's controller sees every node."""
     from_start: bool = False
     """Without a stored position, read all that Kafka holds instead of the latest snapshots."""
-    seed: Callable[[Database, int], Iterable[Object]] | None = None
+    seed: Callable[["Context", int], Iterable[Object]] | None = None
     """Fills the view when the log no longer reaches back to the stored position."""
     canaries: tuple[str, ...] = ()
     """The kinds on which a built-in twin shows itself."""

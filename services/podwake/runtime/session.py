@@ -227,7 +227,7 @@ class Session:
             shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
             shard.cursor.aim(ends, self._shared)
             if service.seed and not shard.cursor.continuous:
-                for obj in await asyncio.to_thread(service.seed, context.database, left.partition):
+                for obj in await asyncio.to_thread(service.seed, context, left.partition):
                     shard.view.apply(obj)
             if left.partition in self._assigned:
                 context.shards[left.partition] = shard

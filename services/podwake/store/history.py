@@ -1,5 +1,6 @@
 """The upkeep of history's tables. Every function blocks."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
@@ -11,8 +12,8 @@ from podwake.store import tables
 from podwake.store.database import Database
 
 
-def live_objects(database: Database, partition: int) -> list[records.Object]:
-    """The latest state of each object that history believes to exist."""
+def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[records.Object]:
+    """The latest state of each object that history believes to exist, in the wanted namespaces."""
     objects, versions = tables.objects, tables.versions
     latest = (
         select(versions.c.state)
@@ -21,14 +22,12 @@ def live_objects(database: Database, partition: int) -> list[records.Object]:
         .limit(1)
         .lateral()
     )
-    query = (
-        select(objects.c.kind, latest.c.state)
-        .join_from(objects, latest, true())
-        .where(objects.c.partition == partition, objects.c.deleted_at.is_(None))
-    )
-    with database.transaction() as connection:
-        rows = connection.execute(query).all()
-    return [msgspec.convert(state, records.TYPES[kind]) for kind, state in rows]
+    live = objects.c.deleted_at.is_(None)
+    query = select(objects.c.kind, latest.c.state).join_from(objects, latest, true()).where(live)
+    with database.statement() as connection:
+        known = connection.scalars(select(objects.c.namespace).where(live).distinct())
+        rows = connection.execute(query.where(objects.c.namespace.in_([*filter(wanted, known)])))
+        return [msgspec.convert(state, records.TYPES[kind]) for kind, state in rows]
 
 
 def prune(database: Database, before: float) -> None:
