@@ -11,13 +11,14 @@ from tests.support.waiting import eventually
 
 CLUSTER = {
     "scheduler": True,
-    "controllers": (*COMPANIONS, *TWINS, "taint-eviction-controller"),
-    "manager_flags": ("--terminated-pod-gc-threshold=1",),
+    # Taint eviction works only beside the node lifecycle controller, which gets no heartbeats.
+    "controllers": (*COMPANIONS, *TWINS, "taint-eviction-controller", "nodelifecycle"),
+    "manager_flags": ("--terminated-pod-gc-threshold=1", "--node-monitor-grace-period=24h"),
     "audited": False,
 }
 _KINDS = "Deployment", "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"
 _SLOT = "example.com/slot"
-_wait = partial(eventually, timeout=200)
+_wait = partial(eventually, timeout=150)
 
 
 class App:
@@ -58,8 +59,9 @@ class App:
 
     def scale_down(self):
         before, full = self.pods, self.size
-        for self.size in self.rng.randrange(full), full:
-            self.api.scale(self.name, self.size, self.kind)
+        for size in self.rng.randrange(full), full:
+            self.size = size
+            self.api.scale(self.name, size, self.kind)
             self.settle()
         self.note("scale-down", before.keys() - self.pods.keys())
 
@@ -126,7 +128,7 @@ class Churn:
 
     def app_with_node(self, name, **options):
         self._nodes.add(name, {"pool": name})
-        slots = dict.fromkeys(("capacity", "allocatable"), {_SLOT: str(self._size)})
+        slots = {field: {_SLOT: str(self._size)} for field in ("capacity", "allocatable")}
         self._admin.patch("Node", name, {"status": slots}, "status")
         return self.app(name, pool=name, **options)
 

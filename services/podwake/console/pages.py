@@ -23,7 +23,7 @@ _SEARCHED = tuple(cls for cls in records.TYPES.values() if cls is not Event)
 _LATEST = 8
 _ROWS = 100
 _NODES_TO_A_PAGE = 40
-_LABELS = ("blocked", "paced", "clear")
+_LABELS = ("refused", "hangs", "paced", "clear")
 
 
 class Page(NamedTuple):
@@ -90,11 +90,12 @@ def raised(asking: Asking, given: Given) -> Page:
 
 def _search(asking: Asking, text: str) -> Page:
     past, covered = asking.past, coverage(asking)
-    target = typed.target(text.split(), _SEARCHED, None)
-    where = Where(target.kinds, [target.namespace] if target.namespace else None)
-    found = past.known(replace(where, uids=[target.name]))
-    found = found or past.known(replace(where, containing=target.name), _ROWS + 1)
-    near = [] if found else lookup.resembling(past, where, target.name)
+    whole = text.endswith("/")  # all of a kind, or of a namespace
+    kinds, namespace, name = typed.target(f"{text}{'*' * whole}".split(), _SEARCHED, None)
+    where, name = Where(kinds, [namespace] if namespace else None), name.strip("*")
+    found = past.known(replace(where, uids=[name]))
+    found = found or past.known(replace(where, containing=name), _ROWS + 1)
+    near = [] if found else lookup.resembling(past, where, name)
     values = {"found": found[:_ROWS], "more": bool(found[_ROWS:]), "near": near}
     return Page("search", values | {"coverage": covered})
 

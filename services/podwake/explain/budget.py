@@ -165,7 +165,8 @@ def _closed(
 def _starting(pod: Pod, at: float) -> bool:
     patience = _STARTS_WITHIN if pod.node else _STARTS_WITHIN / 10
     young = at - pod.created_at < patience and not pod.ready and not pod.restarts
-    return young and not words.trouble(pod)
+    was_ready = pod.ready_at > max((c.started_at for c in pod.containers), default=0) > 0
+    return young and not was_ready and not words.trouble(pod)
 
 
 def _loosen(budget: Budget, desired: int, scalable: bool) -> str:

@@ -81,6 +81,17 @@ def successor(d: Departure) -> Version[Pod] | None:
     return d.namesake.versions[0] if d.namesake else None
 
 
+def counterpart(d: Departure) -> Version[Pod] | None:
+    """In a Deployment's rollout, the new pod that came as far into it as this one went."""
+    own, wanted = d.tally(d.turn).families.get(d.pod.owner_uid), d.deployment
+    if own is None or wanted is None:
+        return None
+    newest = max((track.state for track in d.replica_sets), key=_rollout)
+    born = [t.versions[0] for t in d.peers if t.state.owner_uid == newest.uid != own.owner.uid]
+    born.sort(key=lambda version: (version.state.created_at, version.state.revision))
+    return next(iter(born[max(0, wanted.state.replicas - len(own.members)) :]), None)
+
+
 def _surplus(d: Departure, owner: Track[Workload]) -> Cause | None:
     index = d.tally(d.turn)
     family = index.families.get(d.pod.owner_uid)
@@ -170,7 +181,8 @@ def _choice(d: Departure, scaled: Version[Workload]) -> list[Fact]:
         return []
     crowding = Counter(peer.node for peer in index.related(family.owner))
     why = order.compare(pod, staying[0], crowding, scaled.at)[1]
-    return [Fact(f"it ranked before {staying[0].name} for deletion: {why}", uid=staying[0].uid)]
+    text = f"it was ahead of {staying[0].name} in the scale-down order ({why})"
+    return [Fact(text, moment(scaled.at), uid=staying[0].uid)]
 
 
 def _last_drop(

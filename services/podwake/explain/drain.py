@@ -87,8 +87,10 @@ class Readiness(NamedTuple):
 
     @property
     def label(self) -> str:
-        if self.refused or (self.pods and stuck.dead(self.node)):
-            return "blocked"
+        if self.refused:
+            return "refused"
+        if self.pods and stuck.dead(self.node):
+            return "hangs"
         return "paced" if self.contested else "clear"
 
 

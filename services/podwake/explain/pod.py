@@ -115,8 +115,10 @@ def why_pod(asking: Asking, uid: str) -> PodAnswer:
     answer.evidence = [created, *in_order([*cause.evidence, *_milestones(track)])]
     unmarked = (v.state for v in reversed(track.until(turn)) if not v.state.disruption_reason)
     answer.last_state = next(unmarked, departure.before or pod)
-    if cause.name not in _UNREPLACED and (new := _replacement(departure)):
-        answer.replacement = Replacement(new.state.name, new.state.uid, moment(new.at))
+    if new := _replacement(departure, cause):
+        answer.replacement = Replacement(
+            new.state.name, new.state.uid, moment(new.state.created_at)
+        )
     if answer.state == "terminating":
         node = next(iter(past.states(Where(Node, names=[pod.node]))), None)
         answer.held_by, answer.force_risks = stuck.holds(pod, node, asking.now), stuck.risks(pod)
@@ -197,8 +199,12 @@ def _milestones(track: Track[Pod]) -> list[Fact]:
     return [*facts, fact(last, "it was gone")] if last.deleted else facts
 
 
-def _replacement(d: Departure) -> Version[Pod] | None:
-    """A controller replaces a pod once it stops being active, which may be long before it goes."""
+def _replacement(d: Departure, cause: Cause) -> Version[Pod] | None:
+    if cause.name in _UNREPLACED:
+        return None
+    if cause.name == "rollout" and d.deployment:
+        return by_owner.counterpart(d)
+    # A controller replaces a pod once it stops being active, which may be long before it goes.
     left = next(v for v in d.track.versions if v.deleted or not v.state.active)
     if left is not d.turn and d.pod.owner_kind != records.STATEFUL_SET and d.pod.owner_uid:
         d = Departure(d.past, d.track, left)

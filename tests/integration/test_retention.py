@@ -1,0 +1,41 @@
+"""Pruning keeps every live object, and all that a question about the time since needs."""
+
+import psycopg
+import pytest
+
+from podwake.explain.answer import NoRecord, coverage
+from podwake.model.past import Where
+from podwake.model.records import Object, Pod, ReplicaSet
+from podwake.store import history
+
+
+def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
+    owner = story.selecting(ReplicaSet, "web")
+    quiet, busy, early, late = (story.pod(name, owner) for name in "abcd")
+    for restarts in 1, 2:
+        story.wait(10)
+        story.change(busy, restarts=restarts)
+    story.lose(early, 10)
+    cutoff = story.now + 5
+    story.wait(10)
+    story.change(busy, restarts=3)
+    story.delete(late)
+    asking = story.asking()
+
+    def answers():
+        return [asking.past.states(Where(Object), at) for at in (cutoff, story.now)]
+
+    before = answers()
+    for _ in range(2):
+        history.prune(story.database, cutoff)
+    assert answers() == before
+    assert {state.uid for state in before[1]} == {owner.uid, quiet.uid, busy.uid}
+    kept = {
+        t.state.name: [v.state.restarts for v in t.versions] for t in asking.past.tracks(Where(Pod))
+    }
+    assert kept == {"a": [0], "b": [2, 3], "d": [0, 0]}
+    assert not asking.past.known(Where(Pod, names=["c"])) and not asking.past.gaps(0, story.now)
+    with psycopg.connect(story.url) as connection:
+        assert connection.execute("SELECT count(*) FROM owners").fetchone() == (3,)
+    with pytest.raises(NoRecord, match="history begins at"):
+        coverage(asking, cutoff - 1, cutoff - 1)

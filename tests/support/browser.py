@@ -1,0 +1,39 @@
+"""Headless Chromium, installed if need be. Without one the test fails."""
+
+import os
+import shutil
+import sys
+from contextlib import contextmanager
+
+from playwright.sync_api import sync_playwright
+
+from podwake.sandbox.process import SandboxError, run
+
+_NAMES = "chromium", "chromium-browser", "google-chrome"
+_QUIET = "--disable-quic", "--disable-background-networking", "--disable-component-update"
+
+
+def _executable():
+    """None stands for Playwright's own build, which needs no root."""
+    if found := next(filter(None, map(shutil.which, _NAMES)), None):
+        return found
+    try:
+        if os.geteuid() or not shutil.which("apt-get"):
+            run("Fetching Chromium", [sys.executable, "-m", "playwright", "install", "chromium"])
+            return None
+        env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        run("apt-get update", ["apt-get", "update"])
+        install = "install", "--yes", "--no-install-recommends", "chromium", "fonts-liberation"
+        run("apt-get install", ["apt-get", *install], env=env)
+    except SandboxError as error:
+        raise SandboxError(f"{error}: install Chromium, so that it is on PATH") from None
+    return shutil.which("chromium")
+
+
+@contextmanager
+def chromium():
+    executable = _executable()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
+        yield browser
+        browser.close()
