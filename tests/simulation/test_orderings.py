@@ -6,7 +6,7 @@ from itertools import count
 
 import pytest
 import structlog
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from podwake.disruption.service import SERVICE as DISRUPTION
@@ -284,6 +284,7 @@ def test_no_ordering_does_harm(scenario, examples):
         max_examples=examples,
         derandomize=True,
         database=None,
+        phases=[Phase.generate],  # shrinking a tape of choices takes minutes and tells little
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
