@@ -59,8 +59,7 @@ class Scenario:
             while self.loop.calls or any(
                 f.position < len(self.cluster.log[f.topic]) for f in worker.folds
             ):
-                for fold in worker.folds:
-                    worker.read(fold, 10**6)
+                self.catch_up()
                 while self.loop.calls:
                     self.loop.calls.pop(0).reply()
                 await self.loop.rest()
@@ -89,6 +88,10 @@ class Scenario:
     def read(self):
         worker = self.pick(worker for worker in self._workers if worker.alive)
         worker.read(self.pick(worker.folds), self.pick([1, 1, 2, 99]))
+
+    def catch_up(self):
+        for fold in self._workers[-1].folds:
+            self._workers[-1].read(fold, 10**6)
 
     def wait(self):
         self.loop.now += self.pick([0.1, 1, 3])
@@ -258,7 +261,12 @@ class Cleanups(Scenario):
         name = str(next(self.numbers))
         self.cluster.create("Node", name, {}, ready(True))
         self.pod(name, "doomed", name)
+        if self.pick([True, False]):
+            self.cluster.patch("Pod", name, {"status": {"phase": "Succeeded"}})
         self.cluster.remove("Node", name)
+        self.loop.now += self.pick([0, 2])
+        if self.pick([True, False]):
+            self.catch_up()
 
     def flap_node(self):
         name = str(next(self.numbers))
