@@ -224,6 +224,12 @@ def upgrade() -> None:
         comment="One state of one object. With `since`, it arose some time between then and `at`.",
     )
     op.create_index(op.f("versions_by_at"), "versions", ["at"])
+    op.create_index(
+        "versions_by_labels",
+        "versions",
+        [sa.literal_column("(state -> 'labels') jsonb_path_ops")],
+        postgresql_using="gin",
+    )
     op.create_index(op.f("versions_by_namespace_at"), "versions", ["namespace", "at"])
     op.create_table(
         "workflow_attempts",

@@ -1,5 +1,6 @@
 """What the commands that read history share. They need Postgres and nothing else."""
 
+import gc
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,10 +24,15 @@ Limit = Annotated[int, typer.Option(min=0, max=10**9, help="The most to show; 0 
 
 
 def connect(settings: Settings) -> "Asking":
+    # Importing the database's libraries is most of a command's time, and leaves no garbage.
+    gc.disable()
     from podwake.explain.answer import Asking
     from podwake.store.database import Database
     from podwake.store.past import StoredPast
 
     database = Database(settings)
     database.check()
+    gc.freeze()
+    gc.set_threshold(50_000)
+    gc.enable()
     return Asking(StoredPast(database), time.time(), settings.stale_after)

@@ -20,9 +20,9 @@ from podwake.model.records import Event, Node, Object, Pod
 Given = Mapping[str, str]
 
 _SEARCHED = tuple(cls for cls in records.TYPES.values() if cls is not Event)
-_LATEST = 8
+_LATEST = 6
 _ROWS = 100
-_NODES_TO_A_PAGE = 40
+_NODES_TO_A_PAGE = 25
 _LABELS = ("refused", "hangs", "paced", "clear")
 
 

@@ -7,10 +7,10 @@ from podwake.explain.answer import Fact, fact
 from podwake.explain.cause import Cause
 from podwake.explain.departure import Departure
 from podwake.model.past import SKEW, Track, Version, Where
-from podwake.model.records import Event, Object
+from podwake.model.records import Event, Object, Pod
 
 _PAUSE = 4.0
-"""The namespace controller waits 5 s, then deletes kind after kind without a break."""
+"""The namespace controller waits 5 s, and deletes all its pods in one call."""
 _EVENTS_LAST = 3000
 """Events expire after an hour. Nothing else removes them as a rule."""
 _SAMPLE = 20
@@ -36,24 +36,22 @@ def doubt(d: Departure) -> list[Fact]:
 
 
 def _swept(d: Departure) -> list[Track[Object]]:
-    """The namespace's objects, if all went in one run with the pod and none was made meanwhile."""
+    """The namespace's objects, if all went with the pod and none was made meanwhile."""
     where = Where(Object, [d.pod.namespace])
     later = d.past.states(where, d.turn.at + SKEW, _SAMPLE)
     if any(not state.terminating and state.created_at < d.asked_at for state in later):
         return []
     tracks = d.around(where)
-    times = sorted(track.deletion.at for track in tracks if track.deletion)
-    breaks = [(a, b) for a, b in pairwise(times) if b - a > _PAUSE]
-    start = max((b for _, b in breaks if b <= d.turn.at), default=times[0])
-    end = min((a for a, _ in breaks if a >= d.turn.at), default=times[-1])
-    present = [
-        track
-        for track in tracks
-        if track.versions[0].at <= end and not (track.deletion and track.deletion.at < start)
-    ]
-    outlived = any(track.deletion is None or track.deletion.at > end for track in present)
-    created = any(d.turn.precedes(t.versions[0]) for t in present if t.state.kind != Event.kind)
-    return [] if outlived or created else present
+    made = [t for t in tracks if d.turn.precedes(t.versions[0])]
+    present = [t for t in tracks if not d.turn.precedes(t.versions[0])]
+    ends = [track.deletion for track in present if track.deletion]
+    if len(ends) < len(present):
+        return []
+    ended_at = max(version.at for version in ends)
+    if any(t.versions[0].at <= ended_at for t in made if t.state.kind != Event.kind):
+        return []
+    pods = sorted(v.at for v in ends if v.state.kind == Pod.kind and v.at >= d.turn.at)
+    return [] if any(b - a > _PAUSE for a, b in pairwise(pods)) else present
 
 
 def _sign(version: Version[Object], gone: dict[str, Version[Object]]) -> Fact | None:

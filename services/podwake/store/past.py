@@ -18,13 +18,14 @@ from sqlalchemy import (
     cast,
     func,
     literal,
+    literal_column,
     or_,
     select,
     true,
     tuple_,
     union_all,
 )
-from sqlalchemy.dialects.postgresql import ARRAY
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from podwake.model import records
 from podwake.model.past import (
@@ -49,6 +50,8 @@ from podwake.store.tables import objects, versions
 
 _NEIGHBOURS = 50
 _DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in records.TYPES.items()}
+_LABELS = versions.c.state.op("->", return_type=JSONB)(literal_column("'labels'"))
+"""Spelled just as its index is."""
 _VERSION = ("kind", "state", "at", "deleted", "since", "log_id", "offset")
 
 _Query = Select[*tuple[Any, ...]]
@@ -109,14 +112,17 @@ class StoredPast:
         limit: int | None = None,
         selectors: Collection[Selector] = ((),),
     ) -> list[T]:
-        # Sorted first, so that a limit spares the look-ups of all the other objects' versions.
-        found = _existing(where, at, at).order_by(objects.c.namespace, objects.c.name).subquery()
-        latest = _latest(versions.c.uid == found.c.uid, versions.c.at <= _time(at)).lateral()
+        found = _existing(where, at, at)
+        if all(required := [_required(selector) for selector in selectors]):
+            ever = select(versions.c.uid).where(or_(*map(_LABELS.contains, required)))
+            found = found.where(objects.c.uid.in_(ever))
+        known = found.subquery()
+        latest = _latest(versions.c.uid == known.c.uid, versions.c.at <= _time(at)).lateral()
         query = (
             _select(latest, ("kind", "state"))
-            .join_from(found, latest, true())
+            .join_from(known, latest, true())
             .where(~latest.c.deleted)
-            .order_by(found.c.namespace, found.c.name)
+            .order_by(known.c.namespace, known.c.name)
         )
         if all(selectors):
             query = query.where(or_(*(_matching(latest.c.state, one) for one in set(selectors))))
@@ -211,6 +217,10 @@ def _among(column: ColumnElement[Any], values: Collection[str]) -> ColumnElement
     if len(values) == 1:
         return column == next(iter(values))
     return column == any_(literal(list(values), ARRAY(Text)))
+
+
+def _required(selector: Selector) -> dict[str, str]:
+    return {r.key: r.values[0] for r in selector if r.operator == "In" and len(r.values) == 1}
 
 
 def _matching(state: ColumnElement[Any], selector: Selector) -> ColumnElement[bool]:

@@ -278,6 +278,7 @@ versions = Table(
     _has("state", _JSON),
     Index(None, "at"),
     Index(None, "namespace", "at"),
+    Index("versions_by_labels", text("(state -> 'labels') jsonb_path_ops"), postgresql_using="gin"),
     comment="One state of one object. With `since`, it arose some time between then and `at`.",
 )
 
