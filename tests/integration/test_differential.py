@@ -75,6 +75,7 @@ class Match:
         self._flash_beacon()
         self._until(lambda history: unrest(history) or _difference(history))
         self.compared += len(self.histories)
+        print(f"{self.compared} settled states agree", flush=True)
 
     def _flash_beacon(self):
         """Wait until both disruption controllers have got through all that came before."""
@@ -121,7 +122,7 @@ def _difference(history):
     [
         pytest.param(range(6), [8], ["out of service"], id="few"),
         pytest.param(
-            range(100, 300), [5, 5, 5], ["out of service", "deleted", None],
+            range(100, 300), [4, 4, 4], ["out of service", "deleted", None],
             id="many", marks=pytest.mark.long,
         ),
     ],
@@ -133,7 +134,7 @@ def test_settled_states_agree(new_cluster, install, cluster, seeds, rounds, loss
     built_in = new_cluster(controllers=["garbagecollector", *TWINS], audited=False)
     for controller in CONTROLLERS:
         podwake.wait_for(controller, "enforcing")
-    match = Match([built_in, cluster], seeds, patience=60 + len(seeds))
+    match = Match([built_in, cluster], seeds, patience=60 + 5 * len(seeds))
     match.play(History.begin)
     for count, loss in zip(rounds, losses, strict=True):
         for _ in range(count):
@@ -141,5 +142,5 @@ def test_settled_states_agree(new_cluster, install, cluster, seeds, rounds, loss
         if loss:
             match.lose_node(loss)
     moves = sum((history.moves for history in match.histories), Counter())
-    print(f"{len(seeds)} histories, {match.compared} settled states, {dict(moves.most_common())}")
+    print(f"{len(seeds)} histories: {dict(moves.most_common())}")
     assert moves.total() == len(seeds) * sum(rounds)

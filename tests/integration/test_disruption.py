@@ -12,7 +12,7 @@ from podwake.kube.times import stamp
 from podwake.sandbox.stack import Stack
 from tests.support.api import Api, reference
 from tests.support.installation import Installation
-from tests.support.proxy import refusal
+from tests.support.proxy import hang_up, refusal
 from tests.support.waiting import eventually, stays
 
 BUDGET = "PodDisruptionBudget"
@@ -194,9 +194,10 @@ def test_a_scale_up_that_the_log_has_yet_to_show_opens_nothing(api, proxy, podwa
     eventually(lambda: podwake.sql(query, api.namespace), [(1,)])
 
 
-def test_a_failed_read_closes_the_budget_only_while_it_fails(api, proxy):
+@pytest.mark.parametrize("answer", [hang_up, lambda _: refusal(500, "InternalError")])
+def test_a_failed_read_closes_the_budget_only_while_it_fails(api, proxy, answer):
     async def fail(request, forward):
-        return refusal(500, "InternalError") if request.path.endswith("/scale") else None
+        return answer(request) if request.path.endswith("/scale") else None
 
     deployment(api)
     with proxy.intercepting(fail):
@@ -311,7 +312,7 @@ def test_a_stale_log_closes_budgets_until_it_is_fresh(api, podwake, proxy):
         closes_and_reopens(api, proxy.holding("pods"))
     finally:
         podwake.workers[-1].stop()
-        podwake.run("disruption")
+        podwake.start("disruption")
 
 
 @pytest.mark.long

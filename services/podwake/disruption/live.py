@@ -8,7 +8,7 @@ import msgspec
 from podwake.disruption.rules import Status
 from podwake.disruption.scale import DENIED, GONE, Reading, built_in
 from podwake.kube import project
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.client import ApiError, Client, Json, Unreachable
 from podwake.kube.paths import group_path, path, resource_path
 from podwake.kube.times import stamp
 from podwake.model import records
@@ -56,6 +56,8 @@ async def read_scales(api: Client, namespace: str, owners: Iterable[Owner]) -> d
         except ApiError as error:
             problem = _PROBLEMS.get(error.status, f"cannot be read ({error.status})")
             return owner, Reading(problem=problem)
+        except Unreachable:  # perhaps only the server of that kind
+            return owner, Reading(problem="cannot be read (no answer)")
 
     return dict(await asyncio.gather(*map(read, set(owners))))
 

@@ -31,6 +31,8 @@ class _Memory:
     read_at: float = 0
     observed: rules.Status | None = None
     told: tuple[str, ...] = ()
+    verdict: Verdict = field(default_factory=Verdict)
+    """The last one, which stands while a new owner is read."""
 
 
 class Disruption(Controller):
@@ -92,7 +94,7 @@ class Disruption(Controller):
         budget = given.budget or tally.budget
         status, _, overdue, wake_at = rules.assess(self._index, tally, given, now)
         if status is None:
-            return Verdict(act=True)
+            return memory.verdict._replace(wake_at=None, act=True)
         poll_at = memory.read_at + _POLL if given.readings else None
         act = poll_at is not None and poll_at <= now
         if shard.enforcing:
@@ -116,8 +118,9 @@ class Disruption(Controller):
         blind = status.error.endswith(DENIED) and not shard.enforcing
         found = [] if blind else rules.findings(budget, status)
         # A live read that fails can stop the write, and no change in the log follows from that.
-        wake = wake_at, now + _RECHECK if act else poll_at
-        return Verdict({tables.budgets: row}, found, min(filter(None, wake), default=None), act)
+        wake_at = min(filter(None, (wake_at, now + _RECHECK if act else poll_at)), default=None)
+        memory.verdict = Verdict({tables.budgets: row}, found, wake_at, act)
+        return memory.verdict
 
     def _given(self, tally: Tally, memory: _Memory) -> rules.Given:
         if memory.readings:
@@ -148,9 +151,6 @@ class Disruption(Controller):
             if (tally := self._index.tallies.get(key)) is None:
                 return
             now, given = clock(), self._given(tally, memory)
-            if now - began > self.settings.fresh_within:  # what was read is too old to go by
-                shard.mark(key)
-                return
             just_read = {owner.uid: reading for owner, reading in readings.items()}
             given = structs.replace(
                 given,
@@ -166,6 +166,9 @@ class Disruption(Controller):
                     present |= {pod.uid: await self._in_place(pod) for pod in pods}
                     continue
                 if not rules.outdated(budget, status):
+                    return
+                if now - began > self.settings.fresh_within and not status.error:
+                    shard.mark(key)  # what was read is too old to go by
                     return
                 if not (unread := self._unconfirmed(tally, given, status, just_read)):
                     await self._write(budget, given, status, now)

@@ -77,7 +77,11 @@ class Gate:
     async def _check(self) -> None:
         began = time.time()
         try:
-            self._note = await self._hold_lease(began) or await self._look_for_twin(began)
+            if self._note:
+                self._note = await self._hold_lease(began) or await self._look_for_twin(began)
+            else:  # side by side, or a server slowed by our own writes would close the gate
+                notes = await asyncio.gather(self._hold_lease(began), self._look_for_twin(began))
+                self._note = notes[0] or notes[1]
             self._checked_at = began
         except Outage as error:
             # A conflict is another worker doing the same; a brief outage changes nothing.
@@ -119,7 +123,7 @@ class Gate:
         await self._api.patch(path("Lease", self._namespace, self._lease), body, MERGE)
 
     async def _look_for_twin(self, now: float) -> str:
-        notes = [await self._probe(kind, now) for kind in self._kinds]
+        notes = await asyncio.gather(*(self._probe(kind, now) for kind in self._kinds))
         return _TWIN if _TWIN in notes else max(notes, default="")
 
     async def _probe(self, kind: str, now: float) -> str:
