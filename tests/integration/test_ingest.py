@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import Producer
 
+from podwake.log.codec import Codec
 from podwake.log.topics import partition_of
 from podwake.model.entries import Entry, Marker
 from tests.support.proxy import expired, is_watch, refusal
@@ -216,6 +217,20 @@ def test_the_periodic_list_finds_a_lost_deletion_and_gives_it_a_range(api, podwa
         time.sleep(0.05)
     eventually(lambda: len(versions(podwake, kept)), 101)
     assert podwake.sql("SELECT kind FROM gaps WHERE reason = 'repair'") == [("Pod",)]
+
+
+def test_an_ingest_that_writes_into_recreated_topics_does_not_shut_out_its_successor(api, podwake):
+    stored(podwake, api, "before")
+    earlier = podwake.records("pods")[-1]
+    podwake.workers[-1].stop()
+    podwake.delete_topics()
+    eventually(lambda: podwake.cli("migrate").returncode, 0)
+    producer = Producer({"bootstrap.servers": podwake.given["kafka"]})
+    topic = f"{podwake.given['topic_prefix']}.pods"
+    producer.produce(topic, Codec().encode(earlier), partition=partition_of(api.namespace, 2))
+    assert producer.flush(10) == 0
+    podwake.start("ingest")
+    stored(podwake, api, "after")
 
 
 def test_new_topics_with_more_partitions_leave_history_whole_but_for_a_gap(api, podwake):

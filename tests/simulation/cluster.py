@@ -51,7 +51,7 @@ class Cluster:
     def prove(self):
         kinds = dict.fromkeys(entries.TOPIC_OF, entries.KindProgress(proven_at=self._clock()))
         topics = {topic: entries.TopicProgress([len(log)], [0]) for topic, log in self.log.items()}
-        self.progress.append(entries.Progress(1, self._clock(), "", "", kinds, topics))
+        self.progress.append(entries.Progress(1, self._clock(), "", "", "", kinds, topics))
 
     def create(self, kind, name, spec, status=None, **metadata):
         metadata |= {"name": name, "uid": f"{name}/{self._revision}", "generation": 1}

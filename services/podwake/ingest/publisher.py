@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping
 
-from podwake.log.reader import Reader, latest_progress
+from podwake.log.reader import Reader, read_claims
 from podwake.log.topics import Layout, Topics, partition_of
 from podwake.log.writer import Writer
 from podwake.model.entries import (
@@ -63,15 +63,16 @@ class Publisher:
         self._streams = [stream for topic in KINDS_OF for stream in layout.streams(topic)]
         self._bases: dict[Stream, int] = {}
 
-    async def begin(self) -> None:
-        """Depose earlier writers, and read back what they wrote."""
-        writer = self.writer
-        # A claim's offset is unique and ever growing, which is all that an epoch must be.
-        writer.send((PROGRESS, 0), Fence(0, time.time()))
-        await writer.delivered()
-        self.epoch = writer.tail((PROGRESS, 0)).end
-        async with Reader(self._topics) as reader:
-            previous = await latest_progress(self._topics, reader)
+    async def begin(self) -> int:
+        """Depose earlier writers and read back their records. Return where later claims begin."""
+        writer, claims = self.writer, None
+        while claims is None or claims.epoch > self.epoch:
+            # By the clock, so that it also exceeds the epochs of topics that have been deleted.
+            self.epoch = max(time.time_ns() // 1000, claims.epoch + 1 if claims else 0)
+            writer.send((PROGRESS, 0), Fence(self.epoch, time.time()))
+            await writer.delivered()
+            claims, claims_end = await read_claims(self._topics, self._layout.id)
+        previous = claims.latest
         for stream in self._streams:
             writer.send(stream, Fence(self.epoch, time.time()))
         await writer.delivered()
@@ -95,6 +96,7 @@ class Publisher:
                 self.kinds[kind].revision = 0
             if not self.kinds[kind].revision:
                 self.owed[kind] = "FIRST"
+        return claims_end
 
     def slot(self, obj: Object) -> Slot:
         slots = self.slots[obj.kind]
@@ -162,8 +164,8 @@ class Publisher:
             )
             for topic in KINDS_OF
         }
-        record = Progress(self.epoch, time.time(), self._cluster, PROCESS, kinds, topics)
-        self.writer.send((PROGRESS, 0), record)
+        whose = self._layout.id, self._cluster, PROCESS
+        self.writer.send((PROGRESS, 0), Progress(self.epoch, time.time(), *whose, kinds, topics))
 
     async def find_foreign_records(self) -> None:
         """Owe a snapshot to each partition that another has written to: readers may need one."""

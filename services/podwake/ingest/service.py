@@ -11,7 +11,7 @@ from podwake.ingest.publisher import Publisher
 from podwake.kube import access
 from podwake.kube.client import ApiError, Client
 from podwake.log.membership import Membership
-from podwake.log.reader import Reader, Tap, latest_progress
+from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.log.writer import Writer
 from podwake.model import records
@@ -66,9 +66,8 @@ class Ingest:
 
     async def session(self) -> None:
         layout = await asyncio.to_thread(self._topics.layout)
-        async with Reader(self._topics) as reader:
-            if previous := await latest_progress(self._topics, reader):
-                access.same_cluster(self._cluster, previous.cluster)
+        if previous := (await read_claims(self._topics, layout.id))[0].latest:
+            access.same_cluster(self._cluster, previous.cluster)
         self._chosen.clear()
 
         async def assigned(partitions: set[int]) -> None:
@@ -102,7 +101,7 @@ class Ingest:
     async def _term(self, layout: Layout) -> None:
         async with Writer(self._topics) as writer, Reader(self._topics) as reader:
             publisher = Publisher(self._topics, layout, writer, self._cluster)
-            await publisher.begin()
+            claims_from = await publisher.begin()
             self._publisher = publisher
             log.info("active", epoch=publisher.epoch)
             followers = [Follower(k, self._api, publisher, self._settings) for k in records.TYPES]
@@ -110,7 +109,7 @@ class Ingest:
                 *(follower.run(self._allowed) for follower in followers),
                 self._report(publisher),
                 self._look_for_foreign(publisher),
-                self._look_for_claims(reader, publisher.epoch),
+                self._look_for_claims(reader, publisher.epoch, claims_from),
             )
 
     async def _report(self, publisher: Publisher) -> None:
@@ -125,11 +124,11 @@ class Ingest:
             await asyncio.sleep(_LOOK_FOR_FOREIGN_EVERY)
             await insist(publisher.find_foreign_records)
 
-    async def _look_for_claims(self, reader: Reader, epoch: int) -> None:
+    async def _look_for_claims(self, reader: Reader, epoch: int, begin: int) -> None:
         def heard(record: Record, offset: int) -> None:
-            if isinstance(record, Fence):
+            if isinstance(record, Fence) and record.epoch > epoch:
                 self._deposed.set()
 
-        reader.follow({(PROGRESS, 0): Tap(epoch, heard)})
+        reader.follow({(PROGRESS, 0): Tap(begin, heard)})
         while True:
             await reader.read()

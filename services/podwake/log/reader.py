@@ -4,14 +4,13 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Protocol, Self
 
 from confluent_kafka import Consumer, TopicPartition
 
 from podwake.log.codec import Codec
 from podwake.log.topics import TOPICS, LogMoved, Topics
-from podwake.model.entries import PROGRESS, Claims, Progress, Record, Stream
+from podwake.model.entries import PROGRESS, Claims, Record, Stream
 
 BATCH = 2000
 _PROGRESS_TAIL = 20
@@ -139,21 +138,15 @@ def _kind(key: bytes | None) -> str:
     return (key or b"").partition(b"/")[0].decode("latin-1")
 
 
-async def latest_progress(topics: Topics, reader: Reader) -> Progress | None:
-    """The last word of a writer that had not been deposed."""
+async def read_claims(topics: Topics, log_id: str) -> tuple[Claims, int]:
+    """The end of the progress topic, back to a report that holds; and the offset that follows."""
     stream = (PROGRESS, 0)
     starts, ends = await asyncio.gather(
         asyncio.to_thread(topics.starts, [stream]), asyncio.to_thread(topics.ends, [stream])
     )
-    found: list[Progress] = []
-
-    def keep(claims: Claims, record: Record, offset: int) -> None:
-        if claims.admit(record, offset):
-            assert isinstance(record, Progress)
-            found.append(record)
-
-    begin, span = ends[stream], _PROGRESS_TAIL
-    while not found and begin > starts[stream]:
-        begin, span = max(starts[stream], ends[stream] - span), span * 10
-        await reader.read_until({stream: Tap(begin, partial(keep, Claims()))}, ends)
-    return found[-1] if found else None
+    claims, begin, span = Claims(log_id), ends[stream], _PROGRESS_TAIL
+    while claims.latest is None and begin > starts[stream]:
+        claims, begin, span = Claims(log_id), max(starts[stream], ends[stream] - span), span * 10
+        async with Reader(topics) as reader:  # a used one would first wait out its fetch
+            await reader.read_until({stream: Tap(begin, claims.read)}, ends)
+    return claims, ends[stream]

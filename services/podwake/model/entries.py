@@ -74,6 +74,7 @@ class Progress(Struct):
 
     epoch: int
     at: float
+    log_id: str
     cluster: str
     writer: str
     kinds: dict[str, KindProgress]
@@ -90,19 +91,20 @@ Record = Entry | Fence | Marker | Progress | Unreadable
 
 
 class Claims:
-    """Tells which records of the progress topic to believe.
+    """Reads the progress topic, and tells which of its records to believe.
 
-    A writer claims the log with a fence there, and the offset after it is its epoch. What an
-    earlier writer reports from then on may vouch for records that the new one has voided.
+    A writer claims the log with a fence there. What an earlier writer reports from then on may
+    vouch for records that the new one has voided. A writer that has yet to notice that the topics
+    were recreated reports on the old ones.
     """
 
-    def __init__(self) -> None:
-        self._epoch = 0
+    def __init__(self, log_id: str) -> None:
+        self.epoch = 0
+        self.latest: Progress | None = None
+        self._log_id = log_id
 
-    def admit(self, record: Record, offset: int) -> bool:
-        if isinstance(record, Fence):
-            self._epoch = offset + 1
-        if not isinstance(record, Progress) or record.epoch < self._epoch:
-            return False
-        self._epoch = record.epoch
-        return True
+    def read(self, record: Record, offset: int = 0) -> None:
+        if isinstance(record, Fence | Progress) and record.epoch >= self.epoch:
+            self.epoch = record.epoch
+            if isinstance(record, Progress) and record.log_id == self._log_id:
+                self.latest = record

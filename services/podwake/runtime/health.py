@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from podwake.log.reader import Reader, latest_progress
+from podwake.log.reader import read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.model.entries import KINDS_OF, Progress, Stream
 from podwake.settings import Settings
@@ -45,13 +45,12 @@ async def check(settings: Settings, database: Database, topics: Topics) -> Healt
     await asyncio.to_thread(database.check)
     layout = await asyncio.to_thread(topics.layout)
     streams = [stream for topic in KINDS_OF for stream in layout.streams(topic)]
-    async with Reader(topics) as reader:
-        progress, ends, (partitions, gaps, rejects) = await asyncio.gather(
-            latest_progress(topics, reader),
-            asyncio.to_thread(topics.ends, streams),
-            asyncio.to_thread(health.recorded, database),
-        )
-    now, limit = time.time(), settings.fresh_within
+    (claims, _), ends, (partitions, gaps, rejects) = await asyncio.gather(
+        read_claims(topics, layout.id),
+        asyncio.to_thread(topics.ends, streams),
+        asyncio.to_thread(health.recorded, database),
+    )
+    progress, now, limit = claims.latest, time.time(), settings.fresh_within
     services = [_ingest(progress, now, limit)]
     for name, rows in groupby(partitions, lambda row: str(row["service"])):
         services.append(_consumer(name, list(rows), layout, ends, now, limit))

@@ -11,13 +11,12 @@ from podwake import metrics
 from podwake.errors import Outage
 from podwake.kube.access import same_cluster
 from podwake.log.membership import Membership
-from podwake.log.reader import BATCH, Reader, Tap, latest_progress
+from podwake.log.reader import BATCH, Reader, Tap, read_claims
 from podwake.log.topics import Layout, LogMoved, Topics
 from podwake.model.entries import (
     NODES,
     PODS,
     PROGRESS,
-    Claims,
     Marker,
     Progress,
     Record,
@@ -63,7 +62,6 @@ class Session:
         self._assigned: set[int] = set()
         self._rebalance = asyncio.Event()
         self._progress: deque[Progress] = deque(maxlen=256)
-        self._claims = Claims()
         self._shared: dict[Stream, Fold] = {}
         self._behind_since: float | None = None
 
@@ -73,13 +71,12 @@ class Session:
         context.partitions, context.log_id = layout.partitions, layout.id
         context.gate.installation = layout.id
         context.nodes = View()
-        stream = (PROGRESS, 0)
-        end = (await asyncio.to_thread(topics.ends, [stream]))[stream]
-        if latest := await latest_progress(topics, self._reader):
-            self._heard(latest, 0)
+        self._claims, end = await read_claims(topics, layout.id)
+        if self._claims.latest:
+            self._heard(self._claims.latest, 0)
         else:
             log.info("waiting for ingest to write its first snapshots")
-        self._reader.follow({stream: Tap(end, self._heard)})
+        self._reader.follow({(PROGRESS, 0): Tap(end, self._heard)})
         seat = asyncio.create_task(self._membership.hold(self._assign, self._revoke))
         committing = asyncio.create_task(self._committer.run())
         intact = False
@@ -147,9 +144,9 @@ class Session:
                 self._membership.report(reported := offsets)
 
     def _heard(self, record: Record, offset: int) -> None:
-        if not self._claims.admit(record, offset):
+        self._claims.read(record)
+        if record is not self._claims.latest:
             return
-        assert isinstance(record, Progress)
         same_cluster(self._cluster or record.cluster, record.cluster)
         if not self._progress:
             self._rebalance.set()

@@ -21,7 +21,7 @@ def recorded(database: Database) -> tuple[list[Row], list[Row], list[Row]]:
         select(tables.partitions).order_by(*tables.partitions.primary_key),
         select(gaps.kind, gaps.reason, *span)
         .where(gaps.until > func.now() - _RECENT)
-        .group_by(gaps.kind, gaps.reason, gaps.since)
+        .group_by(gaps.kind, gaps.reason, func.date_trunc("minute", gaps.until))
         .order_by(span[1].desc())
         .limit(_MOST),
         select(rejects.topic, rejects.partition, rejects.offset, rejects.at, rejects.problem)

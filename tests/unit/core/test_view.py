@@ -98,11 +98,13 @@ def test_restoring_from_the_last_snapshot_gives_the_same_view(seed):
     assert restored.restore_from == whole.restore_from
 
 
-def test_progress_from_a_writer_whose_log_was_claimed_is_not_believed():
-    def progress(epoch):
-        return Progress(epoch, 9, "cluster", "writer", {}, {})
+def test_progress_of_a_deposed_writer_or_of_deleted_topics_is_not_believed():
+    def progress(epoch, log_id="log"):
+        return Progress(epoch, 9, log_id, "cluster", "writer", {}, {})
 
-    claims = Claims()
-    log = [Fence(0, 9), progress(1), Fence(0, 9), progress(1), progress(3), progress(1)]
-    admitted = [claims.admit(record, offset) for offset, record in enumerate(log)]
-    assert admitted == [False, True, False, False, True, False]
+    claims, believed = Claims("log"), []
+    log = [progress(1, "old"), Fence(2, 9), progress(2), Fence(4, 9), progress(2), Fence(3, 9)]
+    for record in [*log, progress(3), progress(4)]:
+        claims.read(record)
+        believed += [record.epoch] * (record is claims.latest)
+    assert believed == [2, 4]
