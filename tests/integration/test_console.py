@@ -69,7 +69,7 @@ def serve(env, tmp_path_factory):
             {"PODWAKE_CONSOLE_ADDRESS": address},
         )
         command = [*services.PODWAKE, "run", "console"]
-        started.append(Process("console", command, log, ready="started", env=env | given | more))
+        started.append(Process("console", command, log, ready="listening", env=env | given | more))
         started[-1].start()
         return f"http://{address}"
 

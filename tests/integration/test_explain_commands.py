@@ -6,6 +6,7 @@ import sys
 import time
 
 import pytest
+import urllib3
 
 from podwake.disruption import rules as disruption
 from podwake.explain.replay import replay
@@ -14,11 +15,13 @@ from podwake.model.past import Where
 from podwake.model.records import Object
 from podwake.node_cleanup import rules as cleanup
 from podwake.replica import order
+from podwake.sandbox.process import free_port
 from tests.support.api import Api
 from tests.support.installation import grant
 from tests.support.past import caught_up
 from tests.support.waiting import eventually
 
+METRICS = f"127.0.0.1:{free_port()}"
 MET = {"currentHealthy": 2, "desiredHealthy": 2}
 SHORT = {"currentHealthy": 1, "desiredHealthy": 2}
 OPEN = {"currentHealthy": 3, "desiredHealthy": 2, "disruptionsAllowed": 1}
@@ -52,7 +55,7 @@ EVICTIONS = {
 @pytest.fixture(scope="module")
 def podwake(install_for_module):
     podwake = install_for_module(stale_after="5m")
-    podwake.run("ingest", "history")
+    podwake.run("ingest", "history", metrics_address=METRICS)
     return podwake
 
 
@@ -132,6 +135,8 @@ def test_findings_come_from_the_observing_controllers(podwake, api):
     worker.stop()
     told = ask(podwake, "findings", "-n", api.namespace)
     assert f"replica-count  replicaset/{api.namespace}/web  wants 2 pods and has 0" in told
+    gauge = b'podwake_findings_open{rule="replica-count"} 1.0'
+    eventually(lambda: gauge in urllib3.request("GET", f"http://{METRICS}/metrics").data)
     answer = ask(podwake, "why", "rs/web", "-n", api.namespace, "-ojson")
     assert (answer["desired"], answer["active"]) == (2, 0)
     assert answer["evidence"][0]["text"].startswith("replica-count")
@@ -185,3 +190,14 @@ def test_replay_fails_on_a_decision_that_the_record_does_not_bear_out(podwake, d
     told = ask(podwake, "replay", code=1)
     podwake.sql(forge, "node-missing", "old-kubelet")
     assert 'stored   {"rule":"old-kubelet"}\n  derived  {"rule":"node-missing"}' in told
+
+
+def test_the_history_service_prunes_all_but_the_live(install, api):
+    podwake = install(history_retention="2s")
+    podwake.run("ingest", "history")
+    api.pod("gone")
+    api.delete("Pod", "gone")
+    api.pod("live")
+    api.relabel("live", app="x")
+    query = "SELECT state->>'name' a, state->'labels' b FROM versions WHERE namespace = %s"
+    eventually(lambda: podwake.sql(query, api.namespace), [("live", {"app": "x"})])

@@ -8,7 +8,6 @@ from importlib import resources
 from typing import Any
 
 import jinja2
-import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
@@ -18,12 +17,10 @@ from podwake.errors import Outage, PodwakeError
 from podwake.explain import budget, words
 from podwake.explain.answer import Asking, NoRecord, moment
 from podwake.log.topics import Topics
-from podwake.runtime import health
+from podwake.runtime import health, probes
 from podwake.settings import Settings, variable
 from podwake.store.database import Database
 from podwake.store.past import StoredPast
-
-log = structlog.get_logger()
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -38,8 +35,7 @@ _HEADERS = {
 
 async def run(settings: Settings) -> None:
     address = settings.console_address
-    host, _, port = address.rpartition(":")
-    host = host.strip("[]")
+    host = address.rpartition(":")[0].strip("[]")
     if not loopback(host) and not settings.console_token:
         raise PodwakeError(
             f"others could reach a console on {address}: set {variable('console_token')}, "
@@ -47,18 +43,7 @@ async def run(settings: Settings) -> None:
         )
     database = Database(settings)
     await asyncio.to_thread(database.check)
-    runner = web.AppRunner(_application(settings, database), access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, host or None, int(port)).start()
-        log.info("started", url=f"http://{address}/")
-        await asyncio.Future()
-    except (OSError, OverflowError) as error:
-        raise PodwakeError(
-            f"cannot listen on {address} ({error}): choose another {variable('console_address')}"
-        ) from None
-    finally:
-        await runner.cleanup()
+    await probes.listen(_application(settings, database), address, "console_address")
 
 
 def _application(settings: Settings, database: Database) -> web.Application:

@@ -124,6 +124,6 @@ def coverage(asking: Asking, since: float | None = None, until: float | None = N
 
 def open_findings(asking: Asking, uids: Iterable[str]) -> list[Fact]:
     return [
-        Fact(f"{one.rule}: {one.kind} {one.name} {one.summary}", moment(one.opened_at))
+        Fact(f"{one.rule}: {one.kind} {one.name} {one.summary}", one.opened_at)
         for one in asking.past.findings(Where(Object, uids=list(uids)))
     ]

@@ -1,7 +1,8 @@
-"""The stored past, and the questions that can be put to it. Times are Unix seconds."""
+"""The stored past, and the questions that can be put to it. Floats are Unix seconds."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
@@ -117,7 +118,7 @@ class Decision(NamedTuple):
     position: dict[str, int]
 
 
-class Raised(NamedTuple):
+class Raised(Struct):
     """A finding."""
 
     uid: str
@@ -127,8 +128,8 @@ class Raised(NamedTuple):
     service: str
     rule: str
     summary: str
-    opened_at: float
-    closed_at: float | None
+    opened_at: datetime
+    closed_at: datetime | None
 
 
 class Gap(NamedTuple):

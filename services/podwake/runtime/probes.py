@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import Collection
 
+import structlog
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from podwake import metrics
 from podwake.errors import PodwakeError
+from podwake.settings import variable
 
 
 async def serve(address: str, services: Collection[str]) -> None:
@@ -30,15 +32,21 @@ async def serve(address: str, services: Collection[str]) -> None:
     app.add_routes(
         [web.get("/metrics", scrape), web.get("/healthz", healthy), web.get("/readyz", ready)]
     )
-    runner = web.AppRunner(app, access_log=None)
+    await listen(app, address, "metrics_address")
+
+
+async def listen(app: web.Application, address: str, setting: str) -> None:
+    """Serve until cancelled."""
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     host, _, port = address.rpartition(":")
     try:
         await web.TCPSite(runner, host.strip("[]") or None, int(port)).start()
+        structlog.get_logger().info("listening", url=f"http://{address}/")
         await asyncio.Future()
     except (OSError, OverflowError) as error:
         raise PodwakeError(
-            f"cannot listen on {address} ({error}): choose another PODWAKE_METRICS_ADDRESS"
+            f"cannot listen on {address} ({error}): choose another {variable(setting)}"
         ) from None
     finally:
         await runner.cleanup()

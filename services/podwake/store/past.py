@@ -181,7 +181,7 @@ class StoredPast:
         if open_since < FOREVER:
             wanted |= c.closed_at > _time(open_since)
         query = (
-            _select(table, Raised._fields)
+            select(*(c[name] for name in Raised.__struct_fields__))
             .where(*_conditions(table, where), wanted)
             .order_by(c.closed_at.is_not(None), c.opened_at.desc())
         )

@@ -1,0 +1,166 @@
+"""Times each command and console page on a generated history of a large cluster.
+
+    python -m benchmarks.explain [--data-dir D] [--pods N]
+
+With --data-dir the history is kept, and a second run measures it again without generating it.
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from podwake.kube.times import stamp
+from podwake.sandbox import services
+from podwake.sandbox.process import Process, free_port
+from podwake.sandbox.stack import Stack
+
+RUNS = 5
+LOADING = {"fsync": "off", "full_page_writes": "off", "max_wal_size": "4GB"}
+
+
+def generate(db, pods):
+    sizes = {"deployments": pods // 20, "nodes": pods // 30, "end": int(time.time())}
+    script = Path(__file__).with_suffix(".sql").read_text()
+    with db.transaction():
+        db.execute("SET LOCAL work_mem = '512MB'; SET LOCAL jit = off")
+        psycopg.ClientCursor(db).execute(script, sizes | {"log_id": uuid.uuid4().hex[:16]})
+    db.execute("VACUUM ANALYZE")
+
+
+def questions(db):
+    """The commands and the pages. Their objects are in the largest namespace where there is one."""
+
+    def one(query):
+        return db.execute(query).fetchone()
+
+    (end,) = one("SELECT extract(epoch FROM max(at))::float FROM versions")
+    uid, name = one(
+        "SELECT uid, name FROM objects WHERE kind = 'Pod' AND namespace = 'big'"
+        " AND deleted_at IS NOT NULL ORDER BY deleted_at DESC LIMIT 1"
+    )
+    (node,) = one(
+        "SELECT node FROM objects WHERE name LIKE 'app3-%' AND kind = 'Pod' AND deleted_at IS NULL"
+    )
+    node_uid, workflow_uid, deployment_uid = (
+        one(f"SELECT uid FROM objects WHERE name = '{named}' AND kind <> 'PodDisruptionBudget'")[0]
+        for named in (node, "report", "app10")
+    )
+    recent, hour, week = stamp(end - 1800), stamp(end - 3600), stamp(end - 7 * 86400)
+    commands = [
+        "--help",
+        f"why pod big/{name}",
+        f"why pod big/{name[:-1]}z",
+        f"why drain {node}",
+        f"why drain {node} --at {week}",
+        "why drain -l pool=pool-1",
+        "why replicas deploy/app10",
+        "why workflow big/report",
+        "get pods",
+        f"get pods -n big --at {week}",
+        "get pods -l app=app10",
+        "get pods --limit 0",
+        f"timeline --since {recent}",
+        f"timeline -n big --since {week}",
+        "findings",
+        f"replay --since {hour}",
+        "replay -n team-1",
+        "replay",
+    ]
+    pages = [
+        "/",
+        "/?q=app10",
+        f"/?q={name[-5:]}",
+        f"/?q={name[:-1]}z",
+        *(f"/object/{one}" for one in (uid, node_uid, deployment_uid, workflow_uid)),
+        f"/timeline?namespace=big&since={recent}",
+        f"/timeline?namespace=big&since={week}",
+        "/drain",
+        "/findings",
+        "/health",
+    ]
+    return commands, pages
+
+
+def cpu(servers):
+    """Of the commands that have ended, and of the servers with their children, ended or not."""
+    family = [psutil.Process(server.pid) for server in servers]
+    family += [child for parent in family for child in parent.children()]
+    total = sum(os.times()[2:4])
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
+
+
+def measure(db, servers, label, target, ask):
+    """Prints the median and the longest time, and the mean CPU time, Postgres's included."""
+    times, before = [], cpu(servers)
+    while len(times) < RUNS and sum(times) < 10:
+        db.execute("UPDATE partitions SET fresh_at = now()")
+        started = time.perf_counter()
+        ask()
+        times.append(time.perf_counter() - started)
+    used = (cpu(servers) - before) / len(times)
+    median = statistics.median(times)
+    figures = " ".join(f"{seconds * 1000:7.0f}" for seconds in (median, max(times), used))
+    print(f"{figures}  {'ok  ' if median <= target else 'MISS'}  {label}", flush=True)
+
+
+def command(line, env):
+    done = subprocess.run([*services.PODWAKE, *line.split()], env=env, capture_output=True)
+    answered = (
+        done.returncode == 0 or b"is blocked" in done.stdout or b"near matches" in done.stderr
+    )
+    assert answered, done.stdout + done.stderr
+
+
+def main(argv=()):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--pods", type=int, default=150_000)
+    options = parser.parse_args(argv)
+    with ExitStack() as running:
+        directory = options.data_dir or Path(running.enter_context(tempfile.TemporaryDirectory()))
+        stack = running.enter_context(Stack(directory, postgres_settings=LOADING))
+        address = f"127.0.0.1:{free_port()}"
+        env = {name: "" if name.startswith("PODWAKE_") else v for name, v in os.environ.items()}
+        env |= stack.env | {"PODWAKE_CONSOLE_ADDRESS": address}
+        services.migrate(env)
+        db = running.enter_context(psycopg.connect(stack.database_url, autocommit=True))
+        if not db.execute("SELECT 1 FROM versions LIMIT 1").fetchone():
+            generate(db, options.pods)
+        pods, changes, size = db.execute(
+            "SELECT (SELECT count(*) FROM objects WHERE kind = 'Pod' AND deleted_at IS NULL),"
+            " (SELECT count(*) FROM versions), pg_total_relation_size('versions')"
+            " + pg_total_relation_size('objects') + pg_total_relation_size('owners')"
+        ).fetchone()
+        print(f"{pods:,} live pods; {changes:,} changes of {size // changes} bytes, with indexes")
+        serving = [*services.PODWAKE, "run", "console"]
+        console = Process("console", serving, directory / "console.log", ready="listening", env=env)
+        running.callback(console.stop)
+        console.start()
+        servers = stack.database, console
+        commands, pages = questions(db)
+        print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores. Times in ms:")
+        print(" median longest     CPU")
+        for page in pages:
+            url = f"http://{address}{page}"
+            measure(db, servers, page, 0.3, lambda url=url: urllib.request.urlopen(url).read())
+        for line in commands:
+            measure(db, servers, f"podwake {line}", 1, lambda line=line: command(line, env))
+        print(f"Load average {os.getloadavg()[0]:.1f}.")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,108 @@
+-- Fills history with 14 days of a cluster in which every Deployment has been rolled out five times.
+-- A Deployment has 20 pods and a budget. One in ten is in the namespace "big", and one in ten
+-- has a crashing pod that uses its budget up. A revision and an offset are the time in ms.
+
+CREATE TEMP TABLE rollouts AS
+SELECT g, d, t, name, hash, ns, g = 4 AND d %% 10 = 3 AS sick,
+       md5(name)::uuid::text AS deployment, md5(name || '.' || g)::uuid::text AS rs,
+       md5(name || '.' || g - 1)::uuid::text AS old_rs, left(md5(name || '.' || g - 1), 9) AS old_hash
+FROM generate_series(0, 4) g, generate_series(0, %(deployments)s - 1) d,
+     LATERAL (SELECT %(end)s - 1209600 + (g + d::float / %(deployments)s) * 241900 AS t,
+                     'app' || d AS name, left(md5('app' || d || '.' || g), 9) AS hash,
+                     CASE WHEN d %% 10 = 0 THEN 'big' ELSE 'team-' || d / 30 END AS ns) _;
+
+CREATE FUNCTION pg_temp.states(r rollouts) RETURNS TABLE (kind text, at float, deleted bool, state jsonb)
+LANGUAGE sql AS $$
+  SELECT 'Pod', r.t + after + slot / 1000.0, step = 7, base || CASE
+           WHEN step = 1 THEN '{"phase": "Pending"}'
+           ELSE jsonb_build_object(
+             'node', 'node-' || abs(hashtext(base->>'uid')) %% %(nodes)s, 'pod_ip', '10.128.14.' || slot,
+             'phase', CASE WHEN step = 2 THEN 'Pending' WHEN step < 6 THEN 'Running' ELSE 'Succeeded' END,
+             'ready', step IN (4, 5) AND NOT crashing, 'ready_at', born + 4,
+             'containers', jsonb_build_array(CASE WHEN crashing
+               THEN '{"name": "app", "state": "waiting", "reason": "CrashLoopBackOff"}'
+               ELSE jsonb_build_object('name', 'app', 'state', 'running', 'started_at', born + 3) END))
+         END || CASE WHEN old THEN jsonb_build_object('deletion_at', floor(r.t) + 41, 'deletion_grace', 30) ELSE '{}' END
+  FROM (VALUES (false, r.hash, r.rs), (true, r.old_hash, r.old_rs)) side(old, hash, rs),
+       generate_series(0, 19) slot,
+       LATERAL (SELECT floor(r.t - old::int * 241900)::bigint AS born, r.sick AND slot = 0 AND NOT old AS crashing) _,
+       LATERAL (SELECT jsonb_build_object(
+         'namespace', r.ns, 'name', concat_ws('-', r.name, side.hash, left(md5(side.rs || slot), 5)),
+         'uid', md5(side.rs || slot)::uuid, 'created_at', born,
+         'labels', jsonb_build_object('app', r.name, 'pod-template-hash', side.hash, 'team', r.ns),
+         'owner_api', 'apps/v1', 'owner_kind', 'ReplicaSet', 'owner_name', r.name || '-' || side.hash,
+         'owner_uid', side.rs) AS base OFFSET 0) pod,
+       (VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 11), (6, 12), (7, 13)) life(step, after)
+  WHERE old = (step > 4) AND (r.g > 0 OR NOT old)
+UNION ALL
+  SELECT 'ReplicaSet', r.t + after, false, jsonb_build_object(
+           'namespace', r.ns, 'name', r.name || '-' || hash, 'uid', rs, 'rollout', (r.g + 1 - old)::text,
+           'created_at', floor(r.t - old * 241900), 'replicas', 20 - 20 * old, 'ready_replicas', ready,
+           'selector', format('[{"key": "pod-template-hash", "operator": "In", "values": ["%%s"]}]', hash)::jsonb,
+           'owner_api', 'apps/v1', 'owner_kind', 'Deployment', 'owner_name', r.name, 'owner_uid', r.deployment)
+  FROM (VALUES (0, r.hash, r.rs, 0.5, 0), (0, r.hash, r.rs, 5, 20),
+               (1, r.old_hash, r.old_rs, 10, 20), (1, r.old_hash, r.old_rs, 14, 0)) _(old, hash, rs, after, ready)
+  WHERE r.g >= old
+UNION ALL
+  SELECT 'Deployment', r.t, false, jsonb_build_object(
+           'namespace', r.ns, 'name', r.name, 'uid', r.deployment, 'created_at', floor(r.t - r.g * 241900),
+           'replicas', 20, 'generation', r.g + 1, 'rollout', (r.g + 1)::text)
+UNION ALL
+  SELECT 'PodDisruptionBudget', r.t + 15, false, jsonb_build_object(
+           'namespace', r.ns, 'name', r.name, 'uid', md5(r.deployment)::uuid, 'max_unavailable', 1,
+           'created_at', floor(r.t - r.g * 241900), 'expected_pods', 20, 'desired_healthy', 19,
+           'current_healthy', 20 - r.sick::int, 'disruptions_allowed', 1 - r.sick::int,
+           'selector', format('[{"key": "app", "operator": "In", "values": ["%%s"]}]', r.name)::jsonb)
+UNION ALL
+  SELECT 'Event', r.t + 11.5 + 3600 * expired, expired = 1, jsonb_build_object(
+           'namespace', r.ns, 'name', r.name || '.' || r.old_hash, 'uid', md5(r.old_rs)::uuid,
+           'created_at', floor(r.t) + 11, 'last_at', floor(r.t) + 11, 'reason', 'SuccessfulDelete', 'count', 1,
+           'subject_kind', 'ReplicaSet', 'subject_name', r.name || '-' || r.old_hash, 'subject_uid', r.old_rs,
+           'pods', jsonb_build_array(concat_ws('-', r.name, r.old_hash, left(md5(r.old_rs || 0), 5))))
+  FROM generate_series(0, 1) expired
+  WHERE r.g > 0 AND r.t + 3600 * expired < %(end)s
+$$;
+
+INSERT INTO versions (uid, at, revision, deleted, kind, namespace, log_id, partition, "offset", state)
+SELECT state->>'uid', to_timestamp(at), ms, deleted, kind, coalesce(state->>'namespace', ''),
+       %(log_id)s, 0, ms, state || jsonb_build_object('revision', ms)
+FROM (
+  SELECT 'Node' AS kind, %(end)s - 1209601.0 AS at, false AS deleted, jsonb_build_object(
+           'name', 'node-' || n, 'uid', md5('node-' || n)::uuid, 'ready', true, 'created_at', %(end)s - 1209601,
+           'labels', jsonb_build_object('pool', 'pool-' || n / 5), 'kubelet_version', 'v1.34.0') AS state
+  FROM generate_series(0, %(nodes)s - 1) n
+  UNION ALL
+  SELECT 'Workflow', %(end)s - 5, false, jsonb_build_object(
+           'namespace', 'big', 'name', 'report', 'uid', md5('report')::uuid, 'phase', 'Failed',
+           'created_at', %(end)s - 60, 'finished_at', %(end)s - 5, 'nodes', jsonb_agg(jsonb_build_object(
+             'id', 'report-' || n, 'type', 'Pod', 'template', 'crunch', 'phase', 'Failed',
+             'started_at', %(end)s - 50, 'finished_at', %(end)s - 5)))
+  FROM generate_series(1, 1000) n
+  UNION ALL
+  SELECT s.* FROM rollouts r, pg_temp.states(r) s
+  OFFSET 0
+) states, LATERAL (SELECT ((at - %(end)s + 1209700) * 1000)::bigint AS ms) _;
+
+WITH known AS (
+  SELECT uid, kind, namespace, min(state->>'name') AS name, coalesce(max(state->>'node'), '') AS node,
+         to_timestamp(min((state->'created_at')::float)) AS created_at, max(at) FILTER (WHERE deleted) AS deleted_at,
+         min(coalesce(state->>'owner_uid', state->>'subject_uid')) AS owner_uid
+  FROM versions WHERE kind <> 'Pod' OR deleted OR state->>'phase' = 'Pending'
+  GROUP BY uid, kind, namespace ORDER BY created_at
+), owned AS (INSERT INTO owners SELECT owner_uid, uid FROM known WHERE owner_uid IS NOT NULL)
+INSERT INTO objects (uid, partition, kind, namespace, name, node, created_at, deleted_at)
+SELECT uid, 0, kind, namespace, name, node, created_at, deleted_at FROM known;
+
+INSERT INTO decisions (service, partition, at, kind, namespace, name, uid, rule, enforced, given, outcome, log_id, position)
+SELECT 'replica', 0, to_timestamp(t + 10.5), 'ReplicaSet', ns, name || '-' || old_hash, old_rs, 'delete', false,
+       '{}', '{"pods": 20}', %(log_id)s, jsonb_build_object('pods', ms, 'workloads', ms)
+FROM rollouts, LATERAL (SELECT ((t + 10.5 - %(end)s + 1209700) * 1000)::bigint AS ms) _
+WHERE g > 0 ORDER BY t;
+
+INSERT INTO findings (uid, rule, opened_at, service, partition, key, kind, namespace, name, summary)
+SELECT rs, 'replica-status', to_timestamp(t + 45), 'replica', 0, rs, 'ReplicaSet', ns, name || '-' || hash,
+       'reports 20 pods, 20 ready and 20 available, but has 20, 19 and 19'
+FROM rollouts WHERE sick;
+
+INSERT INTO partitions (service, partition, worker, commits, seen_at, log_id, offsets)
+VALUES ('history', 0, 'benchmark', 0, now(), %(log_id)s, '{}');

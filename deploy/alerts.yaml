@@ -1,0 +1,64 @@
+# Prometheus rules: list this file under rule_files, or make it a PrometheusRule's spec.
+# Each `runbook` is a section of podwake's docs.
+groups:
+  - name: podwake
+    rules:
+      - alert: PodwakeIngestStale
+        expr: >-
+          min(podwake_view_age_seconds{service="ingest"}) > 30
+          or absent(podwake_view_age_seconds{service="ingest"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No ingest is following the cluster.
+          runbook: docs/monitoring.md#podwakeingeststale
+
+      - alert: PodwakeServiceStale
+        expr: min by (service) (podwake_ready{service!="ingest"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker of {{ $labels.service }} is behind the log.
+          runbook: docs/monitoring.md#podwakeservicestale
+
+      - alert: PodwakePartitionsUnowned
+        expr: >-
+          (sum by (service) (podwake_partitions{service!="ingest"})
+            or 0 * sum by (service) (last_over_time(podwake_partitions{service!="ingest"}[1d])))
+          < scalar(max(sum by (service) (podwake_partitions{service!="ingest"})) or vector(1))
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Some namespaces have no worker of {{ $labels.service }}.
+          runbook: docs/monitoring.md#podwakepartitionsunowned
+
+      - alert: PodwakeNotEnforcing
+        expr: max by (service) (podwake_told_to_enforce - podwake_enforcing) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.service }} is told to enforce, but does not."
+          runbook: docs/monitoring.md#podwakenotenforcing
+
+      - alert: PodwakeBudgetTooOpen
+        expr: max(podwake_findings_open{rule="budget-too-open"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} disruption budgets allow more evictions than they should."
+          runbook: docs/monitoring.md#podwakebudgettooopen
+
+      - alert: PodwakeFindingsOpen
+        expr: max by (rule) (podwake_findings_open{rule!="budget-too-open"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} findings of the rule {{ $labels.rule }} are open."
+          runbook: docs/monitoring.md#podwakefindingsopen
+
+      - alert: PodwakeHistoryGap
+        expr: sum(increase(podwake_history_gaps_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Changes may have gone unseen.
+          runbook: docs/monitoring.md#podwakehistorygap
