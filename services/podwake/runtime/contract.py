@@ -99,6 +99,6 @@ class Context:
     nodes: View = field(default_factory=View)
     partitions: int = 0
     log_id: str = ""
-    acts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(256))
-    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(128))
-    """Bounds the creations and deletions in flight, each of which takes a connection."""
+    acts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
+    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
+    """These bound the acts, and their creations and deletions: each takes a connection."""
