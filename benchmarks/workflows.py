@@ -60,19 +60,24 @@ class Kubelet:
         """Until every pod is labelled completed, which is the last call made about it."""
         completed = set()
         async with asyncio.TaskGroup() as tasks:
-            async for events in watch.watch(self.api, path("Pod", self.namespace), revision, 3600):
-                for event in events:
-                    pod = msgspec.json.decode(event.object)
-                    if event.type == "ADDED":
-                        self.appeared.append(time.perf_counter())
-                        tasks.create_task(self._end(pod["metadata"]["name"]))
-                    elif event.type == "MODIFIED":
-                        self.succeeded[pod["metadata"]["name"]].set()
-                        if pod["metadata"]["labels"][names.COMPLETED] == "true":
-                            completed.add(pod["metadata"]["name"])
+            async for change, meta in self._changes(revision):
+                if change == "ADDED":
+                    self.appeared.append(time.perf_counter())
+                    tasks.create_task(self._end(meta["name"]))
+                elif change == "MODIFIED":
+                    self.succeeded[meta["name"]].set()
+                    if meta["labels"][names.COMPLETED] == "true":
+                        completed.add(meta["name"])
                 if len(completed) == self._expected:
                     return
-        raise RuntimeError("the API server ended the watch")
+
+    async def _changes(self, revision):
+        while True:  # the server ends a watch that falls behind
+            async for events in watch.watch(self.api, path("Pod", self.namespace), revision, 3600):
+                for event in events:
+                    meta = msgspec.json.decode(event.object)["metadata"]
+                    revision = int(meta["resourceVersion"])
+                    yield event.type, meta
 
     async def _end(self, name):
         await asyncio.sleep(self._run_for)
@@ -88,10 +93,10 @@ async def timed(api, pods, run_for=0):
     name = f"bench-{uuid.uuid4().hex[:8]}"
     made = await api.post(path("Namespace"), {"metadata": {"name": name}})
     kubelet = Kubelet(api, name, pods, run_for)
-    following = asyncio.create_task(kubelet.follow(int(made["metadata"]["resourceVersion"])))
     began = time.perf_counter()
-    yield kubelet
-    await following
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(kubelet.follow(int(made["metadata"]["resourceVersion"])))
+        yield kubelet
     kubelet.seconds = time.perf_counter() - began
 
 
@@ -136,6 +141,24 @@ async def bare(api, count, length, width):
     return kubelet
 
 
+async def after_force_delete(api):
+    """Seconds from force-deleting a running step's pod until its workflow has ended."""
+    name = f"wf-{uuid.uuid4().hex[:8]}"
+    await api.post(path("Workflow", "default"), workflow(name, 1, 1))
+    selector = {"labelSelector": f"{names.WORKFLOW}={name}"}
+    while not (pods := (await api.get(path("Pod", "default"), selector))["items"]):  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    pod = path("Pod", "default", pods[0]["metadata"]["name"])
+    await api.patch(f"{pod}/status", {"status": {"phase": "Running"}})
+    await asyncio.sleep(0.5)
+    began = time.perf_counter()
+    await api.delete(pod, pods[0]["metadata"]["uid"], gracePeriodSeconds=0)
+    where = path("Workflow", "default", name)
+    while "finishedAt" not in (await api.get(where))["status"]:  # noqa: ASYNC110
+        await asyncio.sleep(0.005)
+    return time.perf_counter() - began
+
+
 async def measure(plain, served, options):
     """The two clusters take turns, so that a change in the machine's load falls on both."""
     shapes = {f"fan-out of {width:,}": (1, 1, width) for width in options.fan_outs}
@@ -146,6 +169,8 @@ async def measure(plain, served, options):
         chain = await with_podwake(api, 1, 61, 1, run_for=0.1)
         gaps = [(b - a) * 1000 for a, b in zip(chain.ended, chain.appeared[1:], strict=False)]
         print(f"between steps: median {median(gaps):.0f} ms, worst {max(gaps):.0f} ms", flush=True)
+        ends = [await after_force_delete(api) * 1000 for _ in range(5)]
+        print(f"force delete to workflow's end: worst {max(ends):.0f} ms", flush=True)
         for name, shape in shapes.items():
             pairs = [
                 ((await with_podwake(api, *shape)).seconds, (await bare(alone, *shape)).seconds)

@@ -8,7 +8,7 @@ import pytest
 
 from podwake.kube.times import stamp
 from podwake.model.records import INSTANCE_LABEL
-from podwake.workflow.engine import names
+from podwake.workflow.engine import limits, names
 from tests.support.api import reference
 from tests.support.proxy import expired, hang_up, is_watch, refusal
 from tests.support.waiting import eventually, stays
@@ -254,6 +254,7 @@ def test_a_namesake_waits_for_the_pod_of_the_deleted_workflow(api):
 
 def test_bad_workflows_do_not_hold_up_a_good_one(api, proxy):
     refused = threading.Event()
+    too_many = {"inline": {"suspend": {}}, "withSequence": {"count": limits.NODES}}
 
     async def refuse(request, forward):
         if request.method == "PUT" and request.path.endswith("/unwritable"):
@@ -265,7 +266,7 @@ def test_bad_workflows_do_not_hold_up_a_good_one(api, proxy):
         unwritable = Flow(api, "ok", name="unwritable")
         bad = [
             Flow(api, "ok", name="unsupported", synchronization={}),
-            Flow(api, {"template": "main", "withItems": [1, 2]}, name="endless"),
+            Flow(api, too_many, name="huge"),
             Flow(api, "ok", name="mislabelled", workflowMetadata={"labels": {"a": "not a label"}}),
         ]
         assert refused.wait(30)
