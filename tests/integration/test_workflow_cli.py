@@ -147,7 +147,10 @@ def test_stop_and_terminate(argo, verb, handled):
 def test_suspend_and_resume(argo):
     argo.submit("""
         - name: main
-          steps: [[{name: a, template: nap}], [{name: b, template: hold}], [{name: c, template: ok}]]
+          steps:
+          - [{name: a, template: nap}]
+          - [{name: b, template: hold}]
+          - [{name: c, template: ok}]
         - {name: nap, suspend: {}}
         - name: hold
           suspend: {}
@@ -216,7 +219,8 @@ def test_outputs_small_and_large_come_from_an_image_with_no_shell(argo):
               arguments: {parameters: [{name: v, value: "{{steps.small.outputs.result}}"}]}
             - {name: not, template: sh, when: "false", arguments: {parameters: [{name: line,
                value: "{{steps.large.outputs.result}}{{steps.huge.outputs.result}}"}]}}
-          outputs: {parameters: [{name: out, valueFrom: {parameter: "{{steps.use.outputs.result}}"}}]}
+          outputs:
+            parameters: [{name: out, valueFrom: {parameter: "{{steps.use.outputs.result}}"}}]
         - name: count
           inputs: {parameters: [{name: to}]}
           container: {image: no-shell, command: [seq], args: ["{{inputs.parameters.to}}"]}
