@@ -12,7 +12,7 @@ from podwake.model.records import Budget, Node, Object, Pod
 
 _PODS = 40
 _OTHERS = 10
-_CHANGES_READ = 300
+_CHANGES_READ = 500
 _TICKS = 6
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 
@@ -53,8 +53,17 @@ class _Scale(NamedTuple):
 
 def draw(past: Past, namespace: str, since: float, until: float, covered: Coverage) -> Chart:
     scale = _Scale(since, until)
-    pod_uids, more_pods = _chosen(past, Where(Pod, [namespace]), scale, _PODS)
-    budget_uids, more_budgets = _chosen(past, Where(Budget, [namespace]), scale, _OTHERS)
+    steps = past.steps(Where(Object, [namespace]), since, until, _CHANGES_READ)
+
+    def chosen(kind: type[Object], most: int) -> tuple[list[str], bool]:
+        """Those that changed last, and then any others."""
+        changed = (new.state for _, new in reversed(steps) if isinstance(new.state, kind))
+        states = (*changed, *past.states(Where(kind, [namespace]), until, most + 1))
+        uids = list(dict.fromkeys(s.uid for s in states if records.CANARY_LABEL not in s.labels))
+        return uids[:most], len(uids) > most
+
+    pod_uids, more_pods = chosen(Pod, _PODS)
+    budget_uids, more_budgets = chosen(Budget, _OTHERS)
     pods = past.tracks(Where(Pod, uids=pod_uids), since, until)
     pods.sort(key=lambda track: (track.state.owner_name, track.versions[0].at, track.state.name))
     nodes = past.tracks(Where(Node, names={track.state.node for track in pods}), since, until)
@@ -79,14 +88,6 @@ def draw(past: Past, namespace: str, since: float, until: float, covered: Covera
     form = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%b %d %H:%M"
     cut_short = more_pods or more_budgets or len(nodes) > _OTHERS
     return Chart({k: v for k, v in groups.items() if v}, shaded, ticks, form, cut_short)
-
-
-def _chosen(past: Past, where: Where[Object], scale: _Scale, most: int) -> tuple[list[str], bool]:
-    """Those that changed last, and then any others."""
-    changed = [step.new.state for step in past.steps(where, *scale, _CHANGES_READ)]
-    states = (*reversed(changed), *past.states(where, scale.until, most + 1))
-    uids = list(dict.fromkeys(s.uid for s in states if records.CANARY_LABEL not in s.labels))
-    return uids[:most], len(uids) > most
 
 
 def _lane(track: Track[Object], scale: _Scale) -> Lane:

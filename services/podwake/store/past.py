@@ -189,6 +189,9 @@ class StoredPast:
 
     def _rows(self, query: Executable) -> Sequence[Any]:
         with self._database.transaction() as connection:
+            # A prepared statement may get one plan for all values, and here the best one varies.
+            driver: Any = connection.connection.driver_connection
+            driver.prepare_threshold = None
             return connection.execute(query).all()
 
 
