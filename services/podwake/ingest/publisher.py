@@ -134,6 +134,7 @@ class Publisher:
         writer.send(
             slot.stream, Marker(self.epoch, now, "END", slot.kind, reason, revision, since), ended
         )
+        await writer.room()
 
     async def checkpoint(self, slots: Iterable[Slot]) -> None:
         """Snapshot from memory each slot whose partition's tail has outgrown its live objects."""
@@ -166,6 +167,7 @@ class Publisher:
         }
         whose = self._layout.id, self._cluster, PROCESS
         self.writer.send((PROGRESS, 0), Progress(self.epoch, time.time(), *whose, kinds, topics))
+        await self.writer.room()
 
     async def find_foreign_records(self) -> None:
         """Owe a snapshot to each partition that another has written to: readers may need one."""

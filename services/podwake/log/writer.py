@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Producer
@@ -27,12 +28,16 @@ class Tail:
         self.end = 0
         self._fail = fail
 
-    def confirm(self, error: KafkaError | None, message: Any) -> None:
+    def confirm(
+        self, error: KafkaError | None, message: Any, landed: Callable[[int], None] | None = None
+    ) -> None:
         if error is not None:
             self._fail(error)
             return
         self.delivered += 1
         self.end = (message.offset() or 0) + 1
+        if landed:
+            landed(self.end - 1)
 
 
 class Writer:
@@ -42,6 +47,7 @@ class Writer:
         self._topics = topics
         self._encode = Codec().encode
         self._tails: dict[Stream, Tail] = {}
+        self._encoded: list[tuple[str, bytes, str | None, int, Callable[..., None]]] = []
         self._failure: Outage | None = None
         fixed = {
             "enable.idempotence": True,
@@ -73,25 +79,15 @@ class Writer:
         record: Entry | Fence | Marker | Progress,
         landed: Callable[[int], None] | None = None,
     ) -> None:
-        """Queue a record. `landed` gets its offset."""
+        """Queue a record, to leave at the next `room` or `delivered`. `landed` gets its offset."""
         tail = self.tail(stream)
         key = None
         if isinstance(record, Entry):
             obj = record.object
             key = f"{obj.kind}/{obj.namespace}/{obj.name}/{obj.uid}"
 
-        def confirm(error: KafkaError | None, message: Any) -> None:
-            tail.confirm(error, message)
-            if landed and error is None:
-                landed(tail.end - 1)
-
-        try:
-            self._producer.produce(
-                tail.name, self._encode(record), key, stream[1], confirm if landed else tail.confirm
-            )
-        except Exception:
-            with self._topics.reaching():
-                raise
+        confirm = partial(tail.confirm, landed=landed) if landed else tail.confirm
+        self._encoded.append((tail.name, self._encode(record), key, stream[1], confirm))
         tail.sent += 1
 
     async def room(self) -> None:
@@ -113,7 +109,11 @@ class Writer:
                 self._poll()
 
     def _poll(self) -> None:
+        # Handed over in one go, records share their requests to the broker without lingering.
+        encoded, self._encoded = self._encoded, []
         with self._topics.reaching():
+            for record in encoded:
+                self._producer.produce(*record)
             self._producer.poll(0)
         if self._failure:
             raise self._failure
