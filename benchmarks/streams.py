@@ -16,7 +16,7 @@ from tests.support.installation import Installation, Worker
 from tests.support.waiting import eventually
 
 CONSUMERS = ("history", *CONTROLLERS)
-CHANGES = 100_000
+CHANGES = 150_000
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from podwake.disruption.service import SERVICE as DISRUPTION
+from podwake.errors import Outage
 from podwake.kube.times import stamp
 from podwake.node_cleanup.service import SERVICE as NODE_CLEANUP
 from podwake.replica.service import SERVICE as REPLICA
@@ -307,3 +308,25 @@ def test_no_ordering_does_harm(scenario, examples):
         assert not [entry for entry in logs if entry["log_level"] == "error"]
 
     run()
+
+
+@pytest.mark.parametrize("replicas", [0, 4])
+def test_a_decision_that_waited_out_a_postgres_outage_is_taken_afresh(replicas):
+    async def play():
+        scenario = Replicas(b"")
+        scenario.set_up()
+        await scenario.converge()
+        for wanted in replicas, 2:
+            scenario.cluster.patch("ReplicaSet", "scaled", {"spec": {"replicas": wanted}})
+            scenario.catch_up()
+            await scenario.loop.rest()
+            while answered := [call for call in scenario.loop.calls if call.lost is not Outage]:
+                scenario.loop.calls.remove(answered[0])
+                answered[0].reply()
+                await scenario.loop.rest()
+        assert scenario.loop.calls, "no commit is waiting"
+        scenario.loop.now += 600
+        await scenario.converge()
+
+    with asyncio.Runner(loop_factory=Loop) as runner:
+        runner.run(play())

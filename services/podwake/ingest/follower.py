@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 
 import structlog
@@ -67,6 +66,7 @@ class Follower:
         self._touched: set[str] | None = None
         """The UIDs that the watch has reported since a periodic list began."""
         self._audit: asyncio.Task[tuple[Listing, float]] | None = None
+        self._audit_not_before = 0.0
         self._debug = settings.log_level == "debug"
         self._published = metrics.CHANGES.labels(kind, "published")
         self._dropped = metrics.CHANGES.labels(kind, "dropped")
@@ -106,7 +106,8 @@ class Follower:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
             return
-        if not self._audit and time.time() > self._state.listed_at + self._settings.relist_every:
+        audit_at = max(self._state.listed_at + self._settings.relist_every, self._audit_not_before)
+        if not self._audit and time.time() > audit_at:
             self._touched = set()
             self._audit = asyncio.create_task(self._timed_list())
         # After a break a short watch proves freshness sooner.
@@ -183,6 +184,7 @@ class Follower:
             revision, listed = 0, {slot: {} for slot in self._slots}
         if revision or not was_absent or began > state.listed_at + self._settings.relist_every:
             since = 0 if was_absent else state.proven_at
+            reason = "CHECKPOINT" if was_absent and not revision else reason
             if since:
                 log.warning("listed again; changes may have gone unseen", reason=reason.lower())
             for slot, objects in listed.items():
@@ -213,20 +215,25 @@ class Follower:
         The watch goes on meanwhile, so a difference in an object that it has not reported since
         the list began is a change that it lost.
         """
-        with suppress(Outage):  # a failed list is begun again
+        try:
             (_, listed), listed_at = audit.result()
-            if self._state.proven_at < listed_at:
-                return
-            assert self._touched is not None
-            for slot, objects in listed.items():
-                lost = _mend(objects, slot.objects, self._touched)
-                if lost:
-                    log.warning("a list found changes that the watch had lost", count=lost)
-                reason: Reason = "REPAIR" if lost else "CHECKPOINT"
-                since = self._state.listed_at if lost else 0
-                await self._publisher.snapshot(slot, objects, reason, self._state.revision, since)
-            metrics.LISTS.labels(self._kind, "periodic").inc()
-            self._state.listed_at = listed_at
+        except Outage as error:
+            log.warning("the periodic list failed, and will be tried again", error=str(error))
+            self._audit_not_before = time.time() + self._settings.relist_every / 12
+            self._end_audit()
+            return
+        if self._state.proven_at < listed_at:
+            return
+        assert self._touched is not None
+        for slot, objects in listed.items():
+            lost = _mend(objects, slot.objects, self._touched)
+            if lost:
+                log.warning("a list found changes that the watch had lost", count=lost)
+            reason: Reason = "REPAIR" if lost else "CHECKPOINT"
+            since = self._state.listed_at if lost else 0
+            await self._publisher.snapshot(slot, objects, reason, self._state.revision, since)
+        metrics.LISTS.labels(self._kind, "periodic").inc()
+        self._state.listed_at = listed_at
         self._end_audit()
 
     def _end_audit(self) -> None:

@@ -156,7 +156,8 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if self._read_only and method != "GET":
             raise RuntimeError(f"{method} {path} from a client that only observes")
-        await self._refresh(self._credentials.lasts)
+        if method == "GET":  # a write has just been cleared, and must not wait for a plugin
+            await self._refresh(self._credentials.lasts)
         used = self._credentials
         headers = {"Content-Type": content}
         if used.authorization:

@@ -1,12 +1,12 @@
 """The allowlist: turns the API's JSON into records. What is not copied here is never kept."""
 
 import re
-from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from podwake.kube import shapes
+from podwake.kube import shapes, times
 from podwake.model import records
 from podwake.model.records import Container, Requirement
 
@@ -39,6 +39,9 @@ _NAME = r"[a-z0-9][-a-z0-9.]*"
 _COMBINED = r"(?:\(combined from similar events\): )?"
 _NAMED_PODS = re.compile(rf"{_COMBINED}(?i:(?:creat|delet)ed? pods?):? ({_NAME}(?:, {_NAME})*)")
 _COST = re.compile(r"0|-?[1-9][0-9]{0,9}|-0[0-9]{0,9}")
+_LAST_TIME = 2**37
+_LONGEST_UID = 256
+"""A reference's UID is free text to the API server, and an index key to Postgres."""
 _NO_OWNER = shapes.Reference()
 _NO_CONDITION = shapes.Condition()
 
@@ -49,8 +52,13 @@ _workload = msgspec.json.Decoder(shapes.Workload).decode
 _event = msgspec.json.Decoder(shapes.Event).decode
 
 
-def seconds(time: datetime | None) -> int:
-    return int(time.timestamp()) if time else 0
+@lru_cache(maxsize=4096)
+def seconds(time: shapes.Time) -> int:
+    """A time that makes no sense counts as unset."""
+    try:
+        return min(max(0, int(times.parse(time))), _LAST_TIME) if time else 0
+    except (ValueError, OverflowError):
+        return 0
 
 
 def common(meta: shapes.Meta) -> dict[str, Any]:
@@ -71,7 +79,7 @@ def common(meta: shapes.Meta) -> dict[str, Any]:
         "owner_api": owner.apiVersion,
         "owner_kind": owner.kind,
         "owner_name": owner.name,
-        "owner_uid": owner.uid,
+        "owner_uid": owner.uid[:_LONGEST_UID],
     }
 
 
@@ -192,7 +200,7 @@ def event(data: Data) -> records.Event | None:
         last_at=seconds(shape.series.lastObservedTime or shape.lastTimestamp or shape.eventTime),
         subject_kind=subject.kind,
         subject_name=subject.name,
-        subject_uid=subject.uid,
+        subject_uid=subject.uid[:_LONGEST_UID],
         related_kind=related.kind,
         related_name=related.name,
         related_uid=related.uid,

@@ -2,7 +2,8 @@
 
 import base64
 import zlib
-from datetime import datetime
+from collections.abc import Iterator
+from itertools import islice
 
 import msgspec
 
@@ -11,6 +12,7 @@ from podwake.kube.project import Data, common, seconds
 from podwake.model import records
 
 MAX_NODES = 5000
+_MAX_NODE_BYTES = 2 << 20
 _MAX_INFLATED = 64 << 20
 
 
@@ -26,8 +28,8 @@ class _Node(shapes.Shape, frozen=True):
     templateRef: _TemplateRef = _TemplateRef()
     boundaryID: str = ""
     children: tuple[str, ...] = ()
-    startedAt: datetime | None = None
-    finishedAt: datetime | None = None
+    startedAt: shapes.Time = None
+    finishedAt: shapes.Time = None
 
 
 class _Spec(shapes.Shape, frozen=True):
@@ -37,8 +39,8 @@ class _Spec(shapes.Shape, frozen=True):
 
 class _Status(shapes.Shape, frozen=True):
     phase: str = ""
-    startedAt: datetime | None = None
-    finishedAt: datetime | None = None
+    startedAt: shapes.Time = None
+    finishedAt: shapes.Time = None
     nodes: dict[str, _Node] = {}
     compressedNodes: str = ""
 
@@ -67,7 +69,7 @@ def workflow(data: Data) -> records.Workflow:
         suspended=bool(shape.spec.suspend),
         shutdown=shape.spec.shutdown,
         node_count=len(nodes),
-        nodes=tuple(_node(*item) for item in list(nodes.items())[:MAX_NODES]),
+        nodes=tuple(_bounded(nodes)),
     )
 
 
@@ -77,6 +79,16 @@ def _nodes(status: _Status) -> dict[str, _Node]:
     packed = base64.b64decode(status.compressedNodes)
     inflated = zlib.decompressobj(wbits=31).decompress(packed, _MAX_INFLATED)
     return msgspec.json.decode(inflated, type=dict[str, _Node])
+
+
+def _bounded(nodes: dict[str, _Node]) -> Iterator[records.WorkflowNode]:
+    """Edges can outnumber nodes by far, and a record too large for Kafka would stop ingest."""
+    size = 0
+    for item in islice(nodes.items(), MAX_NODES):
+        node = _node(*item)
+        if (size := size + len(msgspec.json.encode(node))) > _MAX_NODE_BYTES:
+            return
+        yield node
 
 
 def _node(node_id: str, node: _Node) -> records.WorkflowNode:

@@ -1,9 +1,11 @@
 """The parts of the API's JSON that are decoded at all. The decoder skips everything else."""
 
-from datetime import datetime
 from typing import Any
 
 from msgspec import Struct, field
+
+Time = str | None
+"""Left as text, since the API accepts times that Python does not."""
 
 
 class Shape(Struct, gc=False, frozen=True):
@@ -32,8 +34,8 @@ class Meta(Shape, frozen=True):
     uid: str = ""
     resourceVersion: str = "0"
     generation: int = 0
-    creationTimestamp: datetime | None = None
-    deletionTimestamp: datetime | None = None
+    creationTimestamp: Time = None
+    deletionTimestamp: Time = None
     deletionGracePeriodSeconds: int = 0
     labels: dict[str, str] = {}
     annotations: Annotations = Annotations()
@@ -44,7 +46,7 @@ class Meta(Shape, frozen=True):
 class Manager(Shape, frozen=True):
     manager: str = ""
     subresource: str = ""
-    time: datetime | None = None
+    time: Time = None
 
 
 class ManagedMeta(Meta, frozen=True):
@@ -56,15 +58,15 @@ class Condition(Shape, frozen=True):
     status: str = ""
     reason: str = ""
     observedGeneration: int = 0
-    lastTransitionTime: datetime | None = None
+    lastTransitionTime: Time = None
 
 
 class Run(Shape, frozen=True):
     reason: str = ""
     message: str = ""
     exitCode: int = 0
-    startedAt: datetime | None = None
-    finishedAt: datetime | None = None
+    startedAt: Time = None
+    finishedAt: Time = None
 
 
 class ContainerState(Shape, frozen=True):
@@ -107,7 +109,7 @@ class Pod(Shape, frozen=True):
 class Taint(Shape, frozen=True):
     key: str = ""
     effect: str = ""
-    timeAdded: datetime | None = None
+    timeAdded: Time = None
 
 
 class NodeSpec(Shape, frozen=True):
@@ -154,7 +156,7 @@ class BudgetStatus(Shape, frozen=True):
     desiredHealthy: int = 0
     currentHealthy: int = 0
     disruptionsAllowed: int = 0
-    disruptedPods: dict[str, datetime | None] = {}
+    disruptedPods: dict[str, Time] = {}
     conditions: tuple[Condition, ...] = ()
 
 
@@ -197,7 +199,7 @@ class Source(Shape, frozen=True):
 
 class Series(Shape, frozen=True):
     count: int = 0
-    lastObservedTime: datetime | None = None
+    lastObservedTime: Time = None
 
 
 class Event(Shape, frozen=True):
@@ -211,5 +213,5 @@ class Event(Shape, frozen=True):
     reportingComponent: str = ""
     involvedObject: Reference = Reference()
     related: Reference = Reference()
-    eventTime: datetime | None = None
-    lastTimestamp: datetime | None = None
+    eventTime: Time = None
+    lastTimestamp: Time = None

@@ -73,6 +73,8 @@ class Reader:
         )
 
     async def __aenter__(self) -> Self:
+        # Now, because later each look-up would queue behind a waiting fetch.
+        self._thread.submit(self._topics.introduce, self._consumer)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -85,7 +87,7 @@ class Reader:
         named = {(self._names[topic], p): sink for (topic, p), sink in sinks.items()}
         self._sinks.update(named)
         at = [TopicPartition(*stream, sink.position) for stream, sink in named.items()]
-        self._orders.append((self._assign, at))
+        self._orders.append((self._consumer.incremental_assign, at))
 
     def drop(self, streams: Iterable[Stream]) -> None:
         named = [(self._names[topic], p) for topic, p in streams]
@@ -116,10 +118,6 @@ class Reader:
         while any(sink.position < ends[stream] for stream, sink in sinks.items()):
             await self.read()
         self.drop(sinks)
-
-    def _assign(self, partitions: list[TopicPartition]) -> None:
-        self._topics.introduce(self._consumer, (partition.topic for partition in partitions))
-        self._consumer.incremental_assign(partitions)
 
     def _fetch(self) -> list[Any]:
         while not self._closed:

@@ -25,7 +25,7 @@ from podwake.settings import Settings, variable
 
 TOPICS = (*KINDS_OF, PROGRESS)
 MAX_RECORD = 4 << 20
-"""Above the size of any object that etcd accepts."""
+"""Above any object that etcd accepts, together with a Workflow's unpacked nodes."""
 
 _TIMEOUT = 8.0
 _UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
@@ -126,11 +126,11 @@ class Topics:
         ids = ",".join([str(count), *(str(found[topic].topic_id) for topic in TOPICS)])
         return Layout(hashlib.sha256(ids.encode()).hexdigest()[:16], count)
 
-    def introduce(self, client: Any, names: Iterable[str]) -> None:
-        """Have a client look these topics up now. Left to itself it waits up to a second."""
+    def introduce(self, client: Any) -> None:
+        """Have a client look the topics up now. Left to itself it waits up to a second."""
         with suppress(KafkaException):
-            for name in set(names):
-                client.list_topics(name, timeout=1)
+            for topic in TOPICS:
+                client.list_topics(self.name(topic), timeout=1)
 
     def starts(self, streams: Iterable[Stream]) -> dict[Stream, int]:
         return self._offsets(streams, OffsetSpec.earliest())

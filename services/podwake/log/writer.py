@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
-from podwake.log.topics import MAX_RECORD, TOPICS, Topics
+from podwake.log.topics import MAX_RECORD, Topics
 from podwake.model.entries import Entry, Fence, Marker, Progress, Stream
 
 _MAX_QUEUED = 50_000
@@ -59,8 +59,7 @@ class Writer:
         self._producer = Producer(topics.config(fixed, linger_ms=0, compression_type="lz4"))
 
     async def __aenter__(self) -> Self:
-        names = map(self._topics.name, TOPICS)
-        await asyncio.to_thread(self._topics.introduce, self._producer, names)
+        await asyncio.to_thread(self._topics.introduce, self._producer)
         return self
 
     async def __aexit__(self, *_: object) -> None:

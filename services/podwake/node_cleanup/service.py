@@ -116,13 +116,10 @@ class NodeCleanup(Controller):
         found = await shard.pods.read(pod.namespace, pod.name)
         if found is None or found.uid != pod.uid:
             return False
-        await shard.permit()
-        now = shard.context.clock()
-        if now - decided_at > self.settings.fresh_within:  # the node was read too long ago
-            shard.mark(pod.uid)
-            return False
+        await shard.permit(decided_at)
         if not found.terminal:
-            await shard.context.api.patch(path_of(pod, "status"), live.failing(found, rule, now))
+            failing = live.failing(found, rule, shard.context.clock())
+            await shard.context.api.patch(path_of(pod, "status"), failing)
         return True
 
     def _due(self, pod: Pod, now: float) -> tuple[rules.Given, rules.Due | None]:

@@ -21,7 +21,7 @@ AT_ONCE = 16
 
 
 class Withheld(Exception):
-    """The partition may not write just now. Its keys are decided again when it may."""
+    """The write may not be made. Its key is decided again, once the partition may write."""
 
 
 class PodWrites:
@@ -93,8 +93,12 @@ class PodWrites:
         async def attempt(intent: Intent, repeat: bool) -> Outage | None:
             try:
                 async with slots, shard.context.calls:
-                    await shard.permit()
+                    await shard.permit(now)
                     await send(intent)
+            except Withheld:
+                if not repeat:
+                    shard.intents.end(intent)
+                raise
             except ApiError as error:
                 # A repeat can be refused, by a quota say, just because the first call landed.
                 if error.definite and not repeat and error.status != 409:

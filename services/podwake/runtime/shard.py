@@ -25,6 +25,7 @@ log = structlog.get_logger()
 
 OWNERSHIP_LASTS = 3.0
 """Half the group's session timeout, so no successor can have started within it."""
+DECISION_LASTS = 5.0
 
 
 class Shard:
@@ -81,11 +82,16 @@ class Shard:
         """
         return self.cursor.continuous or self.cursor.fresh_at >= self._taken_at
 
-    async def permit(self) -> None:
-        """Await this right before each write. It ends the act if writing is not allowed."""
-        while self.context.clock() - self.confirmed_at > OWNERSHIP_LASTS:
+    async def permit(self, decided_at: float | None = None) -> None:
+        """Await this right before each write. It ends the act if writing is not allowed.
+
+        It also does if the decision, taken just now unless given, has grown old in waiting.
+        """
+        clock = self.context.clock
+        too_late_at = (decided_at or clock()) + DECISION_LASTS
+        while clock() - self.confirmed_at > OWNERSHIP_LASTS:
             await self.journal.durable()
-        if not self.enforcing:
+        if not self.enforcing or clock() > too_late_at:
             raise Withheld
 
     def record(
@@ -218,7 +224,10 @@ class Shard:
                 async with self.context.acts:
                     await self.controller.act(key)
             except Withheld:
-                self._decided_as = "withheld"  # so that every key is decided again
+                if self.enforcing:
+                    self.mark(key)
+                else:
+                    self._decided_as = "withheld"  # so that every key is decided again
         else:
             self.mark(key)
 

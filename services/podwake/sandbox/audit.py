@@ -27,7 +27,6 @@ class Request:
     resource: str  # "pods", "pods/status", or "" for a path such as /readyz
     namespace: str
     name: str
-    uri: str
     code: int
 
     @property
@@ -51,6 +50,5 @@ def _parse(line: bytes) -> Request:
         resource="/".join(target[part] for part in ("resource", "subresource") if part in target),
         namespace=target.get("namespace", ""),
         name=target.get("name", ""),
-        uri=entry["requestURI"],
         code=entry.get("responseStatus", {}).get("code", 0),
     )

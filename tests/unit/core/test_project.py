@@ -5,7 +5,10 @@ import json
 import pytest
 
 from podwake.kube import project, project_workflow
+from podwake.log.codec import Codec
+from podwake.log.topics import MAX_RECORD
 from podwake.model import records
+from podwake.model.entries import Entry
 
 T1, T2 = "1970-01-01T00:01:00Z", "1970-01-01T00:02:00Z"
 
@@ -95,3 +98,25 @@ def test_compressed_workflow_nodes_are_read():
 @pytest.mark.parametrize("status", [{"nodes": 3}, {"compressedNodes": "AAAA"}, {"startedAt": "x"}])
 def test_a_malformed_workflow_keeps_its_identity(status):
     assert project_workflow.workflow(data(status=status)).uid == "u"
+
+
+@pytest.mark.parametrize("time", ["0000-01-01T00:00:00Z", "0001-01-01T00:00:00", "soon", ""])
+def test_a_time_that_makes_no_sense_counts_as_unset(time):
+    assert project.node(data(spec={"taints": [{"timeAdded": time}]})).taints[0].added_at == 0
+    assert project.event(data(reason="Evicted", lastTimestamp=time)).last_at == 0
+    assert project_workflow.workflow(data(status={"startedAt": time})).started_at == 0
+
+
+def test_a_reference_cannot_outgrow_an_index():
+    owner = {"uid": "x" * 5000, "controller": True}
+    event = project.event(
+        data({"ownerReferences": [owner]}, reason="Evicted", involvedObject=owner)
+    )
+    assert len(event.owner_uid) == len(event.subject_uid) == 256
+
+
+def test_a_workflow_of_very_many_edges_still_fits_a_record():
+    ids = [f"{'w' * 60}-{n}" for n in range(300)]
+    found = project_workflow.workflow(data(status={"nodes": {n: {"children": ids} for n in ids}}))
+    assert found.node_count == 300 and found.nodes
+    assert len(Codec().encode(Entry(1, 1, "CHANGED", found))) < MAX_RECORD
