@@ -78,6 +78,7 @@ class Follower:
         unbroken = False
         try:
             while True:
+                relisting = not unbroken and self._kind in self._owed
                 try:
                     await self._step(unbroken)
                     unbroken = True
@@ -89,7 +90,8 @@ class Follower:
                         raise PodwakeError(str(error)) from None
                     if status in (404, 410):
                         self._owed.setdefault(self._kind, "EXPIRED")
-                    if not (status in (404, 410) and unbroken):
+                    # A first expiry is no outage; a list that keeps expiring is.
+                    if status not in (404, 410) or relisting:
                         await pacer.failed(error)
                     unbroken = False
         finally:

@@ -95,7 +95,7 @@ class Ingest:
                 await together(self._term(layout), until_deposed())
             finally:
                 self._publisher = None
-            log.warning("another ingest has taken over")
+            log.warning("no longer the active ingest")
             await asyncio.sleep(1)  # for the group to say whether that one is the rightful one
 
     async def _term(self, layout: Layout) -> None:

@@ -8,12 +8,14 @@ from typing import Any, Protocol, Self
 
 from confluent_kafka import Consumer, TopicPartition
 
+from podwake.errors import Outage
 from podwake.log.codec import Codec
 from podwake.log.topics import TOPICS, LogMoved, Topics
 from podwake.model.entries import PROGRESS, Claims, Record, Stream
 
 BATCH = 2000
 _PROGRESS_TAIL = 20
+_STALL = 10.0
 
 
 class Sink(Protocol):
@@ -54,6 +56,8 @@ class Reader:
         self._orders: deque[tuple[Callable[[Any], None], list[TopicPartition]]] = deque()
         self._names = {topic: topics.name(topic) for topic in TOPICS}
         self._closed = False
+        self._idle_polls = 0
+        self._stall: Outage | None = None
         self._thread = ThreadPoolExecutor(1, "kafka-reader")
         fixed = {
             "group.id": topics.name("reader"),
@@ -75,10 +79,12 @@ class Reader:
     async def __aenter__(self) -> Self:
         # Now, because later each look-up would queue behind a waiting fetch.
         self._thread.submit(self._topics.introduce, self._consumer)
+        self._watchdog = asyncio.create_task(self._look_for_stalls())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._closed = True
+        self._watchdog.cancel()
         self._thread.submit(self._consumer.close)
         self._thread.shutdown(wait=False)
 
@@ -119,15 +125,41 @@ class Reader:
             await self.read()
         self.drop(sinks)
 
+    async def _look_for_stalls(self) -> None:
+        """Fail the reader if a partition has records and is not fetched, while nothing holds it up.
+
+        That has been seen after a broker's outage, and only a new consumer is sure to mend it.
+        """
+        topic_of = {name: topic for topic, name in self._names.items()}
+        behind: dict[tuple[Stream, Sink], int] = {}
+        while True:
+            polls = self._idle_polls
+            await asyncio.sleep(_STALL)
+            sinks = {(topic_of[name], p): sink for (name, p), sink in self._sinks.items()}
+            now = {(stream, sink): sink.position for stream, sink in sinks.items()}
+            try:
+                ends = await asyncio.to_thread(self._topics.ends, sinks) if sinks else {}
+            except Outage:
+                behind = {}
+                continue
+            if self._idle_polls > polls + _STALL * 5 and behind.items() & now.items():
+                self._stall = Outage("Kafka has records that it does not deliver; reconnecting")
+            behind = {key: position for key, position in now.items() if position < ends[key[0]]}
+
     def _fetch(self) -> list[Any]:
         while not self._closed:
+            if self._stall:
+                raise self._stall
             with self._topics.reaching():
                 while self._orders:
                     change, partitions = self._orders.popleft()
                     change(partitions)
                 # consume() alone would wait for a whole batch.
                 if (first := self._consumer.poll(0.1)) is not None:
-                    return [first, *self._consumer.consume(BATCH - 1, 0)]
+                    rest = self._consumer.consume(BATCH - 1, 0)
+                    self._idle_polls += len(rest) < BATCH - 1
+                    return [first, *rest]
+                self._idle_polls += 1
         return []
 
 
