@@ -234,7 +234,9 @@ def test_an_ingest_that_writes_into_recreated_topics_does_not_shut_out_its_succe
 
 
 def test_new_topics_with_more_partitions_leave_history_whole_but_for_a_gap(api, podwake):
-    spaces = [api.fresh_namespace() for _ in range(6)]
+    spaces = [api.fresh_namespace(f"spread-{n}") for n in range(6)]
+    spaces.sort(key=lambda space: -partition_of(space.namespace, 5))
+    assert partition_of(spaces[0].namespace, 5) >= 2, "it must move to a partition that is new"
     gone, *kept = (stored(podwake, space, "old") for space in spaces)
     for worker in podwake.workers:
         worker.stop()

@@ -156,8 +156,11 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if self._read_only and method != "GET":
             raise RuntimeError(f"{method} {path} from a client that only observes")
-        if method == "GET":  # a write has just been cleared, and must not wait for a plugin
+        if method == "GET":
             await self._refresh(self._credentials.lasts)
+        elif time.monotonic() - self._loaded_at >= self._credentials.lasts:
+            # A write has just been cleared, and must not wait for a plugin.
+            self._renewal = asyncio.create_task(self._refresh(self._credentials.lasts))
         used = self._credentials
         headers = {"Content-Type": content}
         if used.authorization:

@@ -64,6 +64,7 @@ class Ownership:
         rows = [{"service": self._service, "partition": p, **claim} for p in sorted(partitions)]
         taking = insert(_P).values(rows).on_conflict_do_update(_P.primary_key, set_=claim)
         with self._database.transaction() as connection:
+            self._extend(connection, count)
             taken = {
                 row["partition"]: Inheritance(
                     row["partition"],
@@ -103,6 +104,15 @@ class Ownership:
         documents["heads"] = bulk.document([batch.head for batch in batches])
         with self._database.statement() as connection:
             return set(connection.scalars(_committing(tuple(writes)), documents))
+
+    def _extend(self, connection: Connection, count: int) -> None:
+        """Partitions that the topics have gained start from what the earlier ones had seen."""
+        known = select(func.count(), func.min(_P.c.fresh_at)).where(_P.c.service == self._service)
+        had, fresh_at = connection.execute(known).one()
+        if fresh_at and had < count:
+            row = {"service": self._service, "worker": "", "commits": 0, "seen_at": fresh_at}
+            rows = [{**row, "partition": p, "fresh_at": fresh_at} for p in range(count)]
+            connection.execute(insert(_P).values(rows).on_conflict_do_nothing())
 
     def release(self, tokens: Sequence[str]) -> None:
         """Mark partitions as given up in good order."""
