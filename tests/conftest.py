@@ -1,1 +1,7 @@
+import signal
+
 pytest_plugins = ["tests.support.servers", "tests.support.past"]
+
+# A shell starts a background job with these ignored, and every child would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)

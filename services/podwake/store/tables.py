@@ -14,6 +14,7 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
+    literal_column,
     text,
 )
 from sqlalchemy.dialects.postgresql import JSONB
@@ -278,7 +279,12 @@ versions = Table(
     _has("state", _JSON),
     Index(None, "at"),
     Index(None, "namespace", "at"),
-    Index("versions_by_labels", text("(state -> 'labels') jsonb_path_ops"), postgresql_using="gin"),
+    Index(
+        "versions_by_labels",
+        literal_column("(state -> 'labels')").label("labels"),
+        postgresql_using="gin",
+        postgresql_ops={"labels": "jsonb_path_ops"},
+    ),
     comment="One state of one object. With `since`, it arose some time between then and `at`.",
 )
 
