@@ -146,6 +146,19 @@ def test_a_watch_that_keeps_ending_at_once_is_not_hammered(api, podwake, proxy):
     stored(podwake, api, "after")
 
 
+def test_a_watch_that_a_busy_server_drops_is_resumed_and_is_no_outage(api, podwake, proxy):
+    def outages():
+        return podwake.workers[-1].output().count("waiting out an outage")
+
+    stored(podwake, api, "before")
+    eventually(lambda: podwake.workers[-1].output().count("outage is over") == outages())
+    before = outages()
+    proxy.last = lambda event: event["object"]["metadata"].get("name") == "last"
+    stored(podwake, api, "last")
+    stored(podwake, api, "next")
+    assert outages() == before
+
+
 def test_a_rotated_token_is_picked_up(api, cluster, podwake, proxy):
     config = proxy.kubeconfig.read_text()
     old, new = cluster.tokens["podwake"], cluster.tokens["admin"]

@@ -21,6 +21,8 @@ class Proxy:
         self._hooks = []
         self.lose = lambda resource, event: False
         """Whether to drop this event from a watch that otherwise stays healthy."""
+        self.last = lambda event: False
+        """Whether to end a watch after this event, early but cleanly."""
         self.seen = []
         """The method and URL of each request."""
 
@@ -119,6 +121,8 @@ class Proxy:
                 break
             if not self.lose(resource, json.loads(line)):
                 await response.write(line)
+            if self.last(json.loads(line)):
+                break
         if resource not in self._held:
             return response
         while resource in self._held and request.transport:  # noqa: ASYNC110

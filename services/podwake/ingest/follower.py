@@ -33,6 +33,9 @@ _WRITTEN_BY_REVISION = (
 )
 _IN_FLIGHT = 1.0
 """A change made this shortly before a watch ends may not have been sent in it."""
+_SPACING = 0.008
+_BURST = 4
+"""After a burst, a watch is read at this spacing: each read costs every reader a fetch."""
 
 
 def projection(kind: str, settings: Settings) -> Projection:
@@ -80,8 +83,7 @@ class Follower:
             while True:
                 relisting = not unbroken and self._kind in self._owed
                 try:
-                    await self._step(unbroken)
-                    unbroken = True
+                    unbroken = await self._step(unbroken)
                     allowed.add(self._kind)
                     pacer.succeeded()
                 except (ApiError, Unreachable) as error:
@@ -97,7 +99,8 @@ class Follower:
         finally:
             self._end_audit()
 
-    async def _step(self, unbroken: bool) -> None:
+    async def _step(self, unbroken: bool) -> bool:
+        """Return whether the next watch follows on without a break."""
         kind, owed = self._kind, self._owed
         if not unbroken and kind not in owed and await self._went_back() and kind not in owed:
             # The server may since have overtaken another kind's revision, hiding it from that one.
@@ -107,28 +110,36 @@ class Follower:
         if self._state.absent:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
-            return
+            return True
         audit_at = max(self._state.listed_at + self._settings.relist_every, self._audit_not_before)
         if not self._audit and time.time() > audit_at:
             self._touched = set()
             self._audit = asyncio.create_task(self._timed_list())
         # After a break a short watch proves freshness sooner.
-        await self._watch(round(self._settings.watch_time) if unbroken else 1)
+        whole = await self._watch(round(self._settings.watch_time) if unbroken else 1)
         if self._audit and self._audit.done():
             await self._compare(self._audit)
         await self._publisher.checkpoint(self._slots)
+        return whole
 
-    async def _watch(self, seconds: int) -> None:
-        began = time.time()
-        async for events in watch(self._api, self._path, self._state.revision, seconds):
+    async def _watch(self, seconds: int) -> bool:
+        """Return whether it ran its full time."""
+        began, revision, next_at = time.time(), self._state.revision, 0.0
+        async for events in watch(self._api, self._path, revision, seconds):
+            next_at = max(next_at, time.monotonic() - _BURST * _SPACING) + _SPACING
             self.ingest(events)
             await self._publisher.writer.room()
+            if (early := next_at - time.monotonic()) > 0:
+                await asyncio.sleep(early)
         took = time.time() - began
         if took < seconds - 0.1:
-            raise Unreachable(f"the API server ended the watch on {self._path} early")
+            if self._state.revision == revision:
+                raise Unreachable(f"the API server ended the watch on {self._path} early")
+            return False  # in a burst, a busy server drops its watchers
         # A watch that was read late may have been cut off with events still unsent.
         if took < seconds + _IN_FLIGHT and self._kind not in self._owed:
             self._prove(began + seconds - _IN_FLIGHT)
+        return True
 
     def ingest(self, events: list[WatchEvent]) -> None:
         publisher, state, now = self._publisher, self._state, time.time()

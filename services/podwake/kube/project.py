@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 
 from podwake.kube import shapes, times
-from podwake.model import records
+from podwake.model import records, sharing
 from podwake.model.records import Container, Requirement
+from podwake.model.sharing import text
 
 Data = bytes | msgspec.Raw
 
@@ -68,18 +69,18 @@ def common(meta: shapes.Meta) -> dict[str, Any]:
         if reference.controller:
             owner = reference
     return {
-        "namespace": meta.namespace,
+        "namespace": text(meta.namespace),
         "name": meta.name,
         "uid": meta.uid,
         "revision": int(meta.resourceVersion),
         "created_at": seconds(meta.creationTimestamp),
         "deletion_at": seconds(meta.deletionTimestamp),
-        "labels": meta.labels,
+        "labels": sharing.labels(meta.labels),
         "finalizers": meta.finalizers,
-        "owner_api": owner.apiVersion,
-        "owner_kind": owner.kind,
-        "owner_name": owner.name,
-        "owner_uid": owner.uid[:_LONGEST_UID],
+        "owner_api": text(owner.apiVersion),
+        "owner_kind": text(owner.kind),
+        "owner_name": text(owner.name),
+        "owner_uid": text(owner.uid[:_LONGEST_UID]),
     }
 
 
@@ -104,8 +105,8 @@ def pod(data: Data, instance: str | None = None) -> records.Pod:
     return records.Pod(
         **common(meta),
         deletion_grace=meta.deletionGracePeriodSeconds,
-        node=shape.spec.nodeName,
-        phase=status.phase,
+        node=text(shape.spec.nodeName),
+        phase=text(status.phase),
         reason=status.reason,
         ready=ready.status == "True",
         ready_at=seconds(ready.lastTransitionTime),
@@ -216,17 +217,17 @@ def _condition(conditions: tuple[shapes.Condition, ...], wanted: str) -> shapes.
 
 
 def _container(status: shapes.ContainerStatus, init: bool) -> Container:
-    state = status.state
+    name, state = text(status.name), status.state
     if run := state.running:
-        return Container(status.name, init, "running", "", 0, seconds(run.startedAt))
+        return Container(name, init, "running", "", 0, seconds(run.startedAt))
     if run := state.terminated:
         times = seconds(run.startedAt), seconds(run.finishedAt)
-        return Container(status.name, init, "terminated", run.reason, run.exitCode, *times)
-    return Container(status.name, init, "waiting", state.waiting.reason if state.waiting else "")
+        return Container(name, init, "terminated", run.reason, run.exitCode, *times)
+    return Container(name, init, "waiting", state.waiting.reason if state.waiting else "")
 
 
-def _cost(text: str) -> int:
-    cost = int(text) if _COST.fullmatch(text) else 0
+def _cost(given: str) -> int:
+    cost = int(given) if _COST.fullmatch(given) else 0
     return cost if -(2**31) <= cost < 2**31 else 0
 
 

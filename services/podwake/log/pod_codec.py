@@ -2,7 +2,7 @@
 
 An Avro record is its fields' encodings end to end, and the pod schema puts last the fields that
 sibling pods share. So that tail is converted once, and looked up from then on. The pods of a view
-then also share those values, which halves its memory.
+then also share those values.
 """
 
 from io import BytesIO
@@ -14,11 +14,14 @@ import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from msgspec.structs import asdict, replace
 
+from podwake.model import sharing
 from podwake.model.entries import Entry
 from podwake.model.records import POD, Container, Pod
+from podwake.model.sharing import text
 
 _FIRST_SHARED = "namespace"
 _REMEMBERED = 20_000
+_COMMON = ("namespace", "owner_api", "owner_kind", "phase")
 
 
 class PodCodec:
@@ -53,13 +56,16 @@ class PodCodec:
         tail = data.read()
         if (sibling := self._read.get(tail)) is None:
             shared: Any = schemaless_reader(BytesIO(tail), self._tail)
-            shared["labels"] = {intern(k): intern(v) for k, v in shared["labels"].items()}
-            shared = {k: intern(v) if isinstance(v, str) else v for k, v in shared.items()}
+            shared["labels"] = sharing.labels(shared["labels"])
+            shared |= {name: text(shared[name]) for name in _COMMON}
             sibling = msgspec.convert({"name": "", "uid": "", **shared}, Pod)
             _remember(self._read, tail, sibling)
         epoch, at, op = own.pop("epoch"), own.pop("at"), own.pop("op")
         del own["kind"]
-        own["node"] = intern(own["node"])
+        own["node"] = text(own["node"])
+        for container in own["containers"]:
+            container["name"] = text(container["name"])
+            container["state"] = text(container["state"])
         own["containers"] = tuple([Container(**container) for container in own["containers"]])
         return Entry(epoch, at, op, replace(sibling, **own))
 

@@ -49,7 +49,8 @@ class Tap:
 class Reader:
     """Use as `async with`. It is in no group: `Membership` says which partitions to follow."""
 
-    def __init__(self, topics: Topics) -> None:
+    def __init__(self, topics: Topics, patient: bool = False) -> None:
+        """A patient reader lets records gather for a moment, which costs the broker far less."""
         self._topics = topics
         self._codec = Codec()
         self._sinks: dict[tuple[str, int], Sink] = {}
@@ -70,6 +71,7 @@ class Reader:
             topics.config(
                 fixed,
                 fetch_wait_max_ms=250,
+                fetch_min_bytes=65_536 if patient else 1,
                 fetch_queue_backoff_ms=10,
                 queued_min_messages=20_000,
                 queued_max_messages_kbytes=16_384,

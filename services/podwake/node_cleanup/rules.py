@@ -16,6 +16,7 @@ TOO_OLD = "finished-too-old"
 NODE_RULES = (NODE_MISSING, OUT_OF_SERVICE, OLD_KUBELET)
 
 _OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
+_REMOVAL_TAKES = 2
 _VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.[0-9]")
 
 
@@ -70,4 +71,8 @@ def due(pod: Pod, node: Node | None, given: Given) -> Due | None:
             found.append(Due(OVER_THRESHOLD, pod.finished_at))
         if given.max_age:
             found.append(Due(TOO_OLD, pod.finished_at + given.max_age))
-    return min(found, key=lambda one: one.at, default=None)
+    first = min(found, key=lambda one: one.at, default=None)
+    if first and pod.terminating and not pod.deletion_grace and not pod.finalizers:
+        # The call that left it so goes on to remove it, unless the API server dies in between.
+        return first._replace(at=max(first.at, pod.deletion_at + _REMOVAL_TAKES))
+    return first

@@ -65,11 +65,12 @@ class Gate:
         told = self.closed()
         try:
             while True:
-                if self.installation:
-                    await self._check()
+                await self._check()
                 if told != (told := self.closed()):
                     log.info("not enforcing", reason=told) if told else log.info("enforcing")
-                await asyncio.sleep(min(1, self._wait / 10 if told else self._wait / 3))
+                pause = min(1, self._wait / 10 if told else self._wait / 3)
+                ripe_in = (at + self._wait - time.time() for _, at in self._first_seen.values())
+                await asyncio.sleep(min([pause, *(left + 0.002 for left in ripe_in if left > 0)]))
         finally:
             with suppress(Outage, TimeoutError):
                 await asyncio.wait_for(self._release(), 1)

@@ -29,7 +29,7 @@ async def run(service: Service, settings: Settings) -> None:
     gate = Gate(api, settings, service.name, service.canaries)
     context = Context(service, settings, database, api, gate, Recorder(api))
     await asyncio.to_thread(database.check)
-    await asyncio.to_thread(topics.layout)
+    gate.installation = (await asyncio.to_thread(topics.layout)).id
     async with AsyncExitStack() as stack:
         cluster = None
         if service.name in CONTROLLERS:
@@ -39,7 +39,7 @@ async def run(service: Service, settings: Settings) -> None:
             await access.require(api, f"enforcing {service.name}", service.permissions)
 
         async def session() -> None:
-            async with Reader(topics) as reader:
+            async with Reader(topics, patient=not enforce) as reader:
                 await Session(context, topics, reader, cluster).run()
 
         def standing() -> metrics.Standing:
