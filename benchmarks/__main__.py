@@ -1,17 +1,30 @@
-import argparse
-from importlib import import_module
+"""`python -m benchmarks [NAME]`. docs/performance.md says what each one does."""
 
-BENCHMARKS = {
-    "race": "race.main",
-    "failover": "failover.main",
-    "streams": "streams.main",
-    "scale-out": "streams.scale_out",
-    "soak": "streams.soak",
-    "workflows": "workflows.main",
-    "explain": "explain.main",
-}
+import compileall
+import gc
 
-parser = argparse.ArgumentParser("python -m benchmarks")
-parser.add_argument("name", nargs="?", choices=BENCHMARKS, default="race")
-module, _, function = BENCHMARKS[parser.parse_args().name].partition(".")
-getattr(import_module(f"benchmarks.{module}"), function)()
+import typer
+
+import podwake
+from benchmarks import explain, failover, race, streams, workflows
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command("race")(race.main)
+app.command("failover")(failover.main)
+app.command("streams")(streams.main)
+app.command("scale-out")(streams.scale_out)
+app.command("soak")(streams.soak)
+app.command("workflows")(workflows.main)
+app.command("explain")(explain.main)
+
+
+@app.callback(invoke_without_command=True)
+def prepare(context: typer.Context) -> None:
+    """Measure podwake. With no name, race kube-controller-manager."""
+    compileall.compile_dir(podwake.__path__[0], quiet=1)  # as pip does for a user
+    gc.freeze()  # a long collection here would count as the runner's delay
+    if context.invoked_subcommand is None:
+        race.main()
+
+
+app(prog_name="python -m benchmarks")

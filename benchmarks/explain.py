@@ -1,21 +1,16 @@
-"""Times each command and console page on a generated history of a large cluster.
+"""Times each command and console page on a generated history of a large cluster."""
 
-    python -m benchmarks.explain [--data-dir D] [--pods N]
-
-With --data-dir the history is kept, and a second run measures it again without generating it.
-"""
-
-import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 import urllib.request
 import uuid
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 import psycopg
@@ -28,8 +23,10 @@ from podwake.sandbox.stack import Stack
 RUNS = 5
 LOADING = {"fsync": "off", "full_page_writes": "off", "max_wal_size": "4GB"}
 
+Connection = psycopg.Connection[Any]
 
-def generate(db, pods):
+
+def generate(db: Connection, pods: int) -> None:
     sizes = {"deployments": pods // 20, "nodes": pods // 30, "end": int(time.time())}
     script = Path(__file__).with_suffix(".sql").read_text()
     with db.transaction():
@@ -38,10 +35,10 @@ def generate(db, pods):
     db.execute("VACUUM ANALYZE")
 
 
-def questions(db):
+def questions(db: Connection) -> tuple[list[str], list[str]]:
     """The commands and the pages. Their objects are in the largest namespace where there is one."""
 
-    def one(query):
+    def one(query: str) -> Any:
         return db.execute(query).fetchone()
 
     (end,) = one("SELECT extract(epoch FROM max(at))::float FROM versions")
@@ -92,7 +89,7 @@ def questions(db):
     return commands, pages
 
 
-def cpu(servers):
+def cpu(servers: Sequence[Process]) -> float:
     """Of the commands that have ended, and of the servers with their children, ended or not."""
     family = [psutil.Process(server.pid) for server in servers]
     family += [child for parent in family for child in parent.children()]
@@ -103,7 +100,9 @@ def cpu(servers):
     return total
 
 
-def measure(db, servers, label, target, ask):
+def measure(
+    db: Connection, servers: Sequence[Process], label: str, target: float, ask: Callable[[], object]
+) -> None:
     """Prints the median and the longest time, and the mean CPU time, Postgres's included."""
     times, before = [], cpu(servers)
     while len(times) < RUNS and sum(times) < 10:
@@ -117,7 +116,7 @@ def measure(db, servers, label, target, ask):
     print(f"{figures}  {'ok  ' if median <= target else 'MISS'}  {label}", flush=True)
 
 
-def command(line, env):
+def command(line: str, env: Mapping[str, str]) -> None:
     done = subprocess.run([*services.PODWAKE, *line.split()], env=env, capture_output=True)
     answered = (
         done.returncode == 0 or b"is blocked" in done.stdout or b"near matches" in done.stderr
@@ -125,13 +124,10 @@ def command(line, env):
     assert answered, done.stdout + done.stderr
 
 
-def main(argv=()):
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data-dir", type=Path)
-    parser.add_argument("--pods", type=int, default=150_000)
-    options = parser.parse_args(argv)
+def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
+    """Each command and page on a generated history, which --data-dir keeps for the next run."""
     with ExitStack() as running:
-        directory = options.data_dir or Path(running.enter_context(tempfile.TemporaryDirectory()))
+        directory = data_dir or Path(running.enter_context(tempfile.TemporaryDirectory()))
         stack = running.enter_context(Stack(directory, postgres_settings=LOADING))
         address = f"127.0.0.1:{free_port()}"
         env = {name: "" if name.startswith("PODWAKE_") else v for name, v in os.environ.items()}
@@ -139,7 +135,7 @@ def main(argv=()):
         services.migrate(env)
         db = running.enter_context(psycopg.connect(stack.database_url, autocommit=True))
         if not db.execute("SELECT 1 FROM versions LIMIT 1").fetchone():
-            generate(db, options.pods)
+            generate(db, pods)
         pods, changes, size = db.execute(
             "SELECT (SELECT count(*) FROM objects WHERE kind = 'Pod' AND deleted_at IS NULL),"
             " (SELECT count(*) FROM versions), pg_total_relation_size('versions')"
@@ -160,7 +156,3 @@ def main(argv=()):
         for line in commands:
             measure(db, servers, f"podwake {line}", 1, lambda line=line: command(line, env))
         print(f"Load average {os.getloadavg()[0]:.1f}.")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -72,6 +72,7 @@ def _pod_lists(podwake: Installation) -> int:
 
 
 def main() -> None:
+    """How long work stops when a process ends."""
     with workbench() as (stack, directory):
         etcd = objects.budgeted(directory, 15_000 // objects.PER_BUDGET, NAMESPACES)
         with (

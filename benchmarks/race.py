@@ -240,6 +240,7 @@ def heat(
 
 
 def main() -> None:
+    """The same work against podwake and against kube-controller-manager."""
     with workbench() as (stack, directory):
         row("Work", PEER, "podwake", "podwake / peer")
         heat(stack, directory, _started(cleanup, replacement))

@@ -80,11 +80,11 @@ def _rates(
     return rates
 
 
-def main(sizes: tuple[int, ...] = (15_000, 150_000)) -> None:
+def main(small: int = 15_000, large: int = 150_000) -> None:
     """Changes per CPU-second, memory per pod and time to restore, at two sizes."""
     held: dict[str, list[int]] = {}
     with workbench() as (stack, directory):
-        for pods in sizes:
+        for pods in small, large:
             with _observing(stack, directory, pods) as (podwake, cluster):
                 workers = {"ingest": podwake.start("ingest")}
                 workers["history"] = _start(podwake, "history")[0]
@@ -100,8 +100,7 @@ def main(sizes: tuple[int, ...] = (15_000, 150_000)) -> None:
                 for shape, backlog in [*((shape, True) for shape in SHAPES), ("plain", False)]:
                     rates = _rates(podwake, cluster, workers, shape, backlog)
                     row(f"{shape}, {'a backlog' if backlog else 'as it comes'}", *rates)
-    if added := sizes[-1] - sizes[0]:
-        row("bytes per added pod", *((sized[-1] - sized[0]) // added for sized in held.values()))
+    row("bytes per added pod", *((more - less) // (large - small) for less, more in held.values()))
 
 
 def scale_out(pods: int = 60_000, changes: int = 300_000) -> None:

@@ -1,29 +1,26 @@
 """How fast workflows run, against the same pod calls made with no controller at all.
 
-Run as `python -m benchmarks.workflows`. This process plays a kubelet that ends each pod at once.
+This process plays a kubelet that ends each pod at once.
 """
 
-import argparse
 import asyncio
-import os
-import tempfile
 import time
 import uuid
 from collections import defaultdict
-from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from statistics import median
 
 import msgspec
 import uvloop
 
+from benchmarks.measure import row, workbench
 from podwake.kube import watch
-from podwake.kube.client import MERGE, Client
+from podwake.kube.client import MERGE, Client, Json
 from podwake.kube.paths import path
 from podwake.model.records import INSTANCE_LABEL
 from podwake.runtime.pod_writes import AT_ONCE
 from podwake.sandbox.cluster import Cluster
-from podwake.sandbox.stack import Stack
 from podwake.workflow.engine import names
 from podwake.workflow.engine.advance import advance
 from podwake.workflow.engine.facts import Facts
@@ -35,7 +32,7 @@ SUCCEEDED = {"status": {"phase": "Succeeded", "containerStatuses": [ENDED]}}
 COMPLETED = {"metadata": {"labels": {names.COMPLETED: "true"}}}
 
 
-def workflow(name, length, width):
+def workflow(name: str, length: int, width: int) -> Json:
     loop = {"withSequence": {"count": width}} if width > 1 else {}
     steps = [[{"name": f"s{index}", "template": "step", **loop}] for index in range(length)]
     return {
@@ -49,14 +46,16 @@ def workflow(name, length, width):
 class Kubelet:
     """Ends each pod of a namespace after `run_for` seconds, and notes when things happen."""
 
-    def __init__(self, api, namespace, pods, run_for):
+    def __init__(self, api: Client, namespace: str, pods: int, run_for: float) -> None:
         self.api, self.namespace = api, namespace
-        self.appeared, self.ended = [], []
-        self.succeeded = defaultdict(asyncio.Event)
+        self.seconds = 0.0
+        self.appeared: list[float] = []
+        self.ended: list[float] = []
+        self.succeeded: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
         self._expected, self._run_for = pods, run_for
         self._slots = asyncio.Semaphore(32)
 
-    async def follow(self, revision):
+    async def follow(self, revision: int) -> None:
         """Until every pod is labelled completed, which is the last call made about it."""
         completed = set()
         async with asyncio.TaskGroup() as tasks:
@@ -71,7 +70,7 @@ class Kubelet:
                 if len(completed) == self._expected:
                     return
 
-    async def _changes(self, revision):
+    async def _changes(self, revision: int) -> AsyncIterator[tuple[str, Json]]:
         while True:  # the server ends a watch that falls behind
             async for events in watch.watch(self.api, path("Pod", self.namespace), revision, 3600):
                 for event in events:
@@ -79,7 +78,7 @@ class Kubelet:
                     revision = int(meta["resourceVersion"])
                     yield event.type, meta
 
-    async def _end(self, name):
+    async def _end(self, name: str) -> None:
         await asyncio.sleep(self._run_for)
         async with self._slots:
             self.ended.append(time.perf_counter())
@@ -89,7 +88,7 @@ class Kubelet:
 
 
 @asynccontextmanager
-async def timed(api, pods, run_for=0):
+async def timed(api: Client, pods: int, run_for: float = 0) -> AsyncIterator[Kubelet]:
     name = f"bench-{uuid.uuid4().hex[:8]}"
     made = await api.post(path("Namespace"), {"metadata": {"name": name}})
     kubelet = Kubelet(api, name, pods, run_for)
@@ -100,7 +99,9 @@ async def timed(api, pods, run_for=0):
     kubelet.seconds = time.perf_counter() - began
 
 
-async def with_podwake(api, count, length, width, run_for=0):
+async def with_podwake(
+    api: Client, count: int, length: int, width: int, run_for: float = 0
+) -> Kubelet:
     async with timed(api, count * length * width, run_for) as kubelet:
         where = path("Workflow", kubelet.namespace)
         await asyncio.gather(
@@ -111,23 +112,23 @@ async def with_podwake(api, count, length, width, run_for=0):
     return kubelet
 
 
-async def bare(api, count, length, width):
+async def bare(api: Client, count: int, length: int, width: int) -> Kubelet:
     """Create, await and label the pods that podwake would, as many at a time as it does."""
     sample = workflow("wf", 1, 1)
     sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
     manifest = advance(sample, Facts(""), time.time()).wanted[0].manifest
 
-    async def run(n):
+    async def run(n: int) -> None:
         slots = asyncio.Semaphore(AT_ONCE)
 
-        async def create(name):
+        async def create(name: str) -> None:
             async with slots:
                 pod = manifest | {"metadata": manifest["metadata"] | {"name": name}}
                 await api.request("POST", path("Pod", kubelet.namespace), pod)
             await kubelet.succeeded[name].wait()
             tasks.create_task(label(name))
 
-        async def label(name):
+        async def label(name: str) -> None:
             async with slots:
                 where = path("Pod", kubelet.namespace, name)
                 await api.request("PATCH", where, COMPLETED, content_type=MERGE)
@@ -141,7 +142,7 @@ async def bare(api, count, length, width):
     return kubelet
 
 
-async def after_force_delete(api):
+async def after_force_delete(api: Client) -> float:
     """Seconds from force-deleting a running step's pod until its workflow has ended."""
     name = f"wf-{uuid.uuid4().hex[:8]}"
     await api.post(path("Workflow", "default"), workflow(name, 1, 1))
@@ -159,49 +160,38 @@ async def after_force_delete(api):
     return time.perf_counter() - began
 
 
-async def measure(plain, served, options):
+async def measure(plain: Cluster, served: Cluster, fan_out: int, repeats: int) -> None:
     """The two clusters take turns, so that a change in the machine's load falls on both."""
-    shapes = {f"fan-out of {width:,}": (1, 1, width) for width in options.fan_outs}
+    shapes = {f"A fan-out of {width:,}": (1, 1, width) for width in (fan_out // 10, fan_out)}
     shapes["200 workflows of 3 steps"] = (200, 3, 1)
+    shapes["200 workflows of 1 step"] = (200, 1, 1)
     async with Client(str(plain.kubeconfig)) as alone, Client(str(served.kubeconfig)) as api:
         await bare(alone, 1, 2, 50)  # to warm the servers up
         await with_podwake(api, 1, 2, 50)
         chain = await with_podwake(api, 1, 61, 1, run_for=0.1)
         gaps = [(b - a) * 1000 for a, b in zip(chain.ended, chain.appeared[1:], strict=False)]
-        print(f"between steps: median {median(gaps):.0f} ms, worst {max(gaps):.0f} ms", flush=True)
+        row("Between steps, median and worst (ms)", f"{median(gaps):.0f}", f"{max(gaps):.0f}")
         ends = [await after_force_delete(api) * 1000 for _ in range(5)]
-        print(f"force delete to workflow's end: worst {max(ends):.0f} ms", flush=True)
+        row("From a force delete to the workflow's end, worst (ms)", f"{max(ends):.0f}")
+        row("Work", "Its pod calls (s)", "podwake (s)", "Ratio")
         for name, shape in shapes.items():
             pairs = [
                 ((await with_podwake(api, *shape)).seconds, (await bare(alone, *shape)).seconds)
-                for _ in range(options.repeats)
+                for _ in range(repeats)
             ]
             ours, floor = map(median, zip(*pairs, strict=True))
-            print(
-                f"{name}: {ours:.2f} s, {ours / floor:.2f} times the pod calls' {floor:.2f} s "
-                f"(load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores)",
-                flush=True,
-            )
+            row(name, f"{floor:.2f}", f"{ours:.2f}", f"{ours / floor:.2f}")
 
 
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fan-outs", type=int, nargs="+", default=[100, 1000])
-    parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_args(argv)
-    with ExitStack() as running:
-        directory = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        plain = running.enter_context(Cluster(directory / "plain", audited=False))
-        stack = running.enter_context(Stack(directory / "stack"))
-        cluster = running.enter_context(Cluster(directory / "cluster", audited=False))
+def main(fan_out: int = 1000, repeats: int = 3) -> None:
+    """Workflows, against the same pod calls made with no controller."""
+    with (
+        workbench() as (stack, directory),
+        Cluster(directory / "plain", audited=False) as plain,
+        Cluster(directory / "cluster", audited=False) as cluster,
+    ):
         cluster.install_crds()
         servers = stack.kafka, stack.database_url, cluster
-        podwake = running.enter_context(
-            Installation(*servers, directory, base={}, enforce="workflow", log_level="warning")
-        )
-        podwake.run("ingest", "workflow")
-        uvloop.run(measure(plain, cluster, options))
-
-
-if __name__ == "__main__":
-    main()
+        with Installation(*servers, directory, base={}, enforce="workflow") as podwake:
+            podwake.run("ingest", "workflow")
+            uvloop.run(measure(plain, cluster, fan_out, repeats))

@@ -248,6 +248,7 @@ SERVICE = Service(
     (PODS, "pdbs", "workloads"),
     Disruption,
     tables=(tables.budgets,),
+    urgent=True,
     canaries=(records.BUDGET,),
     permissions=(
         ("list", records.BUDGET),

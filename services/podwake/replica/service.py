@@ -192,6 +192,7 @@ SERVICE = Service(
     (PODS, "workloads"),
     Replica,
     tables=(tables.replicas,),
+    urgent=True,
     canaries=KINDS,
     permissions=(
         *((verb, "Pod") for verb in ("get", "list", "create", "patch", "delete")),

@@ -71,6 +71,8 @@ class Service:
     """Those of its verdicts' rows. In each, the `uid` column holds the key."""
     shares_nodes: bool = False
     """Whether every partition's controller sees every node."""
+    urgent: bool = False
+    """Whether, when it enforces, each record is worth a fetch of its own."""
     from_start: bool = False
     """Without a stored position, read all that Kafka holds instead of the latest snapshots."""
     seed: Callable[["Context", int], Iterable[Object]] | None = None

@@ -39,7 +39,7 @@ async def run(service: Service, settings: Settings) -> None:
             await access.require(api, f"enforcing {service.name}", service.permissions)
 
         async def session() -> None:
-            async with Reader(topics, patient=not enforce) as reader:
+            async with Reader(topics, patient=not (enforce and service.urgent)) as reader:
                 await Session(context, topics, reader, cluster).run()
 
         def standing() -> metrics.Standing:

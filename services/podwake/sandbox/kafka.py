@@ -8,7 +8,8 @@ from podwake.sandbox.jars import java, kafka_jars
 from podwake.sandbox.process import Process, run
 
 _JVM_FLAGS = (
-    "-Xms128m",
+    "-Xms384m",
+    "-Xmn192m",  # Or waiting fetches reach the old generation, whose collection stops everything.
     "-Xmx768m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",
@@ -40,6 +41,8 @@ class Kafka(Process):
             "offsets.topic.num.partitions": "4",
             "transaction.state.log.replication.factor": "1",
             "transaction.state.log.min.isr": "1",
+            "log.cleaner.dedupe.buffer.size": str(8 << 20),
+            "fetch.purgatory.purge.interval.requests": "100",
             "group.initial.rebalance.delay.ms": "0",
         }
         for key, value in properties.items():

@@ -155,6 +155,7 @@ SERVICE = Service(
     (PODS, "workflows"),
     Workflows,
     tables=(tables.workflows,),
+    urgent=True,
     permissions=(
         *((verb, POD) for verb in ("get", "create", "patch", "delete")),
         *((verb, WORKFLOW) for verb in ("get", "update", "delete")),
