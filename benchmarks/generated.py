@@ -6,9 +6,10 @@ import random
 import threading
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from aiohttp import web
 
@@ -42,17 +43,16 @@ class _Pod:
 class Generated:
     """Owners of ten pods, each under a budget, and a namespace for each awkward shape."""
 
-    def __init__(self, pods: int, directory: Path, seed: int = 7) -> None:
-        self.kubeconfig = directory / "generated.kubeconfig"
+    def __init__(self, pods: int, seed: int = 7) -> None:
         self._rng = random.Random(seed)
         self._revision = 1
         self._owed: list[tuple[str, int]] = []
-        self._lists: dict[str, list[Any]] = {"replicasets": [], "poddisruptionbudgets": []}
-        self._lists["nodes"] = [
+        self.lists: dict[str, list[Any]] = {"replicasets": [], "poddisruptionbudgets": []}
+        self.lists["nodes"] = [
             {"metadata": self._meta("", f"node-{n}"), "status": {"conditions": [_READY]}}
             for n in range(NODES)
         ]
-        self._pods: dict[str, list[_Pod]] = {shape: [] for shape in SHAPES}
+        self.pods: dict[str, list[_Pod]] = {shape: [] for shape in SHAPES}
         share = min(BIG, pods // 3)
         self._family("one owner", "big", "big", share)
         for n in range(share // 2 // _PER_OWNER):
@@ -60,13 +60,14 @@ class Generated:
             self._family("orphans", "loose", f"app-{n}", 0)
             self._add_pods("orphans", "loose", f"stray-{n}", _PER_OWNER, None)
         others = {"key": "app", "operator": "NotIn", "values": ["app-0"]}
-        self._budget("wide", "all", {})
-        self._budget("wide", "most", {"matchExpressions": [others]})
+        self._budget("wide", "all", {}, share // 2)
+        self._budget("wide", "most", {"matchExpressions": [others]}, share // 2 - _PER_OWNER)
         for n in range((pods - 2 * share) // _PER_OWNER):
             namespace = f"team-{n * _PER_OWNER // _PER_NAMESPACE}"
             self._family("plain", namespace, f"app-{n}", _PER_OWNER)
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def served(self, kubeconfig: Path) -> Iterator[None]:
         self._loop = asyncio.new_event_loop()
         threading.Thread(target=self._loop.run_forever, daemon=True).start()
         port = asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
@@ -75,12 +76,12 @@ class Generated:
             "contexts": [{"name": "c", "context": {"cluster": "c"}}],
             "current-context": "c",
         }
-        self.kubeconfig.write_text(json.dumps(config))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
+        kubeconfig.write_text(json.dumps(config))
+        try:
+            yield
+        finally:
+            asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+            self._loop.call_soon_threadsafe(self._loop.stop)
 
     @property
     def sending(self) -> bool:
@@ -91,7 +92,7 @@ class Generated:
         self._owed += [(shape, 100)] * (count // 100)
 
     def _events(self, shape: str, count: int) -> Iterator[bytes]:
-        pods = self._pods[shape]
+        pods = self.pods[shape]
         for step in range(count):
             if step % 10 != 1:
                 pod = self._rng.choice(pods)
@@ -117,14 +118,25 @@ class Generated:
             "spec": {"replicas": size, "selector": selector},
             "status": {"observedGeneration": 1, "fullyLabeledReplicas": size, **counts},
         }
-        self._lists["replicasets"].append(owner)
-        self._budget(namespace, name, selector)
+        self.lists["replicasets"].append(owner)
+        self._budget(namespace, name, selector, size)
         self._add_pods(shape, namespace, name, size, owner["metadata"])
 
-    def _budget(self, namespace: str, name: str, selector: object) -> None:
+    def _budget(self, namespace: str, name: str, selector: object, size: int) -> None:
         spec = {"selector": selector, "maxUnavailable": 1}
-        self._lists["poddisruptionbudgets"].append(
-            {"metadata": self._meta(namespace, name), "spec": spec}
+        reason = "SufficientPods" if size else "InsufficientPods"
+        status = {
+            "observedGeneration": 1,
+            "expectedPods": size,
+            "currentHealthy": size,
+            "desiredHealthy": max(0, size - 1),
+            "disruptionsAllowed": min(1, size),
+            "conditions": [
+                {"type": "DisruptionAllowed", "reason": reason, "observedGeneration": 1}
+            ],
+        }
+        self.lists["poddisruptionbudgets"].append(
+            {"metadata": self._meta(namespace, name), "spec": spec, "status": status}
         )
 
     def _add_pods(self, shape: str, namespace: str, app: str, size: int, owner: Any) -> None:
@@ -134,7 +146,7 @@ class Generated:
             reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "controller": True}
             pod["metadata"]["ownerReferences"] = [reference | {"name": app, "uid": owner["uid"]}]
         template = json.dumps(pod, separators=(",", ":")).encode()
-        self._pods[shape] += [
+        self.pods[shape] += [
             _Pod(template, self._uid().encode(), self._rng.randrange(NODES)) for _ in range(size)
         ]
 
@@ -156,8 +168,8 @@ class Generated:
             return await self._watch(request, resource)
         meta = {"resourceVersion": str(self._revision)}
         if resource != "pods":
-            return web.json_response({"metadata": meta, "items": self._lists.get(resource, [])})
-        pods = [pod for shape in self._pods.values() for pod in shape]
+            return web.json_response({"metadata": meta, "items": self.lists.get(resource, [])})
+        pods = [pod for shape in self.pods.values() for pod in shape]
         start = int(request.query.get("continue", 0))
         if (end := start + int(request.query["limit"])) < len(pods):
             meta["continue"] = str(end)

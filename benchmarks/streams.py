@@ -23,13 +23,14 @@ CHANGES = 150_000
 def _observing(
     stack: Stack, directory: Path, pods: int
 ) -> Iterator[tuple[Installation, Generated]]:
-    with Generated(pods, directory) as cluster:
+    cluster, kubeconfig = Generated(pods), directory / "generated.kubeconfig"
+    with cluster.served(kubeconfig):
         podwake = Installation(
             stack.kafka,
             stack.database_url,
             None,
             directory,
-            base={"kubeconfig": cluster.kubeconfig, "finding_after": "1h"},
+            base={"kubeconfig": kubeconfig, "finding_after": "1h"},
         )
         with podwake:
             yield podwake, cluster

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from podwake.kube import shapes, times
-from podwake.model import records, sharing
+from podwake.model import records
 from podwake.model.records import Container, Requirement
 from podwake.model.sharing import text
 
@@ -75,7 +75,7 @@ def common(meta: shapes.Meta) -> dict[str, Any]:
         "revision": int(meta.resourceVersion),
         "created_at": seconds(meta.creationTimestamp),
         "deletion_at": seconds(meta.deletionTimestamp),
-        "labels": sharing.labels(meta.labels),
+        "labels": _labels(*meta.labels, *meta.labels.values()),
         "finalizers": meta.finalizers,
         "owner_api": text(owner.apiVersion),
         "owner_kind": text(owner.kind),
@@ -207,6 +207,13 @@ def event(data: Data) -> records.Event | None:
         related_uid=related.uid,
         pods=tuple(named[1].split(", ")) if named else (),
     )
+
+
+@lru_cache(maxsize=20_000)
+def _labels(*keys_then_values: str) -> dict[str, str]:
+    """Siblings share one."""
+    half = len(keys_then_values) // 2
+    return dict(zip(keys_then_values[:half], keys_then_values[half:], strict=True))
 
 
 def _condition(conditions: tuple[shapes.Condition, ...], wanted: str) -> shapes.Condition:

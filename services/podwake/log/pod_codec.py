@@ -14,7 +14,6 @@ import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from msgspec.structs import asdict, replace
 
-from podwake.model import sharing
 from podwake.model.entries import Entry
 from podwake.model.records import POD, Container, Pod
 from podwake.model.sharing import text
@@ -56,7 +55,7 @@ class PodCodec:
         tail = data.read()
         if (sibling := self._read.get(tail)) is None:
             shared: Any = schemaless_reader(BytesIO(tail), self._tail)
-            shared["labels"] = sharing.labels(shared["labels"])
+            shared["labels"] = {text(k): text(v) for k, v in shared["labels"].items()}
             shared |= {name: text(shared[name]) for name in _COMMON}
             sibling = msgspec.convert({"name": "", "uid": "", **shared}, Pod)
             _remember(self._read, tail, sibling)

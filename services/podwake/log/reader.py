@@ -72,6 +72,7 @@ class Reader:
                 fixed,
                 fetch_wait_max_ms=250,
                 fetch_min_bytes=65_536 if patient else 1,
+                fetch_max_bytes=1 << 20,  # a fetch is unpacked whole, to many times its size
                 fetch_queue_backoff_ms=10,
                 queued_min_messages=20_000,
                 queued_max_messages_kbytes=16_384,

@@ -6,15 +6,6 @@
 from functools import lru_cache
 
 
-@lru_cache(maxsize=30_000)
+@lru_cache(maxsize=50_000)
 def text(value: str) -> str:
     return value
-
-
-@lru_cache(maxsize=2_000)
-def _labels(*items: tuple[str, str]) -> dict[str, str]:
-    return {text(key): text(value) for key, value in items}
-
-
-def labels(value: dict[str, str]) -> dict[str, str]:
-    return _labels(*value.items())

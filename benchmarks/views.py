@@ -1,0 +1,46 @@
+"""The memory that a view and each controller's index of it take, by Python's own count."""
+
+import gc
+import tracemalloc
+
+import msgspec
+
+from benchmarks.generated import Generated
+from benchmarks.measure import row
+from podwake.disruption.index import Index as DisruptionIndex
+from podwake.kube import project
+from podwake.log.codec import Codec
+from podwake.model import records, sharing
+from podwake.model.entries import Entry
+from podwake.model.view import View
+from podwake.node_cleanup.index import Index as CleanupIndex
+from podwake.replica.index import Index as ReplicaIndex
+
+
+def main(pods: int = 150_000) -> None:
+    """Bytes per pod in each controller's view, its owners, budgets and indexes included."""
+    cluster, codec = Generated(pods), Codec()
+    listed = {name: map(msgspec.json.encode, items) for name, items in cluster.lists.items()}
+    objects = [
+        *(project.pod(pod.render()) for shape in cluster.pods.values() for pod in shape),
+        *(project.workload(records.REPLICA_SET, one) for one in listed["replicasets"]),
+        *map(project.budget, listed["poddisruptionbudgets"]),
+        *map(project.node, listed["nodes"]),
+    ]
+    log = [(obj.kind, codec.encode(Entry(1, 1, "LISTED", obj))) for obj in objects]
+    readers = {
+        "replica": (ReplicaIndex, [records.REPLICA_SET]),
+        "node-cleanup": (lambda view: CleanupIndex(), [records.NODE]),
+        "disruption": (DisruptionIndex, [records.REPLICA_SET, records.BUDGET]),
+    }
+    for name, (indexing, kinds) in readers.items():
+        sharing.text.cache_clear()
+        tracemalloc.start()
+        view, codec = View(), Codec()
+        index = indexing(view)
+        for kind, value in log:
+            if kind in (records.POD, *kinds):
+                index.apply(view.apply(codec.decode(value).object))
+        gc.collect()
+        row(name, tracemalloc.get_traced_memory()[0] // pods)
+        tracemalloc.stop()
