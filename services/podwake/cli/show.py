@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 
 def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
-    safe = text if text.isprintable() else "".join(_escaped(c) for c in text)
-    typer.secho(safe, bold=bold or None, err=err)
+    typer.secho(_safe(text), bold=bold or None, err=err)
 
 
 def json(value: object) -> None:
@@ -31,9 +30,8 @@ def clock(at: datetime | None, since: datetime | None = None) -> str:
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width)
-        line(indent + "  ".join(cells).rstrip())
+    shape = indent + "  ".join(f"{{{n}:{width}}}" for n, width in enumerate(widths) if width)
+    typer.echo("".join([_safe(shape.format(*row).rstrip()) + "\n" for row in rows]), nl=False)
 
 
 def answer(found: "Answer") -> None:
@@ -57,5 +55,7 @@ def _facts(facts: Sequence["Fact"]) -> None:
     table([(clock(fact.at, fact.since), fact.text) for fact in facts], "  ")
 
 
-def _escaped(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
+def _safe(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
