@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import mkdtemp
@@ -71,7 +72,7 @@ def _entered(name: str, stack: Stack, cluster: Cluster) -> Iterator[Runner]:
         )
 
 
-async def budgets(runner: Runner, namespaces: int) -> Results:
+async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
     api, layout = runner.api, f"{namespaces} namespace{'s' * (namespaces > 1)}"
     first: dict[str, float] = {}
     shown: dict[str, float] = {}
@@ -95,7 +96,7 @@ async def budgets(runner: Runner, namespaces: int) -> Results:
         await asyncio.sleep(10)
         sent: dict[str, float] = {}
         chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS // 2), time.monotonic()
-        await asyncio.gather(*(flip(n, now + step / 100) for step, n in enumerate(chosen)))
+        await asyncio.gather(*(flip(n, now + step / per_second) for step, n in enumerate(chosen)))
         await until(lambda: len(shown) == len(chosen))
     everything = *runner.own(), *runner.servers
     return {
@@ -223,28 +224,35 @@ def heat(
     race: Callable[[Runner], Awaitable[Results]],
     etcd: Path | None = None,
     audited: bool = False,
-    names: tuple[str, ...] = (PEER, "podwake"),
 ) -> None:
     async def run(runner: Runner) -> Results:
         async with runner.api:
             return await race(runner)
 
     results = []
-    for name in names:
+    for name in PEER, "podwake":
         cluster = objects.copy_of(etcd, Path(mkdtemp(dir=directory)), audited)
         with cluster, _entered(name, stack, cluster) as runner:
             results.append(uvloop.run(run(runner)))
-    for what, first in results[0].items():
-        last = results[-1][what]
-        row(what, f"{first:.4g}", f"{last:.4g}", f"{last / first:.3g}" if first else "")
+    for what, theirs in results[0].items():
+        ours = results[1][what]
+        row(what, f"{theirs:.4g}", f"{ours:.4g}", f"{ours / theirs:.3g}" if theirs else "")
 
 
-def main() -> None:
-    """The same work against podwake and against kube-controller-manager."""
+def main(per_second: int = 100) -> None:
+    """The same work against podwake and against kube-controller-manager.
+
+    --per-second is the rate of readiness changes under the budgets.
+    """
     with workbench() as (stack, directory):
         row("Work", PEER, "podwake", "podwake / peer")
         heat(stack, directory, _started(cleanup, replacement))
         heat(stack, directory, _started(scale_up), audited=True)
         for namespaces in 1, 200:
             etcd = objects.budgeted(directory, BUDGETS, namespaces)
-            heat(stack, directory, lambda runner, n=namespaces: budgets(runner, n), etcd)
+            heat(
+                stack,
+                directory,
+                partial(budgets, namespaces=namespaces, per_second=per_second),
+                etcd,
+            )
