@@ -1,6 +1,7 @@
 """The log's reader, on a real broker."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
@@ -29,3 +30,13 @@ def test_a_partition_that_stops_being_fetched_fails_the_reader(install, monkeypa
     with pytest.raises(Outage, match="does not deliver"):
         asyncio.run(run())
     assert read == [Fence(1, 0)]
+
+
+def test_a_users_limit_on_messages_does_not_keep_a_reader_from_starting(install):
+    settings = replace(install().settings, kafka_properties={"message.max.bytes": str(8 << 20)})
+
+    async def run():
+        async with module.Reader(Topics(settings)):
+            pass
+
+    asyncio.run(run())

@@ -66,6 +66,7 @@ class Reader:
             "enable.auto.offset.store": False,
             "auto.offset.reset": "error",
             "isolation.level": "read_uncommitted",
+            "message.max.bytes": 1_000_000,  # librdkafka refuses one above the size of a fetch
         }
         self._consumer = Consumer(
             topics.config(
