@@ -177,7 +177,8 @@ class Settings:
     def required(self, name: str) -> str:
         if not (value := getattr(self, name)):
             raise PodwakeError(
-                f"{variable(name)} is not set: set it, or start local servers with `podwake stack`"
+                f"{variable(name)} is not set: set it, or run the `export` line "
+                "that `podwake up` or `podwake stack` printed"
             )
         return str(value)
 

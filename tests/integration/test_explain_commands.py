@@ -1,12 +1,15 @@
 """The commands that read history, on a bare API server. The tests play the kubelet."""
 
 import json
+import os
 import subprocess
 import sys
 import time
+from importlib.metadata import version
 
 import pytest
 import urllib3
+import yaml
 
 from podwake.disruption import rules as disruption
 from podwake.explain.replay import replay
@@ -104,6 +107,34 @@ def test_get_shows_the_past_and_no_text_of_the_cluster_steers_the_terminal(podwa
     assert r"Failed (\x1b[2Jboo)" in then and "other" not in then
     told = ask(podwake, "why", f"pod/{api.namespace}/old")
     assert told.splitlines()[1] == "finished-pod-cleanup (inferred)"
+
+
+def test_kubectl_habits_get_the_same_answers(podwake, api):
+    node, ns = api.node(), api.namespace
+    api.pod("habit", {"app": "a"})
+    caught_up(podwake)
+    told = ask(podwake, "why", "pod", f"{ns}/habit").splitlines()[0]
+    for typed in f"-n {ns} WHY po habit", f"why --namespace={ns} Pod habit", "why po habit -Anx":
+        assert ask(podwake, *typed.split()).splitlines()[0] == told
+    flags = "--ignore-daemonsets", "--delete-emptydir-data", "--force"
+    assert "would go through" in ask(podwake, "why", "Drain", node, *flags)
+    as_yaml = yaml.safe_load(ask(podwake, f"-n{ns}", "get", "pods", "-oyaml"))
+    assert as_yaml["items"] == ask(podwake, "get", "pods", "-n", ns, "-ojson")["items"] != []
+    assert ask(podwake, "get", "pods", "-n", ns, "-owide").startswith("NAMESPACE")
+    assert "No such Pod existed in namespace defualt" in ask(podwake, "get", "po", "-ndefualt")
+    assert "choose from pod, drain," in ask(podwake, "why", f"{ns}/habit", code=2)
+    assert ask(podwake, "--version") == f"podwake {version('podwake')}\n"
+
+
+@pytest.mark.parametrize("typed", ["status", "why drain {}", "get nodes -ojson"])
+def test_a_closed_pipe_does_not_read_as_the_answer_no(podwake, api, typed):
+    command = [sys.executable, "-m", "podwake", *typed.format(api.node()).split()]
+    caught_up(podwake)
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run(command, env=podwake.env(), stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_timeline_follows_without_repeating(podwake, api, tmp_path):

@@ -46,14 +46,15 @@ def get(
         target = typed.target(name, (kind,), namespace)
         where = Where(kind, uids=[known.uid for known in lookup.namesakes(asking, target)])
     found = listing(asking, kind, where, labels, typed.time_if_given(at, asking.now), limit)
-    if output is Format.json:
-        show.json(found)
+    if output.is_data:
+        show.data(found, output)
     elif rows := found.rows():
         show.table([[*map(str.upper, rows[0])], *([c or "-" for c in r.values()] for r in rows)])
     else:
-        show.line(f"No such {kind.kind} existed at {show.clock(found.at)}.", err=True)
+        place = f" in namespace {namespace}" if namespace else ""
+        show.line(f"No such {kind.kind} existed{place} at {show.clock(found.at)}.", err=True)
     _cut_short(found.more, limit)
-    if output is Format.text:
+    if not output.is_data:
         show.coverage(found.coverage, gaps=True)
 
 
@@ -76,8 +77,8 @@ def timeline(
     asking, where = connect(settings), _within(None if everywhere else namespace)
     start, end = typed.period(since, until, asking.now)
     found = timeline(asking, where, start, end, limit)
-    if output is Format.json and not follow:
-        show.json(found)
+    if output.is_data and not follow:
+        show.data(found, output)
     else:
         _lines(found.changes, output)
         show.coverage(found.coverage, gaps=True)
@@ -110,14 +111,14 @@ def findings(
         )
         for f in found.findings
     ]
-    if output is Format.json:
-        show.json(found)
+    if output.is_data:
+        show.data(found, output)
     elif rows:
         show.table([("OPENED", "CLOSED", "RULE", "OBJECT", "SUMMARY"), *rows])
     else:
         show.line("No findings.", err=True)
     _cut_short(found.more, limit)
-    if output is Format.text and found.coverage:
+    if not output.is_data and found.coverage:
         show.coverage(found.coverage, gaps=True)
 
 
@@ -125,16 +126,17 @@ def findings(
 def replay(
     settings: Settings,
     namespace: Namespace = None,
+    everywhere: Everywhere = False,
     since: Annotated[str | None, typer.Option(help="Otherwise all that is stored.")] = None,
     output: Output = Format.text,
 ) -> None:
     """Derive the stored decisions again from history. Exit 1 if any comes out differently."""
     from podwake.explain.replay import replay
 
-    asking = connect(settings)
-    found = replay(asking, _within(namespace), typed.time_if_given(since, asking.now) or 0)
-    if output is Format.json:
-        show.json(found)
+    asking, where = connect(settings), _within(None if everywhere else namespace)
+    found = replay(asking, where, typed.time_if_given(since, asking.now) or 0)
+    if output.is_data:
+        show.data(found, output)
     else:
         show.line(found.conclusion, bold=True)
         counts = [(str(count), f"of {service}") for service, count in found.checked.items()]
@@ -159,7 +161,10 @@ def _cut_short(more: bool, limit: int) -> None:
 
 
 def _lines(lines: list["Line"], output: Format) -> None:
-    if output is Format.json:
+    if output is Format.yaml:
+        for line in lines:
+            show.data(line, output)
+    elif output is Format.json:
         typer.echo(msgspec.json.Encoder().encode_lines(lines), nl=False)
     else:
         show.table([(show.clock(c.at, c.since), words.typable(c), c.text) for c in lines])

@@ -1,13 +1,16 @@
 """The command line's entry point."""
 
 import sys
+from typing import Annotated
 
 import typer
 
 from podwake.cli import cluster, demo, history, kubeconfig, migrate, run, stack, status, up, why
+from podwake.cli.group import Group
 from podwake.errors import PodwakeError
 
 app = typer.Typer(
+    cls=Group,
     help="Event-sourced Kubernetes controllers that can say why a pod went.",
     no_args_is_help=True,
     add_completion=False,
@@ -28,6 +31,23 @@ app.command()(history.get)
 app.command()(history.timeline)
 app.command()(history.findings)
 app.command()(history.replay)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"podwake {version('podwake')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

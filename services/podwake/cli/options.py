@@ -14,7 +14,13 @@ from podwake import settings
 
 class Format(StrEnum):
     text = "text"
+    wide = "wide"  # Text already has every column.
     json = "json"
+    yaml = "yaml"
+
+    @property
+    def is_data(self) -> bool:
+        return self in (Format.json, Format.yaml)
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", help="The format.", case_sensitive=False)]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import typer
 
+from podwake.cli.options import Format
+
 if TYPE_CHECKING:
     from podwake.explain.answer import Answer, Coverage, Fact
 
@@ -15,8 +17,15 @@ def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
     typer.secho(_safe(text), bold=bold or None, err=err)
 
 
-def json(value: object) -> None:
-    typer.echo(msgspec.json.format(msgspec.json.encode(value)))
+def data(value: object, output: Format) -> None:
+    encoded = msgspec.json.encode(value)
+    if output is Format.yaml:
+        import yaml
+
+        plain = msgspec.json.decode(encoded)
+        typer.echo(yaml.safe_dump(plain, sort_keys=False, explicit_start=True), nl=False)
+    else:
+        typer.echo(msgspec.json.format(encoded))
 
 
 def clock(at: datetime | None, since: datetime | None = None) -> str:

@@ -3,9 +3,9 @@
 import asyncio
 from typing import TYPE_CHECKING
 
-import msgspec
 import typer
 
+from podwake.cli import show
 from podwake.cli.options import Format, Output, with_settings
 from podwake.kube.times import stamp
 from podwake.settings import Settings
@@ -22,8 +22,8 @@ def status(settings: Settings, output: Output = Format.text) -> None:
     from podwake.store.database import Database
 
     report = asyncio.run(health.check(settings, Database(settings), Topics(settings)))
-    if output is Format.json:
-        print(msgspec.json.format(msgspec.json.encode(report)).decode())
+    if output.is_data:
+        show.data(report, output)
     else:
         _show(report)
     raise typer.Exit(0 if report.fresh else 1)
@@ -35,10 +35,7 @@ def _show(report: "Health") -> None:
         owners = ", ".join(f"{worker} ({count})" for worker, count in s.owners.items())
         age = "" if s.age is None else f"{s.age:.0f}s"
         rows.append([s.service, s.state, s.mode, age, "" if s.lag is None else str(s.lag), owners])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = ((cell or "-").ljust(width) for cell, width in zip(row, widths, strict=True))
-        print("  ".join(cells).rstrip())
+    show.table([[cell or "-" for cell in row] for row in rows])
     lines = [f"{s.service}: {s.note}" for s in report.services if s.note]
     lines += [f"The cluster has no {kind} resource." for kind in report.absent_kinds]
     lines += [
@@ -49,5 +46,5 @@ def _show(report: "Health") -> None:
         f"Set aside: {r['topic']}[{r['partition']}] offset {r['offset']}, since {r['problem']}"
         for r in report.unreadable
     ]
-    if lines:
-        print("", *lines, sep="\n")
+    for line in ["", *lines] if lines else ():
+        show.line(line)

@@ -1,21 +1,24 @@
 """`podwake why`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from podwake.cli import show
-from podwake.cli.asking import At, Labels, Limit, Namespace, connect, reading
+from podwake.cli.asking import At, Everywhere, Labels, Limit, Namespace, connect, reading
+from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
+from podwake.errors import PodwakeError
 from podwake.explain import typed
 from podwake.model import records
-from podwake.settings import Settings
+from podwake.settings import Settings, suggest
 
 if TYPE_CHECKING:
     from podwake.explain.answer import Answer
 
 Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
 
+_DRAIN_FLAGS = ("--ignore-daemonsets", "--force", "--delete-emptydir-data")
 _WORKLOADS = tuple(records.TYPES[kind] for kind in records.WORKLOAD_KINDS)
 _ABOUT = {
     records.POD: "pod",
@@ -25,15 +28,18 @@ _ABOUT = {
 }
 
 
-class _AsInKubectl(typer.core.TyperGroup):
+class _AsInKubectl(Group):
     """Takes `po x`, `pod/x` and `deploy/x` for the questions that they stand for."""
 
-    def resolve_command(self, ctx, args):  # type: ignore[no-untyped-def]
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         word, slash, _ = args[0].partition("/")
         kind = typed.KINDS.get(word.lower().partition(".")[0])
         if args[0] not in self.commands and kind and kind.kind in _ABOUT:
             keep = slash or kind in _WORKLOADS
             args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
+        if not self.get_command(ctx, args[0]):
+            fix = suggest(word.lower(), self.commands)
+            raise PodwakeError(f"{args[0]!r} is not something that `why` explains: {fix}")
         return super().resolve_command(ctx, args)
 
 
@@ -48,6 +54,7 @@ def pod(
     settings: Settings,
     name: Name,
     namespace: Namespace = None,
+    everywhere: Everywhere = False,
     limit: Limit = 5,
     output: Output = Format.text,
 ) -> None:
@@ -55,11 +62,11 @@ def pod(
     from podwake.explain import lookup
     from podwake.explain.pod import why_pods
 
-    target = typed.target(name, (records.Pod,), namespace)
+    target = typed.target(name, (records.Pod,), None if everywhere else namespace)
     asking = connect(settings)
     answer = why_pods(asking, lookup.namesakes(asking, target), limit)
-    if output is Format.json:
-        return show.json(answer)
+    if output.is_data:
+        return show.data(answer, output)
     for one in answer, *answer.namesakes:
         if one is not answer:
             show.line()
@@ -80,6 +87,7 @@ def drain(
     selector: Labels = None,
     at: At = None,
     output: Output = Format.text,
+    assumed: Annotated[bool, typer.Option(*_DRAIN_FLAGS, help="Always assumed.")] = True,
 ) -> None:
     """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
     from podwake.explain.drain import why_drain
@@ -99,6 +107,7 @@ def replicas(
     settings: Settings,
     name: Annotated[list[str], typer.Argument(metavar="KIND/NAME", show_default=False)],
     namespace: Namespace = None,
+    everywhere: Everywhere = False,
     at: At = None,
     output: Output = Format.text,
 ) -> None:
@@ -106,7 +115,7 @@ def replicas(
     from podwake.explain import lookup
     from podwake.explain.replicas import why_replicas
 
-    target = typed.target(name, _WORKLOADS, namespace)
+    target = typed.target(name, _WORKLOADS, None if everywhere else namespace)
     asking = connect(settings)
     when, found = typed.time_if_given(at, asking.now), lookup.namesakes(asking, target)
     known = next((one for one in found if when and one.created_at <= when), found[0])
@@ -116,20 +125,24 @@ def replicas(
 @app.command()
 @reading
 def workflow(
-    settings: Settings, name: Name, namespace: Namespace = None, output: Output = Format.text
+    settings: Settings,
+    name: Name,
+    namespace: Namespace = None,
+    everywhere: Everywhere = False,
+    output: Output = Format.text,
 ) -> None:
     """Why a workflow failed, or what it waits for."""
     from podwake.explain import lookup
     from podwake.explain.workflow import why_workflow
 
-    target = typed.target(name, (records.Workflow,), namespace)
+    target = typed.target(name, (records.Workflow,), None if everywhere else namespace)
     asking = connect(settings)
     _show(why_workflow(asking, lookup.namesakes(asking, target)[0]), output)
 
 
 def _show(answer: "Answer", output: Format) -> None:
-    if output is Format.json:
-        show.json(answer)
+    if output.is_data:
+        show.data(answer, output)
     else:
         show.answer(answer)
         show.coverage(answer.coverage)
