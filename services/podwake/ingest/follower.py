@@ -124,11 +124,13 @@ class Follower:
 
     async def _watch(self, seconds: int) -> bool:
         """Return whether it ran its full time."""
-        began, revision, next_at = time.time(), self._state.revision, 0.0
+        began, revision, next_at, held_up = time.time(), self._state.revision, 0.0, 0.0
         async for events in watch(self._api, self._path, revision, seconds):
-            next_at = max(next_at, time.monotonic() - _BURST * _SPACING) + _SPACING
+            read_at = time.monotonic()
+            next_at = max(next_at, read_at - _BURST * _SPACING) + _SPACING
             self.ingest(events)
             await self._publisher.writer.room()
+            held_up = max(held_up, time.monotonic() - read_at)
             if (early := next_at - time.monotonic()) > 0:
                 await asyncio.sleep(early)
         took = time.time() - began
@@ -137,7 +139,8 @@ class Follower:
                 raise Unreachable(f"the API server ended the watch on {self._path} early")
             return False  # in a burst, a busy server drops its watchers
         # A watch that was read late may have been cut off with events still unsent.
-        if took < seconds + _IN_FLIGHT and self._kind not in self._owed:
+        late = took >= seconds + _IN_FLIGHT or held_up > _IN_FLIGHT / 2
+        if not late and self._kind not in self._owed:
             self._prove(began + seconds - _IN_FLIGHT)
         return True
 
