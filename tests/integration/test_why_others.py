@@ -145,6 +145,29 @@ def test_replicas_name_the_refusal_and_the_state_of_the_pods(story):
     assert "has since been deleted" in why_replicas(*known(story, deployment), None).conclusion
 
 
+def test_replicas_at_a_time_in_a_gap_are_not_observed(story, web):
+    story.pod("a", web)
+    pod = story.pod("b", web)
+    story.wait(10)
+    began = story.now
+    story.lose(pod, 100)
+    story.pod("c", web)
+    story.wait(10)
+    answers = (why_replicas(*known(story, web), began + after) for after in (-5, 50, 105))
+    assert [answer.confidence for answer in answers] == ["observed", "unknown", "observed"]
+
+
+def test_a_step_whose_pod_is_marked_but_still_there_has_not_lost_it(story):
+    nodes = (WorkflowNode("crunch", "Pod", "Failed", "crunch"),)
+    workflow = story.add(Workflow, "report", phase="Failed", finished_at=story.now, nodes=nodes)
+    ended = {"phase": "Failed", "containers": (Container("main", exit_code=143),)}
+    marked = {"reason": "Terminated", "disruption_reason": "TerminationByKubelet"}
+    story.pod("p", workflow, workflow_node="crunch", **ended, **marked)
+    story.wait(10)
+    answer = why_workflow(*known(story, workflow))
+    assert answer.conclusion.endswith("failed: step crunch exited with 143 in pod p.")
+
+
 def test_a_workflow_blames_the_step_that_no_retry_saved(story):
     def node(name, kind, phase, *children, template=None):
         template, boundary = template or name, "" if name == "main" else "main"

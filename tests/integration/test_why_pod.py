@@ -100,6 +100,19 @@ def test_a_scale_down_in_mid_rollout_is_not_observed_as_either(story):
     assert verdict(story, pod) == ("rollout", "inferred")
 
 
+def test_a_deployment_that_undoes_a_change_to_its_replica_set_was_not_scaled(story):
+    deployment = story.add(Deployment, "web", replicas=1)
+    owner = story.selecting(ReplicaSet, "web-1", deployment, replicas=1, rollout="1")
+    story.pod("a", owner)
+    story.change(owner, replicas=2)
+    pod = story.pod("b", owner)
+    story.change(owner, replicas=1)
+    reported_deleting(story, story.terminate(pod))
+    answer = why(story, pod)
+    assert "was deleted because ReplicaSet web-1 was scaled to 1." in answer.conclusion
+    assert answer.confidence == "inferred"
+
+
 def test_pods_that_go_together_are_paired_with_their_replacements_in_order(story):
     owner = story.selecting(ReplicaSet, "web", replicas=2)
     old = [story.pod(name, owner) for name in "ab"]

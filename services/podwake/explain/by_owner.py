@@ -136,7 +136,7 @@ def _in_deployment(d: Departure, scaled: Version[Workload]) -> Cause | None:
     begun = [version for version in newer if version.precedes(scaled)]
     if not begun and own.replicas >= deployment.replicas:
         told = f"was deleted because {words.titled(deployment)} was scaled to {own.replicas}"
-        return Cause("scale-down", "observed", told, [_scaled(*drop)] if drop else [])
+        return Cause("scale-down", "observed", told, [_scaled(*drop)]) if drop else None
     # With the Recreate strategy, the new ReplicaSet comes only after the old pods have gone.
     recreating = own.replicas == 0 and deployment.observed_generation < deployment.generation
     if not begun and not recreating:

@@ -13,6 +13,7 @@ from podwake.explain.answer import (
     coverage,
     fact,
     in_order,
+    moment,
     open_findings,
 )
 from podwake.explain.departure import indexed
@@ -88,9 +89,10 @@ def why_replicas(asking: Asking, known: Known, at: float | None) -> ReplicasAnsw
         evidence += open_findings(asking, {workload.uid, *uids})
     if known.deleted_at and now < known.deleted_at:
         conclusion += ". It has since been deleted"
+    unseen = covered.stale or any(gap.since < moment(now) < gap.until for gap in covered.gaps)
     return ReplicasAnswer(
         conclusion=f"{conclusion}.",
-        confidence="unknown" if covered.stale else "observed" if settled else "inferred",
+        confidence="unknown" if unseen else "observed" if settled else "inferred",
         evidence=in_order(evidence),
         coverage=covered,
         kind=workload.kind,

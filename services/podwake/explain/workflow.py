@@ -140,8 +140,7 @@ def _tell(asking: Asking, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Co
         text = f"{step} is a pause ({node.phase})"
     elif pod is None:
         text, confidence = f"{step} is {node.phase}, and no pod of it is on record", "unknown"
-    elif node.pod_deleted or (pod.terminating and node.phase not in _BAD) or pod.disruption_reason:
-        answer = why_pod(asking, pod.uid)
+    elif _disturbed(node, pod) and (answer := why_pod(asking, pod.uid)).cause:
         text, confidence = f"{step} lost its pod: {answer.conclusion[:-1]}", answer.confidence
     elif failed := [container for container in pod.containers if container.exit_code]:
         why = f" ({failed[0].reason})" if failed[0].reason not in ("", "Error") else ""
@@ -149,6 +148,11 @@ def _tell(asking: Asking, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Co
     else:
         text = f"{step} is {node.phase}, and its pod {pod.name} is {words.running_state(pod)}"
     return Fact(text, at, uid=pod.uid if pod else ""), confidence
+
+
+def _disturbed(node: WorkflowNode, pod: Pod) -> bool:
+    deleted = node.pod_deleted or (pod.terminating and node.phase not in _BAD)
+    return deleted or bool(pod.disruption_reason)
 
 
 def _tree(nodes: dict[str, WorkflowNode]) -> list[tuple[WorkflowNode, int]]:
