@@ -61,9 +61,6 @@ class Intents:
         self._named: dict[tuple[str, str], Intent] = {}
         self._keyed: dict[str, dict[str, Intent]] = {}
 
-    def __len__(self) -> int:
-        return len(self._named)
-
     def of(self, key: str) -> Collection[Intent]:
         return self._keyed[key].values() if key in self._keyed else ()
 
