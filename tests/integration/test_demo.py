@@ -1,4 +1,4 @@
-"""`podwake demo`, `up` and `stack`, run as a user runs them."""
+"""`podwake demo`, `up`, `stack` and `cluster`, run as a user runs them."""
 
 import os
 import re
@@ -14,6 +14,7 @@ import psycopg
 import pytest
 
 from podwake import settings
+from podwake.kube import kubeconfig as kubeconfigs
 from podwake.sandbox.process import end, is_free, spawn
 from podwake.sandbox.services import PODWAKE, variables
 
@@ -80,6 +81,17 @@ def test_stack_publishes_its_addresses_until_interrupted(tmp_path):
         stop(child, signal.SIGINT)
     assert not (tmp_path / "env").exists()
     assert is_free(urlsplit(env["PODWAKE_DATABASE_URL"]).port)
+
+
+def test_a_restarted_cluster_keeps_its_address(tmp_path):
+    """A running podwake takes new credentials only for the server that it began with."""
+    published, servers = tmp_path / "kubeconfig", set()
+    for enforce in "none", "replica":
+        with in_background("cluster", "--data-dir", tmp_path, "--enforce", enforce) as child:
+            wait_for(child, published.exists)
+            servers.add(kubeconfigs.choose([published], None).cluster["server"])
+            stop(child, signal.SIGTERM)
+    assert len(servers) == 1
 
 
 def test_up_starts_only_the_server_that_it_lacks_and_observes(api_server, kafka, tmp_path):

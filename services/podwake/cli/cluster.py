@@ -15,7 +15,7 @@ _DATA_DIR = "Where the data, the logs, `kubeconfig` and `bin/kubectl` are kept."
 def cluster(
     settings: Settings,
     data_dir: Annotated[Path, typer.Option(help=_DATA_DIR)],
-    port: Annotated[int, typer.Option(help="The port; 0 for a free one.", min=0, max=65535)] = 0,
+    port: Annotated[int, typer.Option(help="The port; 0 for the last one.", min=0, max=65535)] = 0,
     host: Annotated[str, typer.Option(help="The server's name in `kubeconfig`.")] = "127.0.0.1",
     bind: Annotated[str, typer.Option(help="127.0.0.1, or 0.0.0.0 in a container.")] = "127.0.0.1",
 ) -> None:

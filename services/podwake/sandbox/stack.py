@@ -24,6 +24,14 @@ def claim(data_dir: Path, cleanup: ExitStack) -> None:
         raise SandboxError(f"cannot use {data_dir} ({cause}): choose another --data-dir") from error
 
 
+def kept_ports(file: Path, count: int) -> list[int]:
+    """Those that the file has from the last run, where they are free."""
+    earlier = json.loads(file.read_text()) if file.exists() else [0] * count
+    ports = [port if port and is_free(port) else free_port() for port in earlier]
+    file.write_text(json.dumps(ports))
+    return ports
+
+
 class Stack:
     """Runs both servers while entered; `broker` and `database` stop and start each by itself.
 
@@ -75,7 +83,7 @@ class Stack:
         with ExitStack() as cleanup:
             claim(self.data_dir, cleanup)
             self.env_file.unlink(missing_ok=True)  # Left by a stack that was killed.
-            client, controller, sql = self._ports()
+            client, controller, sql = kept_ports(self.data_dir / "ports.json", 3)
             self.servers = []
             if self._kafka is not None:
                 self.broker = Kafka(self.data_dir, client, controller, self._kafka)
@@ -100,10 +108,3 @@ class Stack:
         draft.touch(0o600)
         draft.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()))
         draft.replace(self.env_file)
-
-    def _ports(self) -> list[int]:
-        file = self.data_dir / "ports.json"
-        earlier = json.loads(file.read_text()) if file.exists() else [0, 0, 0]
-        ports = [port if port and is_free(port) else free_port() for port in earlier]
-        file.write_text(json.dumps(ports))
-        return ports

@@ -10,7 +10,7 @@ from podwake.sandbox.cluster import COMPANIONS, Cluster
 from podwake.sandbox.foreground import supervise, until_interrupted
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.process import SandboxError
-from podwake.sandbox.stack import claim
+from podwake.sandbox.stack import claim, kept_ports
 from podwake.sandbox.tools import tool
 
 _NODES = ("node-1", "node-2", "node-3")
@@ -39,7 +39,7 @@ def run(directory: Path, enforce: Collection[str], port: int, host: str, bind: s
             api_flags=[f"--bind-address={bind}"],
             users=(),
             audited=False,
-            port=port,
+            port=port or kept_ports(directory / "api-port.json", 1)[0],
         )
         running.enter_context(cluster).install_crds()
         running.enter_context(Nodes(cluster.kubeconfig_for("kubelet"), _NODES))
