@@ -12,6 +12,8 @@ Verb = Literal["create", "delete", "force-delete"]
 
 FORGET_MISSED = 120.0
 """Twice the API server's limit on a request, after which a lost call cannot land."""
+DOUBT_LANDED = 120.0
+"""A watch can lose both a pod's creation and its deletion, and no list would show that."""
 
 
 class State(Enum):
@@ -32,7 +34,7 @@ class Intent:
     name: str
     uid: str = ""
     at: float = 0
-    """When it was last sent or, once missed, when that was read."""
+    """When it was last sent or, since then, read."""
     state: State = State.SENDING
     revision: int = 0
     seen: set[str] = field(default_factory=set)
@@ -96,6 +98,7 @@ class Intents:
 
     def read(self, intent: Intent, live: Pod | None, now: float) -> None:
         """Settle an unsure intent by a live read of the pod of its name."""
+        intent.at = now
         if intent.verb != "create":
             if intent.shown_by(live):
                 self.landed(intent, intent.uid)
@@ -106,7 +109,7 @@ class Intents:
         elif live is not None or intent.seen:
             self.end(intent)
             return
-        intent.state, intent.at = State.MISSED, now
+        intent.state = State.MISSED
 
     def see(self, change: Change) -> None:
         pod = change.new
@@ -126,7 +129,14 @@ class Intents:
             if intent.state is State.LANDED and (restored or 0 < intent.revision <= revision):
                 self.end(intent)
 
-    def expire(self, now: float) -> None:
+    def expire(self, now: float) -> list[str]:
+        """Return the keys that have come to need a live read."""
+        doubted = []
         for intent in list(self._named.values()):
             if intent.state is State.MISSED and now > intent.at + FORGET_MISSED:
                 self.end(intent)
+            landed = intent.state is State.LANDED and intent.verb == "create"
+            if landed and now > intent.at + DOUBT_LANDED:
+                intent.state = State.UNSURE
+                doubted.append(intent.key)
+        return doubted

@@ -49,7 +49,7 @@ class Committer:
                 swept_at = now
             shards = list(self._context.shards.values())
             if not sweep or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
-                shards = [s for s in shards if s.journal.awaited or (sweep and s.journal.dirty)]
+                shards = [s for s in shards if s.journal.awaited or (sweep and s.journal.writes)]
             await self.commit(shards)
 
     async def commit(self, shards: Sequence[Shard]) -> None:
@@ -72,4 +72,4 @@ class Committer:
                     stored.set_result(None)
 
     def _full(self) -> bool:
-        return sum(shard.journal.appended for shard in self._context.shards.values()) > _FULL
+        return sum(shard.journal.writes for shard in self._context.shards.values()) > _FULL

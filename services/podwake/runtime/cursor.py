@@ -5,7 +5,7 @@ from functools import partial
 
 from podwake.model.entries import KINDS_OF, Marker, Progress, Stream, Unreadable
 from podwake.model.view import Change, Fold, View
-from podwake.store.ownership import Inheritance
+from podwake.store.ownership import Inheritance, Offsets
 
 
 class Cursor:
@@ -17,6 +17,8 @@ class Cursor:
         """By topic: earlier owners have dealt with every record below this offset."""
         self.lost_since: dict[str, float] = {}
         """By topic: changes from this time on are missed, until its next snapshots."""
+        self.blind_until: dict[str, float] = {}
+        """By topic: before this time, an object may have come and gone unseen by every owner."""
         self.continuous = left.log_id == log_id
         """Whether reading resumes just where the last owner left off."""
         self._left = left
@@ -33,17 +35,26 @@ class Cursor:
         noted: Callable[[str, Marker | Unreadable, int], None],
     ) -> None:
         """Start a fold for each stream in `defaults`, which apply if nothing else is known."""
+
+        def note(topic: str, record: Marker | Unreadable, offset: int) -> None:
+            if isinstance(record, Marker) and (
+                record.reason != "CHECKPOINT" or topic in self.lost_since
+            ):
+                self.blind_until[topic] = max(self.blind_until[topic], record.at)
+            noted(topic, record, offset)
+
         same_log = self.continuous
         for stream, default in defaults.items():
             topic = stream[0]
             stored = self._left.offsets.get(topic) if same_log else None
             begin = stored["restore"] if stored else default
             self.handled[topic] = stored["next"] if stored else 0
+            self.blind_until[topic] = stored.get("blind_until", 0) if stored else 0
             if not stored or begin < starts[stream]:
                 self.continuous = False
                 self.lost_since[topic] = self._left.fresh_at
             fold = Fold(
-                topic, self._view, changed, partial(noted, topic), max(begin, starts[stream])
+                topic, self._view, changed, partial(note, topic), max(begin, starts[stream])
             )
             self.folds[stream] = fold
 
@@ -80,9 +91,11 @@ class Cursor:
     def position(self) -> dict[str, int]:
         return {topic: fold.position for (topic, _), fold in self._watched.items()}
 
-    def offsets(self) -> dict[str, dict[str, int]]:
+    def offsets(self) -> dict[str, Offsets]:
         return {
-            topic: {"next": fold.position, "restore": fold.restore_from}
+            topic: Offsets(
+                next=fold.position, restore=fold.restore_from, blind_until=self.blind_until[topic]
+            )
             if fold.position >= self.handled[topic]
             else self._left.offsets[topic]
             for (topic, _), fold in self.folds.items()

@@ -11,8 +11,8 @@ class Journal:
     """Rows are given their partition here, and later writes of a key replace earlier ones."""
 
     def __init__(self, service: str, partition: int, hurry: Callable[[], None]) -> None:
-        self.appended = 0
-        self.dirty = False
+        self.writes = 0
+        """Since the last cut."""
         self._stamp = {"service": service, "partition": partition}
         self._hurry = hurry
         self._batch = Batch()
@@ -38,8 +38,7 @@ class Journal:
     def append(self, table: Table, row: Row) -> None:
         row.update(self._stamp)
         self._batch.appends[table].append(row)
-        self.appended += 1
-        self.dirty = True
+        self.writes += 1
 
     async def durable(self) -> None:
         """Wait until all written so far is committed under this worker's token."""
@@ -51,11 +50,11 @@ class Journal:
     def cut(self) -> tuple[Batch, asyncio.Future[None] | None]:
         """Hand over the batch, and the future to resolve once it is committed."""
         taken = self._batch, self._stored
-        self._batch, self._stored, self.appended, self.dirty = Batch(), None, 0, False
+        self._batch, self._stored, self.writes = Batch(), None, 0
         return taken
 
     def _key(self, table: Table, row: Row) -> tuple[object, ...]:
-        self.dirty = True
+        self.writes += 1
         if table not in self._keys:
             self._keys[table] = [column.name for column in table.primary_key]
         return tuple([row[name] for name in self._keys[table]])

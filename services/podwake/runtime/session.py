@@ -138,7 +138,7 @@ class Session:
                 self._refresh()
             shards = self._context.shards.values()
             for shard in shards:
-                shard.intents.expire(self._context.clock())
+                shard.agenda.mark_all(shard.intents.expire(self._context.clock()))
             offsets = {s: f.position for shard in shards for s, f in shard.cursor.folds.items()}
             if offsets != reported:
                 self._membership.report(reported := offsets)

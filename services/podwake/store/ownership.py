@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from sqlalchemy import Connection, Executable, Select, Table, delete, func, select, update
 from sqlalchemy.dialects.postgresql import insert
@@ -19,6 +19,14 @@ _P = tables.partitions
 _INHERITED = (tables.intents, tables.tombstones, tables.findings)
 
 
+class Offsets(TypedDict):
+    """How far a partition has been read in one topic."""
+
+    next: int
+    restore: int
+    blind_until: NotRequired[float]
+
+
 @dataclass
 class Inheritance:
     """What a partition's last owner left."""
@@ -26,7 +34,7 @@ class Inheritance:
     partition: int
     token: str
     log_id: str | None = None
-    offsets: dict[str, dict[str, int]] = field(default_factory=dict)
+    offsets: dict[str, Offsets] = field(default_factory=dict)
     fresh_at: float = 0
     rows: dict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
 

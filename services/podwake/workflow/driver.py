@@ -2,11 +2,12 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import structlog
 
 from podwake.errors import Outage
+from podwake.model.entries import PODS
 from podwake.model.records import Pod, Workflow
 from podwake.runtime.agenda import MAX_RETRY
 from podwake.runtime.shard import Shard
@@ -32,9 +33,7 @@ _DELETES_PER_ROUND = 128
 
 
 class Driver:
-    def __init__(
-        self, shard: Shard, family: Family, workflow: Workflow, blind_until: Callable[[], float]
-    ) -> None:
+    def __init__(self, shard: Shard, family: Family, workflow: Workflow) -> None:
         self.settled: set[str] = set()
         """The live pods on which no decision depends any more."""
         self.ledger = Ledger(shard, workflow)
@@ -42,7 +41,6 @@ class Driver:
         self._clock = shard.context.clock
         self._family = family
         self._subject = workflow
-        self._blind_until = blind_until
         self._calls = PodCalls(shard, workflow)
         self._sightings = Sightings(family, self._calls)
         self._pacing = Pacing()
@@ -127,8 +125,8 @@ class Driver:
             self._record(rule, now, {"pods": len(names), "names": names})
 
     async def _launch(self) -> None:
-        launches, now = self._launches, self._clock()
-        if launches.settle(self._shard.cursor.fresh_at, self._blind_until(), self._is_void):
+        launches, cursor, now = self._launches, self._shard.cursor, self._clock()
+        if launches.settle(cursor.fresh_at, cursor.blind_until[PODS], self._is_void):
             self._pacing.outcome(now)
         due = launches.due(now)
         stale = now > self.ledger.confirmed_at + _CONFIRMATION_LASTS

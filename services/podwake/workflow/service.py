@@ -27,8 +27,6 @@ class Workflows(Controller):
         self._drivers: dict[str, Driver] = {}
         self._examined: dict[str, tuple[float, list[Finding]]] = {}
         self._orphaned_at: dict[str, float] = {}
-        self._blind_until = 0.0
-        """A pod may have come and gone unseen before this time."""
         for pod in shard.gone.values():
             assert isinstance(pod, Pod)
             self._families[pod.owner_uid].gone[pod.uid] = pod
@@ -51,8 +49,6 @@ class Workflows(Controller):
                 self.shard.journal.put(tables.workflow_attempts, row)
 
     def listed(self, marker: Marker, offset: int) -> None:
-        if marker.kind == POD and (marker.since or PODS in self.shard.cursor.lost_since):
-            self._blind_until = marker.at
         if marker.reason == "RESTORED":
             for key, driver in self._drivers.items():
                 driver.ledger.distrust()
@@ -76,7 +72,7 @@ class Workflows(Controller):
             found, wake_at = self._examine(workflow, family, now)
         elif self.shard.enforcing:
             if key not in self._drivers:
-                self._drivers[key] = Driver(self.shard, family, workflow, lambda: self._blind_until)
+                self._drivers[key] = Driver(self.shard, family, workflow)
             wake_at = self._drivers[key].due_at()
             act = wake_at <= now
         if not workflow.phase:

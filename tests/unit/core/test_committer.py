@@ -1,0 +1,22 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from podwake.runtime.committer import Committer
+from podwake.runtime.journal import Journal
+from podwake.store import tables
+
+
+@pytest.mark.parametrize("write", [Journal.put, Journal.delete, Journal.append])
+def test_reading_stops_while_too_many_rows_of_any_sort_wait_for_postgres(write):
+    async def run():
+        journal = Journal("workflow", 0, lambda: None)
+        context = SimpleNamespace(shards={0: SimpleNamespace(journal=journal)})
+        for n in range(10_001):
+            write(journal, tables.tombstones, {"uid": str(n)})
+        reading = asyncio.create_task(Committer(context, None, None).room())
+        await asyncio.sleep(0)
+        assert not reading.done()
+
+    asyncio.run(run())
