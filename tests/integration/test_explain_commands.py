@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -105,6 +106,10 @@ def test_get_shows_the_past_and_no_text_of_the_cluster_steers_the_terminal(podwa
     assert [item["name"] for item in now["items"]] == ["other"] and not now["coverage"]["stale"]
     then = ask(podwake, "get", "Pods", "-n", api.namespace, "-l", "app!=b", "--at", at)
     assert r"Failed (\x1b[2Jboo)" in then and "other" not in then
+    both = ask(podwake, "get", "po", "old", "other", "-n", api.namespace, "--at", at, "-ojson")
+    assert [item["name"] for item in both["items"]] == ["old", "other"]
+    assert f"podwake why pod {api.namespace}/old" in ask(podwake, "get", f"po/{api.namespace}/old")
+    assert "one at a time" in ask(podwake, "get", "pods,nodes", code=2)
     told = ask(podwake, "why", f"pod/{api.namespace}/old")
     assert told.splitlines()[1] == "finished-pod-cleanup (inferred)"
 
@@ -144,7 +149,9 @@ def test_timeline_follows_without_repeating(podwake, api, tmp_path):
 
     def lines():
         whole = out.read_text().split("\n")[:-1]
-        return [(line["name"], line["text"].partition(";")[0]) for line in map(json.loads, whole)]
+        return [
+            (line["name"], re.split(r";| \d", line["text"])[0]) for line in map(json.loads, whole)
+        ]
 
     command = [sys.executable, "-m", "podwake", "timeline", "-n", api.namespace, "-f", "-ojson"]
     with out.open("w") as file, subprocess.Popen(command, env=podwake.env(), stdout=file) as child:

@@ -5,8 +5,11 @@ import pytest
 from podwake.errors import PodwakeError
 from podwake.explain import lookup
 from podwake.explain.pod import why_pod, why_pods
+from podwake.explain.timeline import timeline
 from podwake.explain.typed import Target
+from podwake.model.past import Where
 from podwake.model.records import Deployment, Event, Pod, ReplicaSet, StatefulSet, Taint
+from podwake.store import tables
 
 EVICTION = {"disruption_reason": "EvictionByEvictionAPI"}
 
@@ -139,6 +142,25 @@ def test_a_stuck_pod_says_what_holds_it_until_its_node_is_out_of_service(story):
     assert (answer.cause, answer.confidence) == ("node-out-of-service", "inferred")
     assert "begun for another cause: direct-delete" in evidence(answer)
     assert answer.held_by == [finalizer]
+
+
+@pytest.mark.parametrize(("delay", "confidence"), [(1, "observed"), (60, "inferred")])
+def test_a_decision_is_evidence_only_if_the_pod_went_soon_after(story, delay, confidence):
+    story.node(ready=False, taints=(Taint("node.kubernetes.io/out-of-service", "NoExecute"),))
+    pod = story.terminate(story.pod("db-0"))
+    about = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+    grounds = {"given": {}, "outcome": {}, "log_id": "log", "position": {}}
+    made = {"at": story.now, "rule": "node-out-of-service", "enforced": True}
+    story.journal.append(tables.decisions, about | grounds | made)
+    story.wait(delay)
+    story.delete(pod)
+    assert verdict(story, pod) == ("node-out-of-service", confidence)
+
+
+def test_the_timeline_does_not_date_a_creation_by_when_it_was_first_seen(story):
+    story.pod("listed", created_at=story.now - 6), story.pod("watched")
+    changes = timeline(story.asking(), Where(Pod), 0, None, 0).changes
+    assert [line.text.partition(";")[0] for line in changes] == ["created 6s earlier", "created"]
 
 
 def test_a_finished_pod_of_a_deleted_node_goes_for_the_node(story):

@@ -12,7 +12,7 @@ from podwake.cli.options import Format, Output
 from podwake.errors import PodwakeError
 from podwake.explain import typed, words
 from podwake.model.past import Where
-from podwake.model.records import Node, Object
+from podwake.model.records import Node, Object, Pod
 from podwake.settings import Settings
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _POLL = 0.5
 @reading
 def get(
     settings: Settings,
-    what: Annotated[list[str], typer.Argument(metavar="KIND [[NS/]NAME]", show_default=False)],
+    what: Annotated[list[str], typer.Argument(metavar="KIND [[NS/]NAME]...", show_default=False)],
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     selector: Labels = None,
@@ -37,14 +37,14 @@ def get(
     from podwake.explain import lookup
     from podwake.explain.listing import listing
 
-    word, *name = "/".join(what).split("/", 1)
+    word, *names = (*what[0].split("/", 1), *what[1:])
     kind, labels = typed.kind(word), typed.selector(selector) if selector else ()
     namespace = None if everywhere or kind is Node else namespace
     asking = connect(settings)
     where = _within(namespace, kind)
-    if name:
-        target = typed.target(name, (kind,), namespace)
-        where = Where(kind, uids=[known.uid for known in lookup.namesakes(asking, target)])
+    targets = [typed.target([name], (kind,), namespace) for name in names]
+    if named := [known for target in targets for known in lookup.namesakes(asking, target)]:
+        where = Where(kind, uids=[known.uid for known in named])
     found = listing(asking, kind, where, labels, typed.time_if_given(at, asking.now), limit)
     if output.is_data:
         show.data(found, output)
@@ -53,6 +53,8 @@ def get(
     else:
         place = f" in namespace {namespace}" if namespace else ""
         show.line(f"No such {kind.kind} existed{place} at {show.clock(found.at)}.", err=True)
+        for gone in (known for known in named[:1] if known.deleted_at and kind is Pod):
+            show.line(f"To learn why it went: podwake why {words.typable(gone)}", err=True)
     _cut_short(found.more, limit)
     if not output.is_data:
         show.coverage(found.coverage, gaps=True)

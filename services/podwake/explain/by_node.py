@@ -12,6 +12,8 @@ from podwake.node_cleanup import rules
 
 _FOLLOWS_WITHIN = 5
 """A DisruptionTarget condition is set just before its deletion, which can fail and leave it."""
+_CALL_LANDS = 10
+"""An older decision's call must have failed."""
 _SHORTEST_QUARANTINE = 30
 
 _TOLD = {
@@ -69,7 +71,7 @@ def by_force(d: Departure) -> Cause | None:
     if forced is None or forced.since:
         return None
     for decision in d.decisions:
-        if decision.enforced and decision.rule in _TOLD:
+        if decision.enforced and decision.rule in _TOLD and forced.at < decision.at + _CALL_LANDS:
             said = Fact("podwake decided to force-delete it", moment(decision.at))
             return _forced(d, decision.rule, forced, [said], observed=True)
     if forced.state.disruption_reason == "DeletionByPodGC":

@@ -11,6 +11,8 @@ from podwake.model import records
 from podwake.model.past import FOREVER, Step, Where
 from podwake.model.records import Budget, Event, Node, Object, Pod, Workflow, Workload
 
+_SEEN_WITHIN = 3
+
 
 class Line(Struct, frozen=True):
     at: datetime
@@ -60,7 +62,8 @@ def _describe(step: Step) -> str:
         return "gone"
     now = dict(_traits(new))
     if old is None:
-        how = "created" if step.new.at - new.created_at < 60 else "on record"
+        age = step.new.at - new.created_at
+        how = f"created {words.span(age)} earlier" if age > _SEEN_WITHIN else "created"
         return "; ".join([how, *filter(None, now.values())])
     before = dict(_traits(old))
     told = [now[name] or f"no {name}" for name in now if now[name] != before[name]]

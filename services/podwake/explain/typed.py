@@ -54,6 +54,8 @@ def clean(text: str) -> str:
 
 def kind(text: str) -> type[Object]:
     word = clean(text).partition(".")[0]
+    if "," in text:
+        raise PodwakeError(f"{text!r} names several kinds: ask for one at a time")
     if word not in KINDS:
         known = [name for name in KINDS if name.removesuffix("s") in map(str.lower, _SHORT)]
         raise PodwakeError(f"podwake keeps no kind {text!r}: {suggest(word, known[1::2])}")
