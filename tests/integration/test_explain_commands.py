@@ -108,7 +108,7 @@ def test_get_shows_the_past_and_no_text_of_the_cluster_steers_the_terminal(podwa
     assert r"Failed (\x1b[2Jboo)" in then and "other" not in then
     both = ask(podwake, "get", "po", "old", "other", "-n", api.namespace, "--at", at, "-ojson")
     assert [item["name"] for item in both["items"]] == ["old", "other"]
-    assert f"podwake why pod {api.namespace}/old" in ask(podwake, "get", f"po/{api.namespace}/old")
+    assert f"podwake why pod/{api.namespace}/old" in ask(podwake, "get", f"po/{api.namespace}/old")
     assert "one at a time" in ask(podwake, "get", "pods,nodes", code=2)
     told = ask(podwake, "why", f"pod/{api.namespace}/old")
     assert told.splitlines()[1] == "finished-pod-cleanup (inferred)"
