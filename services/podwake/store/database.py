@@ -48,6 +48,7 @@ class Database:
             url.set(drivername="postgresql+psycopg", query={**_CONNECTING, **url.query}),
             json_deserializer=msgspec.json.decode,
             hide_parameters=True,
+            pool_use_lifo=True,  # the last one used has its statements prepared
         )
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
