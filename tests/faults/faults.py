@@ -1,5 +1,6 @@
 """The faults. Each leaves every server and process running again when it returns."""
 
+import asyncio
 import signal
 import time
 from contextlib import contextmanager, suppress
@@ -8,7 +9,8 @@ import psutil
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from podwake.model.entries import Progress
+from podwake.log.reader import read_claims
+from podwake.log.topics import Topics
 from tests.faults.world import CONSUMERS, PARTITIONS
 from tests.support.proxy import expired, hang_up, is_watch
 from tests.support.waiting import eventually
@@ -174,10 +176,12 @@ def damage_a_record(world, rng):
 @fault
 def let_retention_pass(world, rng):
     def snapshots():
-        reports = [r for r in world.podwake.records("progress") if isinstance(r, Progress)]
-        return reports[-1].topics["pods"].snapshots
+        # Just after a wipe, the only reports may be about the topics that are gone.
+        topics = Topics(world.podwake.settings)
+        report = asyncio.run(read_claims(topics, topics.layout().id))[0].latest
+        return report and report.topics["pods"].snapshots
 
-    stopped, before = list(world.workers), snapshots()
+    stopped, before = list(world.workers), eventually(snapshots, timeout=120)
     for worker in stopped:
         worker.stop()
     time.sleep(2)
