@@ -119,9 +119,10 @@ class Proxy:
         async for line in answer.content:
             if resource in self._held:
                 break
-            if not self.lose(resource, json.loads(line)):
+            event = json.loads(line)
+            if not self.lose(resource, event):
                 await response.write(line)
-            if self.last(json.loads(line)):
+            if self.last(event):
                 break
         if resource not in self._held:
             return response

@@ -53,8 +53,8 @@ def get(
     else:
         place = f" in namespace {namespace}" if namespace else ""
         show.line(f"No such {kind.kind} existed{place} at {show.clock(found.at)}.", err=True)
-        for gone in (known for known in named[:1] if known.deleted_at and kind is Pod):
-            show.line(f"To learn why it went: podwake why {words.typable(gone)}", err=True)
+        if kind is Pod and named and named[0].deleted_at:
+            show.line(f"To learn why it went: podwake why {words.typable(named[0])}", err=True)
     _cut_short(found.more, limit)
     if not output.is_data:
         show.coverage(found.coverage, gaps=True)

@@ -46,5 +46,7 @@ def _show(report: "Health") -> None:
         f"Set aside: {r['topic']}[{r['partition']}] offset {r['offset']}, since {r['problem']}"
         for r in report.unreadable
     ]
-    for line in ["", *lines] if lines else ():
+    if lines:
+        show.line()
+    for line in lines:
         show.line(line)

@@ -33,8 +33,8 @@ _WRITTEN_BY_REVISION = (
 )
 _IN_FLIGHT = 1.0
 """A change made this shortly before a watch ends may not have been sent in it."""
-_SPACING = 0.008
 _BURST = 4
+_SPACING = 0.008
 """After a burst, a watch is read at this spacing: each read costs every reader a fetch."""
 
 

@@ -1,4 +1,4 @@
-"""One copy of each value that many records hold, which halves a view's memory.
+"""One copy of each value that many records hold.
 
 `sys.intern` will not do: on Python 3.12 it never frees a string.
 """

@@ -37,9 +37,8 @@ class Cursor:
         """Start a fold for each stream in `defaults`, which apply if nothing else is known."""
 
         def note(topic: str, record: Marker | Unreadable, offset: int) -> None:
-            if isinstance(record, Marker) and (
-                record.reason != "CHECKPOINT" or topic in self.lost_since
-            ):
+            lost = topic in self.lost_since
+            if isinstance(record, Marker) and (lost or record.reason != "CHECKPOINT"):
                 self.blind_until[topic] = max(self.blind_until[topic], record.at)
             noted(topic, record, offset)
 
