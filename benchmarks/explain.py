@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 import psycopg
 
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from podwake.sandbox import services
 from podwake.sandbox.process import Process, free_port
 from podwake.sandbox.stack import Stack

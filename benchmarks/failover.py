@@ -9,11 +9,11 @@ import uvloop
 from benchmarks import objects
 from benchmarks.measure import row, workbench
 from benchmarks.witness import each, until, watching
-from podwake.kube import project
+from podwake.kinds.budget import BUDGET, Budget, project_budget
+from podwake.kinds.paths import path
+from podwake.kinds.pod import POD, Pod, project_pod
 from podwake.kube.client import Client
-from podwake.kube.paths import path
 from podwake.log.topics import partition_of
-from podwake.model import records
 from tests.support.installation import Installation, Worker
 
 NAMESPACES = 200
@@ -28,12 +28,12 @@ async def _trials(api: Client, podwake: Installation, workers: dict[str, list[Wo
     answers: list[float] = []
     ready = True
 
-    def replaced(change: str, pod: records.Pod, at: float) -> None:
+    def replaced(change: str, pod: Pod, at: float) -> None:
         if change == "ADDED":
             pods[pod.namespace] = pod.name
             answers.append(at)
 
-    def followed(change: str, budget: records.Budget, at: float) -> None:
+    def followed(change: str, budget: Budget, at: float) -> None:
         if budget.current_healthy == objects.PER_BUDGET - (not ready):
             answers.append(at)
 
@@ -44,8 +44,8 @@ async def _trials(api: Client, podwake: Installation, workers: dict[str, list[Wo
 
     async with (
         api,
-        watching(api, records.POD, project.pod, replaced),
-        watching(api, records.BUDGET, project.budget, followed),
+        watching(api, POD, project_pod, replaced),
+        watching(api, BUDGET, project_budget, followed),
     ):
         await each(lambda n: objects.replica_set(api, f"team-{n}", "probe", 1, ""), probes)
         await until(lambda: len(pods) == count)

@@ -46,7 +46,7 @@ class Generated:
     def __init__(self, pods: int, seed: int = 7) -> None:
         self._rng = random.Random(seed)
         self._revision = 1
-        self._owed: list[tuple[str, int]] = []
+        self._needs_list: list[tuple[str, int]] = []
         self.lists: dict[str, list[Any]] = {"replicasets": [], "poddisruptionbudgets": []}
         self.lists["nodes"] = [
             {"metadata": self._meta("", f"node-{n}"), "status": {"conditions": [_READY]}}
@@ -85,7 +85,7 @@ class Generated:
 
     @property
     def sending(self) -> bool:
-        return bool(self._owed)
+        return bool(self._needs_list)
 
     def change(self, shape: str, count: int) -> None:
         """Send that many changes: readiness flips, and one time in ten a pod replaced."""
@@ -183,9 +183,9 @@ class Generated:
         await response.prepare(request)
         until = self._loop.time() + int(request.query["timeoutSeconds"])
         while (left := until - self._loop.time()) > 0:
-            if resource == "pods" and self._owed:
-                await response.write(b"".join(self._events(*self._owed[0])))
-                self._owed.pop(0)
+            if resource == "pods" and self._needs_list:
+                await response.write(b"".join(self._events(*self._needs_list[0])))
+                self._needs_list.pop(0)
                 await asyncio.sleep(0)
             else:
                 await asyncio.sleep(min(left, 0.05) if resource == "pods" else left)

@@ -7,8 +7,8 @@ import uvloop
 
 from benchmarks.pods import Json, labels, pod_spec
 from benchmarks.witness import each
+from podwake.kinds.paths import path
 from podwake.kube.client import Client
-from podwake.kube.paths import path
 from podwake.sandbox.cluster import Cluster
 
 NODE = "node-1"

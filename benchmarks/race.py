@@ -16,10 +16,11 @@ import uvloop
 from benchmarks import objects
 from benchmarks.measure import cpu, memory, quantile, row, workbench
 from benchmarks.witness import each, until, watching
-from podwake.kube import project
+from podwake.kinds.budget import BUDGET, Budget, project_budget
+from podwake.kinds.paths import path
+from podwake.kinds.pod import POD, Pod, project_pod
+from podwake.kinds.workload import REPLICA_SET, Workload, project_workload
 from podwake.kube.client import Client
-from podwake.kube.paths import path
-from podwake.model import records
 from podwake.sandbox.cluster import TWINS, Cluster
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.stack import Stack
@@ -77,7 +78,7 @@ async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
     first: dict[str, float] = {}
     shown: dict[str, float] = {}
 
-    def hook(change: str, budget: records.Budget, at: float) -> None:
+    def hook(change: str, budget: Budget, at: float) -> None:
         if budget.current_healthy == objects.PER_BUDGET:
             first.setdefault(budget.name, at)
         elif budget.current_healthy == objects.PER_BUDGET - 1:
@@ -89,7 +90,7 @@ async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
         where = path("Pod", f"team-{n % namespaces}", f"app-{n}-0", "status")
         await api.patch(where, objects.readiness(False))
 
-    async with watching(api, records.BUDGET, project.budget, hook):
+    async with watching(api, BUDGET, project_budget, hook):
         began = time.monotonic()
         await asyncio.to_thread(runner.start)
         await until(lambda: len(first) == BUDGETS)
@@ -113,7 +114,7 @@ async def cleanup(runner: Runner) -> Results:
     """Spread over the peer's 20 s period, so that its phase does not decide the result."""
     api, since, took = runner.api, {}, {}
 
-    def hook(change: str, pod: records.Pod, at: float) -> None:
+    def hook(change: str, pod: Pod, at: float) -> None:
         if change == "DELETED":
             took[pod.name] = at - since[pod.name]
 
@@ -124,7 +125,7 @@ async def cleanup(runner: Runner) -> Results:
         await objects.pod(api, "cleanup", name, name, on=name)
         await api.request("DELETE", path("Pod", "cleanup", name), {"gracePeriodSeconds": 1})
     taint = {"key": "node.kubernetes.io/out-of-service", "effect": "NoExecute"}
-    async with watching(api, records.POD, project.pod, hook, "cleanup"):
+    async with watching(api, POD, project_pod, hook, "cleanup"):
         for name in names:
             await asyncio.sleep(2)
             since[name] = time.monotonic()
@@ -151,7 +152,7 @@ async def replacement(runner: Runner) -> Results:
 
     await objects.namespace(api, "quiet")
     hook = lambda change, pod, at: events.put_nowait((change, pod.name, at))  # noqa: E731
-    async with watching(api, records.POD, project.pod, hook, "quiet"):
+    async with watching(api, POD, project_pod, hook, "quiet"):
         await objects.replica_set(api, "quiet", "web", 1, on="")
         name, took = (await next_event("ADDED"))[0], []
         for _ in range(100):
@@ -175,7 +176,7 @@ async def scale_up(runner: Runner) -> Results:
     api, ready = runner.api, {}
     names = [f"app-{n}" for n in range(100)]
 
-    def hook(change: str, owner: records.Workload, at: float) -> None:
+    def hook(change: str, owner: Workload, at: float) -> None:
         if owner.ready_replicas == 20:
             ready.setdefault(owner.name, at)
 
@@ -187,9 +188,9 @@ async def scale_up(runner: Runner) -> Results:
     await asyncio.sleep(8)
     earlier = len(runner.cluster.requests(runner.user))
     before = cpu(*runner.own()), cpu(*runner.servers)
-    as_record = lambda data: project.workload(records.REPLICA_SET, data)  # noqa: E731
+    as_record = lambda data: project_workload(REPLICA_SET, data)  # noqa: E731
     with Nodes(runner.cluster.kubeconfig_for("kubelet"), [objects.NODE]):
-        async with watching(api, records.REPLICA_SET, as_record, hook, "grow"):
+        async with watching(api, REPLICA_SET, as_record, hook, "grow"):
             began = time.monotonic()
             await each(scale, names)
             await until(lambda: len(ready) == len(names))

@@ -7,14 +7,17 @@ import msgspec
 
 from benchmarks.generated import Generated
 from benchmarks.measure import row
-from podwake.disruption.index import Index as DisruptionIndex
-from podwake.kube import project
+from podwake.controllers.disruption.index import Index as DisruptionIndex
+from podwake.controllers.node_cleanup.index import Index as CleanupIndex
+from podwake.controllers.replica.index import Index as ReplicaIndex
+from podwake.kinds import sharing
+from podwake.kinds.budget import BUDGET, project_budget
+from podwake.kinds.node import NODE, project_node
+from podwake.kinds.pod import POD, project_pod
+from podwake.kinds.workload import REPLICA_SET, project_workload
 from podwake.log.codec import Codec
-from podwake.model import records, sharing
 from podwake.model.entries import Entry
 from podwake.model.view import View
-from podwake.node_cleanup.index import Index as CleanupIndex
-from podwake.replica.index import Index as ReplicaIndex
 
 
 def main(pods: int = 150_000) -> None:
@@ -22,16 +25,16 @@ def main(pods: int = 150_000) -> None:
     cluster, codec = Generated(pods), Codec()
     listed = {name: map(msgspec.json.encode, items) for name, items in cluster.lists.items()}
     objects = [
-        *(project.pod(pod.render()) for shape in cluster.pods.values() for pod in shape),
-        *(project.workload(records.REPLICA_SET, one) for one in listed["replicasets"]),
-        *map(project.budget, listed["poddisruptionbudgets"]),
-        *map(project.node, listed["nodes"]),
+        *(project_pod(pod.render()) for shape in cluster.pods.values() for pod in shape),
+        *(project_workload(REPLICA_SET, one) for one in listed["replicasets"]),
+        *map(project_budget, listed["poddisruptionbudgets"]),
+        *map(project_node, listed["nodes"]),
     ]
     log = [(obj.kind, codec.encode(Entry(1, 1, "LISTED", obj))) for obj in objects]
     readers = {
-        "replica": (ReplicaIndex, [records.REPLICA_SET]),
-        "node-cleanup": (lambda view: CleanupIndex(), [records.NODE]),
-        "disruption": (DisruptionIndex, [records.REPLICA_SET, records.BUDGET]),
+        "replica": (ReplicaIndex, [REPLICA_SET]),
+        "node-cleanup": (lambda view: CleanupIndex(), [NODE]),
+        "disruption": (DisruptionIndex, [REPLICA_SET, BUDGET]),
     }
     for name, (indexing, kinds) in readers.items():
         sharing.text.cache_clear()
@@ -39,7 +42,7 @@ def main(pods: int = 150_000) -> None:
         view, codec = View(), Codec()
         index = indexing(view)
         for kind, value in log:
-            if kind in (records.POD, *kinds):
+            if kind in (POD, *kinds):
                 index.apply(view.apply(codec.decode(value).object))
         gc.collect()
         row(name, tracemalloc.get_traced_memory()[0] // pods)

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from podwake.kinds.paths import path
 from podwake.kube.client import Client
-from podwake.kube.paths import path
 from podwake.kube.watch import identity_of, watch
 
 Hook = Callable[[str, Any, float], None]

@@ -15,15 +15,15 @@ import msgspec
 import uvloop
 
 from benchmarks.measure import row, workbench
+from podwake.controllers.workflow.engine import names
+from podwake.controllers.workflow.engine.advance import advance
+from podwake.controllers.workflow.engine.facts import Facts
+from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.client import MERGE, Client, Json
-from podwake.kube.paths import path
-from podwake.model.records import INSTANCE_LABEL
-from podwake.runtime.pod_writes import AT_ONCE
+from podwake.runtime.writes.pod_writes import AT_ONCE
 from podwake.sandbox.cluster import Cluster
-from podwake.workflow.engine import names
-from podwake.workflow.engine.advance import advance
-from podwake.workflow.engine.facts import Facts
 from tests.support.installation import Installation
 
 STEP = {"name": "step", "container": {"image": "busybox", "command": ["true"]}}

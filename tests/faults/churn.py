@@ -4,8 +4,8 @@ import itertools
 import threading
 from contextlib import contextmanager, suppress
 
+from podwake.kinds.base import INSTANCE_LABEL
 from podwake.log.topics import partition_of
-from podwake.model.records import INSTANCE_LABEL
 from tests.faults.world import PARTITIONS
 from tests.support.api import Refused
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from datetime import timedelta
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
-from podwake.kube import times
-from podwake.kube.paths import path
+from podwake.kinds import times
+from podwake.kinds.paths import path
 from tests.faults.churn import GUARDED, MUST_STAY_HEALTHY
 from tests.support.api import Refused, controller_of
 from tests.support.waiting import eventually

@@ -8,8 +8,8 @@ import time
 import pytest
 import yaml
 
+from podwake.kinds.times import parse
 from podwake.kube import kubeconfig, route
-from podwake.kube.times import parse
 from podwake.sandbox.tools import tool
 from tests.support.compose import SCRIPTS, Compose
 from tests.support.waiting import eventually

@@ -9,7 +9,9 @@ import pytest
 import urllib3
 from playwright.sync_api import expect
 
-from podwake.model.records import Container, ReplicaSet, Workflow, WorkflowNode
+from podwake.kinds.pod import Container
+from podwake.kinds.workflow import Workflow, WorkflowNode
+from podwake.kinds.workload import ReplicaSet
 from podwake.sandbox import services
 from podwake.sandbox.process import Process, free_port
 from podwake.store import tables
@@ -45,7 +47,7 @@ def env(kafka, postgres):
         about = {"uid": owner.uid, "key": owner.uid, "kind": owner.kind, "namespace": "shop"}
         finding = {"name": "web", "rule": "hot-loop", "summary": MARKUP, "opened_at": story.now}
         story.journal.put(tables.findings, about | finding)
-        story.asking(fresh_at=time.time())
+        story.context(fresh_at=time.time())
         env = {name: "" if name.startswith("PODWAKE_") else v for name, v in os.environ.items()}
         env |= {
             "PODWAKE_DATABASE_URL": story.url,

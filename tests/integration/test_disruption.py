@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from podwake.sandbox.stack import Stack
 from tests.support.api import Api, reference
 from tests.support.installation import Installation

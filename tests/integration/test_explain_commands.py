@@ -12,13 +12,13 @@ import pytest
 import urllib3
 import yaml
 
-from podwake.disruption import rules as disruption
+from podwake.controllers.disruption import rules as disruption
+from podwake.controllers.node_cleanup import rules as cleanup
+from podwake.controllers.replica import order
 from podwake.explain.replay import replay
-from podwake.kube.times import micro_stamp, stamp
+from podwake.kinds.base import Object
+from podwake.kinds.times import micro_stamp, stamp
 from podwake.model.past import Where
-from podwake.model.records import Object
-from podwake.node_cleanup import rules as cleanup
-from podwake.replica import order
 from podwake.sandbox.process import free_port
 from tests.support.api import Api
 from tests.support.installation import grant

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from podwake.kube.times import parse, stamp
+from podwake.kinds.times import parse, stamp
 from podwake.log.topics import partition_of
 from tests.support.api import POD_SPEC, Api
 from tests.support.waiting import eventually, stays

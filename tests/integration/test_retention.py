@@ -4,8 +4,10 @@ import psycopg
 import pytest
 
 from podwake.explain.answer import NoRecord, coverage
+from podwake.kinds.base import Object
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import ReplicaSet
 from podwake.model.past import Where
-from podwake.model.records import Object, Pod, ReplicaSet
 from podwake.store import history
 
 
@@ -20,10 +22,10 @@ def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
     story.wait(10)
     story.change(busy, restarts=3)
     story.delete(late)
-    asking = story.asking()
+    context = story.context()
 
     def answers():
-        return [asking.past.states(Where(Object), at) for at in (cutoff, story.now)]
+        return [context.past.states(Where(Object), at) for at in (cutoff, story.now)]
 
     before = answers()
     for _ in range(2):
@@ -31,11 +33,12 @@ def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
     assert answers() == before
     assert {state.uid for state in before[1]} == {owner.uid, quiet.uid, busy.uid}
     kept = {
-        t.state.name: [v.state.restarts for v in t.versions] for t in asking.past.tracks(Where(Pod))
+        t.state.name: [v.state.restarts for v in t.versions]
+        for t in context.past.tracks(Where(Pod))
     }
     assert kept == {"a": [0], "b": [2, 3], "d": [0, 0]}
-    assert not asking.past.known(Where(Pod, names=["c"])) and not asking.past.gaps(0, story.now)
+    assert not context.past.known(Where(Pod, names=["c"])) and not context.past.gaps(0, story.now)
     with psycopg.connect(story.url) as connection:
         assert connection.execute("SELECT count(*) FROM owners").fetchone() == (3,)
     with pytest.raises(NoRecord, match="history begins at"):
-        coverage(asking, cutoff - 1, cutoff - 1)
+        coverage(context, cutoff - 1, cutoff - 1)

@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import select, text
 
 from podwake.errors import PodwakeError
-from podwake.runtime.journal import Journal
+from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
 from podwake.store import tables
 from podwake.store.database import Database

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from podwake.runtime.gate import CANARY
+from podwake.runtime.writes.gate import CANARY
 from tests.support.api import Api
 from tests.support.waiting import eventually, stays
 

@@ -9,8 +9,8 @@ import pytest
 from podwake.explain import cause
 from podwake.explain.pod import why_pod
 from podwake.explain.replay import replay
+from podwake.kinds.base import Object
 from podwake.model.past import Where
-from podwake.model.records import Object
 from podwake.sandbox.nodes import Nodes
 from tests.support import churn
 from tests.support.past import caught_up
@@ -26,15 +26,15 @@ def judge(install, cluster, seed, size, apps, scenes):
     with Nodes(cluster.kubeconfig_for("kubelet"), ()) as nodes:
         run = churn.Churn(cluster, nodes, seed, size)
         run.run(apps, scenes)
-    asking = caught_up(podwake)
-    answers = {uid: why_pod(asking, uid) for uid in run.truth}
+    context = caught_up(podwake)
+    answers = {uid: why_pod(context, uid) for uid in run.truth}
     score = Counter((run.truth[uid], a.cause, a.confidence) for uid, a in answers.items())
     for (truth, said, confidence), count in sorted(score.items()):
         print(f"{count:4}  {truth:22}{said:22}{confidence}")
     wrong = [(run.truth[uid], a) for uid, a in answers.items() if a.cause != run.truth[uid]]
     assert [entry for entry in wrong if entry[1].confidence == "observed"] == []
     assert len(wrong) <= 0.05 * len(answers), wrong
-    replayed = replay(asking, Where(Object), 0)
+    replayed = replay(context, Where(Object), 0)
     assert replayed.checked["replica"] and not replayed.differences
     return podwake, run.truth, answers
 

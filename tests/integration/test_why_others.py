@@ -2,20 +2,16 @@
 
 import pytest
 
-from podwake.explain import typed
+from podwake.explain import parse
 from podwake.explain.drain import why_drain
 from podwake.explain.replicas import why_replicas
 from podwake.explain.workflow import why_workflow
+from podwake.kinds.base import Object
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Container
+from podwake.kinds.workflow import Workflow, WorkflowNode
+from podwake.kinds.workload import Deployment, ReplicaSet
 from podwake.model.past import Where
-from podwake.model.records import (
-    Container,
-    Deployment,
-    Node,
-    Object,
-    ReplicaSet,
-    Workflow,
-    WorkflowNode,
-)
 
 CRASHING = {"ready": False, "containers": (Container("app", reason="CrashLoopBackOff"),)}
 
@@ -28,7 +24,7 @@ def web(story):
 
 
 def drain(story, *nodes, at=None, **options):
-    return why_drain(story.asking(**options), [*nodes] or ["n1"], None, at)
+    return why_drain(story.context(**options), [*nodes] or ["n1"], None, at)
 
 
 def outcome(answer):
@@ -36,8 +32,8 @@ def outcome(answer):
 
 
 def known(story, thing):
-    asking = story.asking()
-    return asking, asking.past.known(Where(Object, uids=[thing.uid]))[0]
+    context = story.context()
+    return context, context.past.known(Where(Object, uids=[thing.uid]))[0]
 
 
 def test_waiting_helps_while_the_pod_elsewhere_starts_but_not_once_it_crashes(story, web):
@@ -99,7 +95,7 @@ def test_more_pods_than_allowed_go_in_turn_if_their_replacements_have_somewhere_
     story.budget("web", 2, 1, 2, min_available=1)
     assert outcome(drain(story)) == ("paced", "paced") and drain(story).goes_through
     assert outcome(drain(story, "n1", "n2")) == ("blocked", "no-room")
-    assert why_drain(story.asking(), [], typed.selector("pool notin (a)"), None).verdict == "clear"
+    assert why_drain(story.context(), [], parse.selector("pool notin (a)"), None).verdict == "clear"
 
 
 def test_pods_that_nothing_replaces_use_the_budget_up_for_good(story, web):

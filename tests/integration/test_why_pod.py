@@ -4,18 +4,21 @@ import pytest
 
 from podwake.errors import PodwakeError
 from podwake.explain import lookup
+from podwake.explain.parse import Target
 from podwake.explain.pod import why_pod, why_pods
 from podwake.explain.timeline import timeline
-from podwake.explain.typed import Target
+from podwake.kinds.event import Event
+from podwake.kinds.node import Taint
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import Deployment, ReplicaSet, StatefulSet
 from podwake.model.past import Where
-from podwake.model.records import Deployment, Event, Pod, ReplicaSet, StatefulSet, Taint
 from podwake.store import tables
 
 EVICTION = {"disruption_reason": "EvictionByEvictionAPI"}
 
 
 def why(story, pod, **options):
-    return why_pod(story.asking(**options), pod.uid)
+    return why_pod(story.context(**options), pod.uid)
 
 
 def verdict(story, pod):
@@ -159,7 +162,7 @@ def test_a_decision_is_evidence_only_if_the_pod_went_soon_after(story, delay, co
 
 def test_the_timeline_does_not_date_a_creation_by_when_it_was_first_seen(story):
     story.pod("listed", created_at=story.now - 6), story.pod("watched")
-    changes = timeline(story.asking(), Where(Pod), 0, None, 0).changes
+    changes = timeline(story.context(), Where(Pod), 0, None, 0).changes
     assert [line.text.partition(";")[0] for line in changes] == ["created 6s earlier", "created"]
 
 
@@ -205,13 +208,13 @@ def test_namesakes_are_told_apart_and_the_latest_to_go_leads(story):
     second = story.delete(story.terminate(story.pod("db-0"), disruption_at=story.now, **EVICTION))
     story.wait(1)
     live = story.pod("db-0")
-    asking = story.asking()
-    found = lookup.namesakes(asking, Target((Pod,), None, "db-0"))
-    answer = why_pods(asking, found, 5)
+    context = story.context()
+    found = lookup.namesakes(context, Target((Pod,), None, "db-0"))
+    answer = why_pods(context, found, 5)
     assert (answer.uid, answer.cause, answer.replacement.uid) == (second.uid, "eviction", live.uid)
     others = [(one.uid, one.cause) for one in answer.namesakes]
     assert others == [(live.uid, None), (first.uid, "direct-delete")]
-    assert why_pods(asking, found, 2).namesakes_omitted == 1
+    assert why_pods(context, found, 2).namesakes_omitted == 1
 
 
 @pytest.mark.parametrize(
@@ -229,4 +232,4 @@ def test_a_name_that_fits_none_or_several_says_so(story, namespace, name, said):
     story.pod("web-abcde", namespace="bank")
     story.delete(story.pod("ledger-0"))
     with pytest.raises(PodwakeError, match=said):
-        lookup.namesakes(story.asking(), Target((Pod,), namespace, name))
+        lookup.namesakes(story.context(), Target((Pod,), namespace, name))

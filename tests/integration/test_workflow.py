@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from podwake.kube.times import stamp
-from podwake.model.records import INSTANCE_LABEL
-from podwake.workflow.engine import limits, names
+from podwake.controllers.workflow.engine import limits, names
+from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.times import stamp
 from tests.support.api import reference
 from tests.support.proxy import expired, hang_up, is_watch, refusal
 from tests.support.waiting import eventually, stays

@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 
 from podwake.ingest.follower import projection
+from podwake.kinds.paths import RESOURCES
+from podwake.kinds.times import stamp
 from podwake.kube.client import ApiError
-from podwake.kube.paths import RESOURCES
-from podwake.kube.times import stamp
 from podwake.model import entries
 from podwake.settings import Settings
 

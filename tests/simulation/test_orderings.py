@@ -9,11 +9,11 @@ import structlog
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from podwake.disruption.service import SERVICE as DISRUPTION
+from podwake.controllers.disruption.service import SERVICE as DISRUPTION
+from podwake.controllers.node_cleanup.service import SERVICE as NODE_CLEANUP
+from podwake.controllers.replica.service import SERVICE as REPLICA
 from podwake.errors import Outage
-from podwake.kube.times import stamp
-from podwake.node_cleanup.service import SERVICE as NODE_CLEANUP
-from podwake.replica.service import SERVICE as REPLICA
+from podwake.kinds.times import stamp
 from tests.simulation.cluster import Cluster
 from tests.simulation.workers import Loop, Store, Worker
 

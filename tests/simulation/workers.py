@@ -12,11 +12,11 @@ from podwake.errors import Outage
 from podwake.kube.client import Client, Unreachable
 from podwake.model.entries import NODES
 from podwake.model.view import Fold
-from podwake.runtime.committer import Committer
-from podwake.runtime.contract import Context
-from podwake.runtime.shard import Shard
+from podwake.runtime.api import Context
+from podwake.runtime.loop.committer import Committer
+from podwake.runtime.loop.shard import Shard
 from podwake.settings import Settings
-from podwake.store.ownership import Inheritance
+from podwake.store.ownership import StoredPartition
 
 SETTINGS = Settings(node_quarantine=1, stale_after=3600)
 OPEN_GATE = SimpleNamespace(asked=True, closed=str, twin_wrote=bool)
@@ -98,7 +98,7 @@ class Store:
     def take(self):
         self.head["token"] += 1
         rows = {t: msgspec.to_builtins(list(keyed.values())) for t, keyed in self._tables.items()}
-        left = Inheritance(0, self.head["token"], self.head["log_id"], self.head["offsets"])
+        left = StoredPartition(0, self.head["token"], self.head["log_id"], self.head["offsets"])
         left.rows.update({t: [r for r in rs if "closed_at" not in r] for t, rs in rows.items()})
         return left
 
@@ -147,5 +147,5 @@ class Worker:
 
     def crash(self):
         self.alive = False
-        self._shard.agenda.close()
+        self._shard.queue.close()
         self._committing.cancel()

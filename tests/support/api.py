@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from podwake.kube.paths import RESOURCES, path, resource_path
-from podwake.kube.times import stamp
+from podwake.kinds.paths import RESOURCES, path, resource_path
+from podwake.kinds.times import stamp
 
 POD_SPEC = {"containers": [{"name": "app", "image": "app"}]}
 

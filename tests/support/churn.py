@@ -4,7 +4,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from podwake.sandbox.cluster import COMPANIONS, TWINS
 from tests.support.api import Api
 from tests.support.waiting import eventually

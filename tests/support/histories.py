@@ -8,7 +8,7 @@ import random
 import time
 from collections import Counter, defaultdict
 
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from tests.support.api import POD_SPEC, controller_of, reference
 
 RS, RC, BUDGET = "ReplicaSet", "ReplicationController", "PodDisruptionBudget"

@@ -2,8 +2,9 @@
 
 from msgspec import structs
 
-from podwake.model import records
-from podwake.model.records import Container, Pod, Requirement
+from podwake.kinds.base import Requirement
+from podwake.kinds.pod import Container, Pod
+from podwake.kinds.workload import REPLICATION_CONTROLLER
 from podwake.model.view import View
 
 NOW = 1_000_000
@@ -23,7 +24,7 @@ _REQUIREMENTS = (
 def make(cls, name, owner=None, **fields):
     """Its UID is its name."""
     if owner:
-        version = "v1" if owner.kind == records.REPLICATION_CONTROLLER else "apps/v1"
+        version = "v1" if owner.kind == REPLICATION_CONTROLLER else "apps/v1"
         named = {"owner_kind": owner.kind, "owner_name": owner.name, "owner_uid": owner.uid}
         fields = {"owner_api": version, **named, **fields}
     return cls(**{"namespace": "shop", "name": name, "uid": name, **fields})

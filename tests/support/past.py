@@ -10,12 +10,15 @@ import psycopg
 import pytest
 from msgspec import structs
 
-from podwake.explain.answer import Asking
+from podwake.explain.answer import QueryContext
 from podwake.history.service import History
+from podwake.kinds.base import Requirement
+from podwake.kinds.budget import Budget
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model.entries import Marker
-from podwake.model.records import Budget, Node, Pod, Requirement
 from podwake.model.view import View
-from podwake.runtime.journal import Journal
+from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership
@@ -25,10 +28,10 @@ from tests.support.waiting import eventually
 
 
 def caught_up(podwake):
-    """An `Asking` whose past holds all that has happened so far."""
+    """An `QueryContext` whose past holds all that has happened so far."""
     past, now = StoredPast(Database(podwake.settings)), time.time()
     eventually(lambda: past.extent().fresh_at >= now)
-    return Asking(past, time.time(), 300)
+    return QueryContext(past, time.time(), 300)
 
 
 class Story:
@@ -92,14 +95,14 @@ class Story:
         self._history.changed(change)
         self._history.listed(Marker(1, self.now, "END", pod.kind, "EXPIRED", 0, since), 0)
 
-    def asking(self, fresh_at=None):
+    def context(self, fresh_at=None):
         """Commits what was told so far."""
         (left,) = self._store.take([0], 1)
         batch, _ = self.journal.cut()
         batch.head = {"service": "history", "partition": 0, "token": left.token, "commits": 1}
         batch.head["fresh_at"] = fresh_at or self.now
         self._store.commit([batch])
-        return Asking(StoredPast(self.database), self.now, 30)
+        return QueryContext(StoredPast(self.database), self.now, 30)
 
     def _see(self, state, deleted=False):
         number = next(self._numbers)

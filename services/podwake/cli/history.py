@@ -7,16 +7,18 @@ import msgspec
 import typer
 
 from podwake.cli import show
-from podwake.cli.asking import At, Everywhere, Labels, Limit, Namespace, connect, reading
 from podwake.cli.options import Format, Output
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, connect, reading
 from podwake.errors import PodwakeError
-from podwake.explain import typed, words
+from podwake.explain import format, parse
+from podwake.kinds.base import Object
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model.past import Where
-from podwake.model.records import Node, Object, Pod
 from podwake.settings import Settings
 
 if TYPE_CHECKING:
-    from podwake.explain.answer import Asking
+    from podwake.explain.answer import QueryContext
     from podwake.explain.timeline import Line, Timeline
 
 _POLL = 0.5
@@ -38,14 +40,14 @@ def get(
     from podwake.explain.listing import listing
 
     word, *names = (*what[0].split("/", 1), *what[1:])
-    kind, labels = typed.kind(word), typed.selector(selector) if selector else ()
+    kind, labels = parse.kind(word), parse.selector(selector) if selector else ()
     namespace = None if everywhere or kind is Node else namespace
-    asking = connect(settings)
+    context = connect(settings)
     where = _within(namespace, kind)
-    targets = [typed.target([name], (kind,), namespace) for name in names]
-    if named := [known for target in targets for known in lookup.namesakes(asking, target)]:
+    targets = [parse.target([name], (kind,), namespace) for name in names]
+    if named := [known for target in targets for known in lookup.namesakes(context, target)]:
         where = Where(kind, uids=[known.uid for known in named])
-    found = listing(asking, kind, where, labels, typed.time_if_given(at, asking.now), limit)
+    found = listing(context, kind, where, labels, parse.time_if_given(at, context.now), limit)
     if output.is_data:
         show.data(found, output)
     elif rows := found.rows():
@@ -54,7 +56,7 @@ def get(
         place = f" in namespace {namespace}" if namespace else ""
         show.line(f"No such {kind.kind} existed{place} at {show.clock(found.at)}.", err=True)
         if kind is Pod and named and named[0].deleted_at:
-            show.line(f"To learn why it went: podwake why {words.typable(named[0])}", err=True)
+            show.line(f"To learn why it went: podwake why {format.typable(named[0])}", err=True)
     _cut_short(found.more, limit)
     if not output.is_data:
         show.coverage(found.coverage, gaps=True)
@@ -76,9 +78,9 @@ def timeline(
 
     if follow and until:
         raise PodwakeError("-f never ends, so cannot go with --until")
-    asking, where = connect(settings), _within(None if everywhere else namespace)
-    start, end = typed.period(since, until, asking.now)
-    found = timeline(asking, where, start, end, limit)
+    context, where = connect(settings), _within(None if everywhere else namespace)
+    start, end = parse.period(since, until, context.now)
+    found = timeline(context, where, start, end, limit)
     if output.is_data and not follow:
         show.data(found, output)
     else:
@@ -86,7 +88,7 @@ def timeline(
         show.coverage(found.coverage, gaps=True)
     _cut_short(found.more, limit)
     if follow:
-        _follow(asking, where, start, found, output)
+        _follow(context, where, start, found, output)
 
 
 @reading
@@ -101,14 +103,14 @@ def findings(
     """List where the cluster has disagreed with the controllers for long."""
     from podwake.explain.findings import findings
 
-    asking, where = connect(settings), _within(None if everywhere else namespace)
-    found = findings(asking, where, typed.time_if_given(since, asking.now), limit)
+    context, where = connect(settings), _within(None if everywhere else namespace)
+    found = findings(context, where, parse.time_if_given(since, context.now), limit)
     rows = [
         (
             show.clock(f.opened_at),
             show.clock(f.closed_at) or "-",
             f.rule,
-            words.typable(f),
+            format.typable(f),
             f.summary,
         )
         for f in found.findings
@@ -135,8 +137,8 @@ def replay(
     """Derive the stored decisions again from history. Exit 1 if any comes out differently."""
     from podwake.explain.replay import replay
 
-    asking, where = connect(settings), _within(None if everywhere else namespace)
-    found = replay(asking, where, typed.time_if_given(since, asking.now) or 0)
+    context, where = connect(settings), _within(None if everywhere else namespace)
+    found = replay(context, where, parse.time_if_given(since, context.now) or 0)
     if output.is_data:
         show.data(found, output)
     else:
@@ -146,7 +148,7 @@ def replay(
         show.table(counts, "  ")
         for one in found.differences:
             show.line()
-            show.line(f"{show.clock(one.at)}  {one.service}: {words.typable(one)}")
+            show.line(f"{show.clock(one.at)}  {one.service}: {format.typable(one)}")
             for side, outcome in ("stored ", one.stored), ("derived", one.derived):
                 show.line(f"  {side}  {msgspec.json.encode(outcome, order='sorted').decode()}")
         show.coverage(found.coverage, gaps=True)
@@ -154,7 +156,7 @@ def replay(
 
 
 def _within(namespace: str | None, kind: type[Object] = Object) -> Where[Object]:
-    return Where(kind, [typed.clean(namespace)] if namespace else None)
+    return Where(kind, [parse.clean(namespace)] if namespace else None)
 
 
 def _cut_short(more: bool, limit: int) -> None:
@@ -169,11 +171,11 @@ def _lines(lines: list["Line"], output: Format) -> None:
     elif output is Format.json:
         typer.echo(msgspec.json.Encoder().encode_lines(lines), nl=False)
     else:
-        show.table([(show.clock(c.at, c.since), words.typable(c), c.text) for c in lines])
+        show.table([(show.clock(c.at, c.since), format.typable(c), c.text) for c in lines])
 
 
 def _follow(
-    asking: "Asking", where: Where[Object], since: float, last: "Timeline", output: Format
+    context: "QueryContext", where: Where[Object], since: float, last: "Timeline", output: Format
 ) -> None:
     """Partitions commit out of step, so each round reads again from where all were complete."""
     from podwake.explain.timeline import timeline
@@ -183,7 +185,7 @@ def _follow(
         time.sleep(_POLL)
         if last.coverage.fresh_at:
             since = max(since, last.coverage.fresh_at.timestamp())
-        found = timeline(asking._replace(now=time.time()), where, since, None, 0)
+        found = timeline(context._replace(now=time.time()), where, since, None, 0)
         shown = set(last.changes)
         _lines([line for line in found.changes if line not in shown], output)
         if found.coverage.stale != last.coverage.stale or any(

@@ -11,7 +11,7 @@ import yaml
 
 from podwake.cli.options import with_settings
 from podwake.errors import PodwakeError
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from podwake.settings import Settings, duration
 
 # The containers' user is not the host's, so the file must be readable by all. On the host, the

@@ -76,10 +76,11 @@ async def _serve(name: str, settings: Settings) -> None:
     """A service's module has a `SERVICE` for the consumer loop, or else a `run` of its own."""
     import structlog
 
-    from podwake.runtime import worker
+    from podwake.runtime.loop import worker
 
     structlog.contextvars.bind_contextvars(service=name)
-    module = import_module(f"podwake.{name.replace('-', '_')}.service")
+    package = "podwake.controllers" if name in CONTROLLERS else "podwake"
+    module = import_module(f"{package}.{name.replace('-', '_')}.service")
     if hasattr(module, "SERVICE"):
         await worker.run(module.SERVICE, settings)
     else:

@@ -7,7 +7,7 @@ import typer
 
 from podwake.cli import show
 from podwake.cli.options import Format, Output, with_settings
-from podwake.kube.times import stamp
+from podwake.kinds.times import stamp
 from podwake.settings import Settings
 
 if TYPE_CHECKING:

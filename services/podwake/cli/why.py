@@ -5,12 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podwake.cli import show
-from podwake.cli.asking import At, Everywhere, Labels, Limit, Namespace, connect, reading
 from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, connect, reading
 from podwake.errors import PodwakeError
-from podwake.explain import typed
-from podwake.model import records
+from podwake.explain import parse
+from podwake.kinds.node import NODE, Node
+from podwake.kinds.pod import POD, Pod
+from podwake.kinds.registry import TYPES
+from podwake.kinds.workflow import WORKFLOW, Workflow
+from podwake.kinds.workload import WORKLOAD_KINDS
 from podwake.settings import Settings, suggest
 
 if TYPE_CHECKING:
@@ -19,12 +23,12 @@ if TYPE_CHECKING:
 Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
 
 _DRAIN_FLAGS = ("--ignore-daemonsets", "--force", "--delete-emptydir-data")
-_WORKLOADS = tuple(records.TYPES[kind] for kind in records.WORKLOAD_KINDS)
+_WORKLOADS = tuple(TYPES[kind] for kind in WORKLOAD_KINDS)
 _ABOUT = {
-    records.POD: "pod",
-    records.NODE: "drain",
-    records.WORKFLOW: "workflow",
-    **dict.fromkeys(records.WORKLOAD_KINDS, "replicas"),
+    POD: "pod",
+    NODE: "drain",
+    WORKFLOW: "workflow",
+    **dict.fromkeys(WORKLOAD_KINDS, "replicas"),
 }
 
 
@@ -33,7 +37,7 @@ class _AsInKubectl(Group):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         word, slash, _ = args[0].partition("/")
-        kind = typed.KINDS.get(word.lower().partition(".")[0])
+        kind = parse.KINDS.get(word.lower().partition(".")[0])
         if args[0] not in self.commands and kind and kind.kind in _ABOUT:
             keep = slash or kind in _WORKLOADS
             args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
@@ -62,9 +66,9 @@ def pod(
     from podwake.explain import lookup
     from podwake.explain.pod import why_pods
 
-    target = typed.target(name, (records.Pod,), None if everywhere else namespace)
-    asking = connect(settings)
-    answer = why_pods(asking, lookup.namesakes(asking, target), limit)
+    target = parse.target(name, (Pod,), None if everywhere else namespace)
+    context = connect(settings)
+    answer = why_pods(context, lookup.namesakes(context, target), limit)
     if output.is_data:
         return show.data(answer, output)
     for one in answer, *answer.namesakes:
@@ -93,10 +97,10 @@ def drain(
     from podwake.explain.drain import why_drain
 
     given = " ".join(nodes or ()).replace(",", " ").split()
-    names = [typed.target([name], (records.Node,), None).name for name in given]
-    labels = None if selector is None else typed.selector(selector)
-    asking = connect(settings)
-    answer = why_drain(asking, names, labels, typed.time_if_given(at, asking.now))
+    names = [parse.target([name], (Node,), None).name for name in given]
+    labels = None if selector is None else parse.selector(selector)
+    context = connect(settings)
+    answer = why_drain(context, names, labels, parse.time_if_given(at, context.now))
     _show(answer, output)
     raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
 
@@ -115,11 +119,11 @@ def replicas(
     from podwake.explain import lookup
     from podwake.explain.replicas import why_replicas
 
-    target = typed.target(name, _WORKLOADS, None if everywhere else namespace)
-    asking = connect(settings)
-    when, found = typed.time_if_given(at, asking.now), lookup.namesakes(asking, target)
+    target = parse.target(name, _WORKLOADS, None if everywhere else namespace)
+    context = connect(settings)
+    when, found = parse.time_if_given(at, context.now), lookup.namesakes(context, target)
     known = next((one for one in found if when and one.created_at <= when), found[0])
-    _show(why_replicas(asking, known, when), output)
+    _show(why_replicas(context, known, when), output)
 
 
 @app.command()
@@ -135,9 +139,9 @@ def workflow(
     from podwake.explain import lookup
     from podwake.explain.workflow import why_workflow
 
-    target = typed.target(name, (records.Workflow,), None if everywhere else namespace)
-    asking = connect(settings)
-    _show(why_workflow(asking, lookup.namesakes(asking, target)[0]), output)
+    target = parse.target(name, (Workflow,), None if everywhere else namespace)
+    context = connect(settings)
+    _show(why_workflow(context, lookup.namesakes(context, target)[0]), output)
 
 
 def _show(answer: "Answer", output: Format) -> None:

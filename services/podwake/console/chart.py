@@ -4,11 +4,13 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from podwake.explain import budget, words
+from podwake.explain import budget, format
 from podwake.explain.answer import Coverage, moment
-from podwake.model import records
+from podwake.kinds.base import CANARY_LABEL, Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model.past import Past, Track, Version, Where
-from podwake.model.records import Budget, Node, Object, Pod
 
 _PODS = 40
 _OTHERS = 10
@@ -59,7 +61,7 @@ def draw(past: Past, namespace: str, since: float, until: float, covered: Covera
         """Those that changed last, and then any others."""
         changed = (new.state for _, new in reversed(steps) if isinstance(new.state, kind))
         states = (*changed, *past.states(Where(kind, [namespace]), until, most + 1))
-        uids = list(dict.fromkeys(s.uid for s in states if records.CANARY_LABEL not in s.labels))
+        uids = list(dict.fromkeys(s.uid for s in states if CANARY_LABEL not in s.labels))
         return uids[:most], len(uids) > most
 
     pod_uids, more_pods = chosen(Pod, _PODS)
@@ -105,16 +107,16 @@ def _look(version: Version[Object]) -> tuple[str, str] | None:
         return None
     if isinstance(state, Node):
         style = "bad" if not state.ready else "warn" if state.unschedulable else "good"
-        return style, words.node_state(state)
+        return style, format.node_state(state)
     if isinstance(state, Budget):
         short = state.current_healthy < state.desired_healthy
         style = "good" if state.disruptions_allowed else "bad" if short else "warn"
         return style, budget.arithmetic(state)
     assert isinstance(state, Pod)
     if state.terminating or state.phase == "Succeeded":
-        return "over", words.pod_state(state)
-    failing = state.phase == "Failed" or words.trouble(state)
-    return "good" if state.ready else "bad" if failing else "warn", words.pod_state(state)
+        return "over", format.pod_state(state)
+    failing = state.phase == "Failed" or format.trouble(state)
+    return "good" if state.ready else "bad" if failing else "warn", format.pod_state(state)
 
 
 def _name(lane: Lane) -> str:

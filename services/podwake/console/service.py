@@ -14,8 +14,8 @@ from aiohttp.typedefs import Handler
 from podwake.console import pages
 from podwake.console.guard import guard, loopback
 from podwake.errors import Outage, PodwakeError
-from podwake.explain import budget, words
-from podwake.explain.answer import Asking, NoRecord, moment
+from podwake.explain import budget, format
+from podwake.explain.answer import NoRecord, QueryContext, moment
 from podwake.log.topics import Topics
 from podwake.runtime import health, probes
 from podwake.settings import Settings, variable
@@ -56,11 +56,11 @@ def _application(settings: Settings, database: Database) -> web.Application:
         html = templates.get_template(f"{page.template}.html").render(values)
         return web.Response(text=html, content_type="text/html", status=status, headers=_HEADERS)
 
-    def serving(build: Callable[[Asking, Mapping[str, str]], pages.Page]) -> Handler:
+    def serving(build: Callable[[QueryContext, Mapping[str, str]], pages.Page]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            asking = Asking(past, time.time(), settings.stale_after)
+            context = QueryContext(past, time.time(), settings.stale_after)
             given = {**request.query, **request.match_info}
-            return await asyncio.to_thread(lambda: respond(request, build(asking, given)))
+            return await asyncio.to_thread(lambda: respond(request, build(context, given)))
 
         return handle
 
@@ -102,7 +102,7 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters["clock"] = clock
-    templates.globals.update(words=words, arithmetic=budget.arithmetic, now=time.time)
+    templates.globals.update(words=format, arithmetic=budget.arithmetic, now=time.time)
     for name in templates.list_templates():  # so that no visitor waits for the compiler
         templates.get_template(name)
     return templates

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from podwake.errors import PodwakeError
-from podwake.explain import words
+from podwake.explain import format
+from podwake.kinds.base import Object
 from podwake.model.past import Past, Version, Where
-from podwake.model.records import Object
 
 Confidence = Literal["observed", "inferred", "unknown"]
 
@@ -18,7 +18,7 @@ class NoRecord(PodwakeError):
     """History holds nothing on what was asked."""
 
 
-class Asking(NamedTuple):
+class QueryContext(NamedTuple):
     """What a question is put to, and when."""
 
     past: Past
@@ -56,8 +56,8 @@ class Coverage(Struct):
         if self.age is None:
             return "History has yet to catch up with the cluster."
         if self.stale:
-            return f"History is STALE: nothing is known of the last {words.span(self.age)}."
-        return f"History is complete up to {words.span(self.age)} ago."
+            return f"History is STALE: nothing is known of the last {format.span(self.age)}."
+        return f"History is complete up to {format.span(self.age)} ago."
 
     def gap_facts(self) -> list[Fact]:
         return [
@@ -102,28 +102,30 @@ def in_order(facts: Iterable[Fact]) -> list[Fact]:
     return sorted(facts, key=lambda one: one.at.timestamp() if one.at else float("inf"))
 
 
-def coverage(asking: Asking, since: float | None = None, until: float | None = None) -> Coverage:
+def coverage(
+    context: QueryContext, since: float | None = None, until: float | None = None
+) -> Coverage:
     """Of that time. Each end is now unless given."""
-    until = asking.now if until is None else until
-    begins_at, fresh_at, _ = asking.past.extent()
+    until = context.now if until is None else until
+    begins_at, fresh_at, _ = context.past.extent()
     if not begins_at:
         raise NoRecord("history is empty: start `podwake run ingest history`, or `podwake up`")
     if until < begins_at:
         raise NoRecord(
             f"history begins at {moment(begins_at):%Y-%m-%dT%H:%M:%SZ}: ask about a later time"
         )
-    gaps = asking.past.gaps(until if since is None else since, until)
+    gaps = context.past.gaps(until if since is None else since, until)
     return Coverage(
         moment(begins_at),
         moment(fresh_at) if fresh_at else None,
-        round(max(0, asking.now - fresh_at), 1) if fresh_at else None,
-        until - fresh_at > asking.stale_after,
+        round(max(0, context.now - fresh_at), 1) if fresh_at else None,
+        until - fresh_at > context.stale_after,
         [Gap(moment(gap.since), moment(gap.until), gap.reason, gap.kinds) for gap in gaps],
     )
 
 
-def open_findings(asking: Asking, uids: Iterable[str]) -> list[Fact]:
+def open_findings(context: QueryContext, uids: Iterable[str]) -> list[Fact]:
     return [
         Fact(f"{one.rule}: {one.kind} {one.name} {one.summary}", one.opened_at)
-        for one in asking.past.findings(Where(Object, uids=list(uids)))
+        for one in context.past.findings(Where(Object, uids=list(uids)))
     ]

@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from podwake.disruption import rules
-from podwake.disruption.index import Index, healthy
-from podwake.explain import words
+from podwake.controllers.disruption import rules
+from podwake.controllers.disruption.index import Index, healthy
+from podwake.explain import format
 from podwake.explain.departure import logged_owner
 from podwake.explain.eviction import Ruling
+from podwake.kinds.base import Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import Workload
 from podwake.model import selectors
 from podwake.model.past import Past, Where
-from podwake.model.records import Budget, Object, Pod, Workload
 from podwake.model.view import View
 
 _STARTS_WITHIN = 300
@@ -93,7 +96,7 @@ def _obstacle(group: list[Ruling], index: Index, room: bool, at: float) -> Obsta
         refused=not first.charged,
         arithmetic="; and ".join(map(arithmetic, first.budgets)),
         unhealthy=[
-            Unhealthy(p.name, p.uid, p.node, "being evicted" if healthy(p) else words.pod_state(p))
+            Unhealthy(p.name, p.uid, p.node, "being evicted" if healthy(p) else format.pod_state(p))
             for p in unhealthy
         ],
         **diagnosis._asdict(),
@@ -117,7 +120,7 @@ def _paced(budget: Budget, pods: list[Pod], room: bool) -> _Diagnosis:
     pace = f"it lets {allowed} of these {len(pods)} go at a time"
     bare = [pod.name for pod in pods if pod.owner_kind in _NEVER_REPLACED]
     if len(bare) >= allowed:
-        fix = f"start stand-ins for {words.listed(bare)} on another node first"
+        fix = f"start stand-ins for {format.listed(bare)} on another node first"
         return _Diagnosis("unreplaced", f"{pace}, and nothing would replace them", False, fix)
     if not room:
         told = f"{pace}, and no other node can take their replacements"
@@ -152,11 +155,11 @@ def _closed(
     starting = [pod for pod in unhealthy if pod.active and _starting(pod, at)]
     leaving = [pod for pod in unhealthy if pod.terminating or healthy(pod)]
     due = min(len(leaving), wanted - active + sum(pod.active for pod in leaving))
-    needs = f"{words.counted(short, 'more pod')} must turn ready before it allows one"
+    needs = f"{format.counted(short, 'more pod')} must turn ready before it allows one"
     if len(starting) + max(0, due) >= short:
         return _Diagnosis("starting", f"{needs}, and enough are on their way", True, "")
     stuck = [pod.name for pod in unhealthy if pod.active and pod not in starting]
-    fix = f"get {words.listed(stuck)} ready" if stuck else _FIND_MISSING
+    fix = f"get {format.listed(stuck)} ready" if stuck else _FIND_MISSING
     if not any(pod.ready for pod in pods):
         fix = "set unhealthyPodEvictionPolicy: AlwaysAllow, which lets only unready pods go"
     return _Diagnosis("unhealthy", f"{needs}, and too few are on their way", False, fix)
@@ -166,7 +169,7 @@ def _starting(pod: Pod, at: float) -> bool:
     patience = _STARTS_WITHIN if pod.node else _STARTS_WITHIN / 10
     young = at - pod.created_at < patience and not pod.ready and not pod.restarts
     was_ready = pod.ready_at > max((c.started_at for c in pod.containers), default=0) > 0
-    return young and not was_ready and not words.trouble(pod)
+    return young and not was_ready and not format.trouble(pod)
 
 
 def _loosen(budget: Budget, desired: int, scalable: bool) -> str:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from itertools import pairwise
 
+from podwake.controllers.node_cleanup import rules
 from podwake.explain.answer import Fact, fact, moment
 from podwake.explain.cause import Cause
 from podwake.explain.departure import Departure
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model.past import Version
-from podwake.model.records import Node, Pod
-from podwake.node_cleanup import rules
 
 _FOLLOWS_WITHIN = 5
 """A DisruptionTarget condition is set just before its deletion, which can fail and leave it."""

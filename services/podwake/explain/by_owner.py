@@ -3,15 +3,18 @@
 from collections import Counter
 from itertools import pairwise
 
-from podwake.explain import words
+from podwake.controllers.replica import order, rules
+from podwake.controllers.replica.index import KINDS
+from podwake.explain import format
 from podwake.explain.answer import Fact, fact, moment
 from podwake.explain.cause import Cause
 from podwake.explain.departure import Departure, logged_owner
-from podwake.model import records
+from podwake.kinds.base import Object
+from podwake.kinds.node import NODE
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import WORKFLOW
+from podwake.kinds.workload import STATEFUL_SET, Workload
 from podwake.model.past import Track, Version
-from podwake.model.records import Pod, Workload
-from podwake.replica import order, rules
-from podwake.replica.index import KINDS
 
 _TEMPLATE_HASH = "controller-revision-hash"
 _EVENT_WITHIN = 3
@@ -21,20 +24,20 @@ _DECISION_WITHIN = 10
 def by_controller(d: Departure) -> Cause | None:
     if d.owner and d.pod.owner_kind in KINDS:
         return _surplus(d, d.owner)
-    said = _confession(d)
+    said = _deletion_record(d)
     owner = d.owner.before(d.turn) if d.owner else None
-    if d.owner and owner and owner.kind == records.STATEFUL_SET and not owner.terminating:
+    if d.owner and owner and owner.kind == STATEFUL_SET and not owner.terminating:
         ordinal = d.pod.name.rpartition("-")[2]
         drop = _last_drop(d.owner, d.turn)
         # Ordinals need not start at 0, so a high one alone shows nothing.
         if ordinal.isdecimal() and int(ordinal) >= owner.replicas and (drop or said):
-            told = f"was deleted because {words.titled(owner)} was scaled to {owner.replicas}"
+            told = f"was deleted because {format.titled(owner)} was scaled to {owner.replicas}"
             facts = [*(_scaled(*drop) for drop in filter(None, [drop])), *said]
             return Cause("scale-down", "observed" if said and drop else "inferred", told, facts)
-    if d.pod.owner_kind in (records.STATEFUL_SET, "DaemonSet") and (new := successor(d)):
+    if d.pod.owner_kind in (STATEFUL_SET, "DaemonSet") and (new := successor(d)):
         hashes = [pod.labels.get(_TEMPLATE_HASH) for pod in (d.pod, new.state)]
         if hashes[0] != hashes[1]:
-            told = f"was replaced in a rollout of {words.owner_of(d.pod)}"
+            told = f"was replaced in a rollout of {format.owner_of(d.pod)}"
             changed = fact(new, f"its successor has revision {hashes[1]}, and it had {hashes[0]}")
             return Cause("rollout", "observed" if said else "inferred", told, [*said, changed])
     return None
@@ -50,17 +53,17 @@ def by_owners_deletion(d: Departure) -> Cause | None:
     return Cause(
         "owner-deleted",
         "inferred",
-        f"was garbage-collected because {words.titled(gone[0].state)} was deleted",
-        [fact(version, f"{words.titled(version.state)} was deleted") for version in gone],
+        f"was garbage-collected because {format.titled(gone[0].state)} was deleted",
+        [fact(version, f"{format.titled(version.state)} was deleted") for version in gone],
     )
 
 
 def by_unlogged_owner(d: Departure) -> Cause | None:
     """Such an owner may have been deleted, scaled or updated, and history would not show it."""
-    if not d.pod.owner_uid or d.owner or d.pod.owner_kind in (records.NODE, records.WORKFLOW):
+    if not d.pod.owner_uid or d.owner or d.pod.owner_kind in (NODE, WORKFLOW):
         return None
-    owner = words.owner_of(d.pod)
-    if said := _confession(d):
+    owner = format.owner_of(d.pod)
+    if said := _deletion_record(d):
         return Cause("unknown", "unknown", f"was deleted by {owner}, which did not say why", said)
     told = f"was deleted, either directly or through {owner}, of which podwake has no record"
     return Cause("unknown", "unknown", told)
@@ -95,7 +98,7 @@ def counterpart(d: Departure) -> Version[Pod] | None:
 def _surplus(d: Departure, owner: Track[Workload]) -> Cause | None:
     index = d.tally(d.turn)
     family = index.families.get(d.pod.owner_uid)
-    said = _confession(d)
+    said = _deletion_record(d)
     surplus = (
         family is not None
         and d.pod.uid in family.members
@@ -108,12 +111,12 @@ def _surplus(d: Departure, owner: Track[Workload]) -> Cause | None:
     if drop:
         facts += [_scaled(*drop), *_choice(d, drop[1])]
     elif family:
-        had = f"{words.titled(family.owner)} had {len(family.members)} pods"
+        had = f"{format.titled(family.owner)} had {len(family.members)} pods"
         facts.append(fact(d.turn, f"{had} and wanted {family.owner.replicas}"))
     cause = _in_deployment(d, drop[1]) if drop else None
     if cause is None:
         why = f"was scaled to {drop[1].state.replicas}" if drop else "had too many pods"
-        told = f"was deleted because {words.titled(owner.state)} {why}"
+        told = f"was deleted because {format.titled(owner.state)} {why}"
         cause = Cause("scale-down", "inferred" if d.deployment else "observed", told)
     confidence = cause.confidence if said and surplus else "inferred"
     return cause._replace(confidence=confidence, evidence=[*cause.evidence, *facts])
@@ -135,24 +138,24 @@ def _in_deployment(d: Departure, scaled: Version[Workload]) -> Cause | None:
     ]
     begun = [version for version in newer if version.precedes(scaled)]
     if not begun and own.replicas >= deployment.replicas:
-        told = f"was deleted because {words.titled(deployment)} was scaled to {own.replicas}"
+        told = f"was deleted because {format.titled(deployment)} was scaled to {own.replicas}"
         return Cause("scale-down", "observed", told, [_scaled(*drop)]) if drop else None
     # With the Recreate strategy, the new ReplicaSet comes only after the old pods have gone.
     recreating = own.replicas == 0 and deployment.observed_generation < deployment.generation
     if not begun and not recreating:
         return None
-    facts = [fact(seen[-1], f"{words.titled(deployment)} was changed")] if recreating else []
-    told = f"was replaced in a rollout of {words.titled(deployment)}"
+    facts = [fact(seen[-1], f"{format.titled(deployment)} was changed")] if recreating else []
+    told = f"was replaced in a rollout of {format.titled(deployment)}"
     if newer:
         new = min(begun or newer, key=lambda version: (-_rollout(version.state), version.at))
         told += f" to revision {new.state.rollout}"
-        facts = [fact(new, f"{words.titled(new.state)} became revision {new.state.rollout}")]
+        facts = [fact(new, f"{format.titled(new.state)} became revision {new.state.rollout}")]
     if drop and just_scaled:  # in mid-rollout, a scale-down takes from every ReplicaSet
         return Cause("rollout", "inferred", told, [*facts, _scaled(*drop)])
     return Cause("rollout", "observed" if newer else "inferred", told, facts)
 
 
-def _confession(d: Departure) -> list[Fact]:
+def _deletion_record(d: Departure) -> list[Fact]:
     """Where the owner's controller says that it deleted the pod."""
     for decision in d.decisions:
         named = decision.rule == "delete" and d.pod.uid in decision.outcome.get("uids", ())
@@ -163,7 +166,7 @@ def _confession(d: Departure) -> list[Fact]:
         # A StatefulSet reuses names, so the Event may be about an earlier or a later pod.
         ours = abs(event.last_at - d.asked_at) <= _EVENT_WITHIN and version.at > d.turn.at - 1
         if event.reason == "SuccessfulDelete" and d.pod.name in event.pods and ours:
-            return [fact(version, f"{words.owner_of(d.pod)} reported deleting it")]
+            return [fact(version, f"{format.owner_of(d.pod)} reported deleting it")]
     return []
 
 
@@ -186,7 +189,7 @@ def _choice(d: Departure, scaled: Version[Workload]) -> list[Fact]:
 
 
 def _last_drop(
-    track: Track[Workload], until: Version[records.Object]
+    track: Track[Workload], until: Version[Object]
 ) -> tuple[int, Version[Workload]] | None:
     """The replicas before, and the version after, its latest scale-down."""
     steps = pairwise(track.until(until))
@@ -196,7 +199,7 @@ def _last_drop(
 
 def _scaled(before: int, version: Version[Workload]) -> Fact:
     new = version.state
-    return fact(version, f"{words.titled(new)} was scaled from {before} to {new.replicas}")
+    return fact(version, f"{format.titled(new)} was scaled from {before} to {new.replicas}")
 
 
 def _rollout(workload: Workload) -> int:

@@ -4,11 +4,14 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import TypeVar
 
-from podwake.model import records
+from podwake.controllers.replica.index import Index
+from podwake.kinds.base import Object
+from podwake.kinds.event import Event
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import DEPLOYMENT, WORKLOAD_KINDS, ReplicaSet, Workload
 from podwake.model.past import SKEW, Decision, Past, Track, Version, Where
-from podwake.model.records import Event, Node, Object, Pod, ReplicaSet, Workload
 from podwake.model.view import View
-from podwake.replica.index import Index
 
 T = TypeVar("T", bound=Object)
 
@@ -17,7 +20,7 @@ _SUCCESSORS_WITHIN = 900.0
 
 def logged_owner(thing: Object) -> bool:
     """Whether its controller is of a kind that history keeps, and not a CRD's namesake."""
-    return thing.owner_kind in records.WORKLOAD_KINDS and thing.owner_api in ("v1", "apps/v1")
+    return thing.owner_kind in WORKLOAD_KINDS and thing.owner_api in ("v1", "apps/v1")
 
 
 def indexed(states: Iterable[Object]) -> Index:
@@ -61,7 +64,7 @@ class Departure:
 
     @cached_property
     def deployment(self) -> Track[Workload] | None:
-        owned = self.owner and self.owner.state.owner_kind == records.DEPLOYMENT
+        owned = self.owner and self.owner.state.owner_kind == DEPLOYMENT
         return self._workload(self.owner.state) if self.owner and owned else None
 
     @cached_property

@@ -5,24 +5,25 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from podwake.controllers.node_cleanup import rules
 from podwake.errors import PodwakeError
-from podwake.explain import budget, eviction, lookup, stuck, words
+from podwake.explain import budget, eviction, format, lookup, stuck
 from podwake.explain.answer import (
     Answer,
-    Asking,
     Fact,
     NoRecord,
+    QueryContext,
     Sections,
     coverage,
     open_findings,
 )
 from podwake.explain.eviction import EVICTED, Ruling
-from podwake.explain.typed import Target
+from podwake.explain.parse import Target
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model import selectors
 from podwake.model.past import FOREVER, Where
-from podwake.model.records import Node, Pod
 from podwake.model.selectors import Selector
-from podwake.node_cleanup import rules
 
 Verdict = Literal["clear", "paced", "waiting", "blocked"]
 
@@ -60,7 +61,7 @@ class DrainAnswer(Answer, kw_only=True):
         found = [("Would hang on", self.hangs)]
         for one in self.obstacles:
             held = "refuses" if one.refused else "holds back"
-            lines = [f"{held} {words.listed(one.pods, _SHOWN)}", one.arithmetic, one.explanation]
+            lines = [f"{held} {format.listed(one.pods, _SHOWN)}", one.arithmetic, one.explanation]
             facts = [*map(Fact, lines)]
             facts += [
                 Fact(f"used up by {p.name} on {p.node or 'no node'}: {p.state}", uid=p.uid)
@@ -95,16 +96,16 @@ class Readiness(NamedTuple):
 
 
 def why_drain(
-    asking: Asking, names: list[str], selector: Selector | None, at: float | None
+    context: QueryContext, names: list[str], selector: Selector | None, at: float | None
 ) -> DrainAnswer:
-    past, covered = asking.past, coverage(asking, at, at)
-    when, now = FOREVER if at is None else at, at or asking.now
-    nodes = {node.name: node for node in _nodes(asking, names, selector, when)}
-    present = _pods_on(asking, nodes, when)
+    past, covered = context.past, coverage(context, at, at)
+    when, now = FOREVER if at is None else at, at or context.now
+    nodes = {node.name: node for node in _nodes(context, names, selector, when)}
+    present = _pods_on(context, nodes, when)
     pods = [pod for pod in present if not eviction.left_alone(pod)]
     rulings = eviction.rulings(past, pods, when)
     groups = eviction.contested(rulings)
-    room = not groups or _room(asking, nodes, when)
+    room = not groups or _room(context, nodes, when)
     obstacles = budget.obstacles(past, groups, room, now)
     obstacles.sort(key=lambda one: (one.waiting_helps, not one.refused))
     hangs = _hangs(pods, nodes, now)
@@ -115,9 +116,9 @@ def why_drain(
         verdict = "waiting"
     evidence = _notes(present, rulings)
     if at is None:
-        evidence += open_findings(asking, {b.uid for one in rulings for b in one.budgets})
+        evidence += open_findings(context, {b.uid for one in rulings for b in one.budgets})
     return DrainAnswer(
-        conclusion=f"A drain of {words.listed([*nodes])} {_outcome(verdict, obstacles, hangs)}.",
+        conclusion=f"A drain of {format.listed([*nodes])} {_outcome(verdict, obstacles, hangs)}.",
         confidence="unknown" if covered.stale or covered.gaps else "inferred",
         evidence=evidence,
         coverage=covered,
@@ -134,45 +135,47 @@ def why_drain(
     )
 
 
-def readiness(asking: Asking, nodes: list[Node]) -> list[Readiness]:
-    present = _pods_on(asking, {node.name: node for node in nodes}, FOREVER)
+def readiness(context: QueryContext, nodes: list[Node]) -> list[Readiness]:
+    present = _pods_on(context, {node.name: node for node in nodes}, FOREVER)
     pods = [pod for pod in present if not eviction.left_alone(pod)]
     on: defaultdict[str, list[Ruling]] = defaultdict(list)
-    for ruling in eviction.rulings(asking.past, pods, FOREVER):
+    for ruling in eviction.rulings(context.past, pods, FOREVER):
         on[ruling.pod.node].append(ruling)
     return [Readiness(n, len(on[n.name]), eviction.contested(on[n.name])) for n in nodes]
 
 
-def _nodes(asking: Asking, names: list[str], selector: Selector | None, at: float) -> list[Node]:
+def _nodes(
+    context: QueryContext, names: list[str], selector: Selector | None, at: float
+) -> list[Node]:
     if bool(names) == (selector is not None):
         raise PodwakeError("give either the names of nodes or a selector, with -l")
     if selector is not None:
-        if found := asking.past.states(Where(Node), at, selectors=[selector]):
+        if found := context.past.states(Where(Node), at, selectors=[selector]):
             return found
         raise NoRecord(f"no node matches {selectors.render(selector)}")
-    found = asking.past.states(Where(Node, names=names), at)
+    found = context.past.states(Where(Node, names=names), at)
     for name in set(names) - {node.name for node in found}:
-        lookup.namesakes(asking, Target((Node,), None, name))
+        lookup.namesakes(context, Target((Node,), None, name))
         raise NoRecord(f"node {name} is on record, but not at that time: give another with --at")
     return found
 
 
-def _pods_on(asking: Asking, nodes: dict[str, Node], at: float) -> list[Pod]:
+def _pods_on(context: QueryContext, nodes: dict[str, Node], at: float) -> list[Pod]:
     """A pod is filed under the node that it came to have, perhaps only later."""
-    return [pod for pod in asking.past.states(Where(Pod, nodes=nodes), at) if pod.node]
+    return [pod for pod in context.past.states(Where(Pod, nodes=nodes), at) if pod.node]
 
 
-def _room(asking: Asking, drained: dict[str, Node], at: float) -> bool:
+def _room(context: QueryContext, drained: dict[str, Node], at: float) -> bool:
     """Resources, affinities and tolerations are not on record, so this errs toward yes."""
     limit = len(drained) + _SPARE_NODES_TRIED
-    nodes = asking.past.states(Where(Node), at, limit)
+    nodes = context.past.states(Where(Node), at, limit)
     others = (node for node in nodes if node.name not in drained)
     return len(nodes) == limit or any(not n.unschedulable and not stuck.dead(n) for n in others)
 
 
 def _hangs(pods: list[Pod], nodes: dict[str, Node], now: float) -> list[Fact]:
     found = [
-        Fact(f"{words.path(pod)}, held by {holds[0]}", uid=pod.uid)
+        Fact(f"{format.path(pod)}, held by {holds[0]}", uid=pod.uid)
         for pod in pods
         if pod.terminating and now > pod.deletion_at + _OVERDUE
         if (holds := stuck.holds(pod, nodes[pod.node], now))
@@ -187,12 +190,12 @@ def _hangs(pods: list[Pod], nodes: dict[str, Node], now: float) -> list[Fact]:
 
 def _notes(present: list[Pod], rulings: list[Ruling]) -> list[Fact]:
     refused = sum(one.status != EVICTED for one in rulings)
-    notes = [f"{words.counted(len(rulings), 'pod')} to evict, of which the API refuses {refused}"]
+    notes = [f"{format.counted(len(rulings), 'pod')} to evict, of which the API refuses {refused}"]
     if skipped := len(present) - len(rulings):
         notes.append(f"{skipped} of DaemonSets or static stay (kubectl needs --ignore-daemonsets)")
     pods = (one.pod for one in rulings)
-    if bare := [words.path(pod) for pod in pods if not pod.owner_uid and not pod.terminal]:
-        notes.append(f"no controller would replace {words.listed(bare)} (kubectl needs --force)")
+    if bare := [format.path(pod) for pod in pods if not pod.owner_uid and not pod.terminal]:
+        notes.append(f"no controller would replace {format.listed(bare)} (kubectl needs --force)")
     return [*map(Fact, notes)]
 
 
@@ -203,7 +206,7 @@ def _outcome(verdict: Verdict, obstacles: list[budget.Obstacle], hangs: list[Fac
         return f"would hang: {hangs[0].text}"
     chief = [one for one in obstacles if not one.waiting_helps]
     chief = chief or [one for one in obstacles if one.refused] or obstacles
-    names = words.listed([f"{one.namespace}/{name}" for one in chief for name in one.budgets])
+    names = format.listed([f"{one.namespace}/{name}" for one in chief for name in one.budgets])
     return {
         "paced": f"would go through, at the pace that {names} allows",
         "waiting": f"is refused for now by {names}, and waiting should help",

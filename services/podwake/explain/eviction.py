@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from podwake.model import records, selectors
+from podwake.kinds.base import CANARY_LABEL
+from podwake.kinds.budget import Budget
+from podwake.kinds.pod import Pod
+from podwake.model import selectors
 from podwake.model.past import Past, Where
-from podwake.model.records import Budget, Pod
 
 EVICTED = 201
 MOST_DISRUPTED = 2000
@@ -57,7 +59,7 @@ def rulings(past: Past, pods: Sequence[Pod], at: float) -> list[Ruling]:
     groups = [matcher.add(pod.uid, pod.namespace, pod.labels) for pod in pods]
     budgets = {}
     for budget in past.states(Where(Budget, {pod.namespace for pod in pods}), at):
-        if records.CANARY_LABEL not in budget.labels:
+        if CANARY_LABEL not in budget.labels:
             budgets[budget.uid] = budget
             matcher.select(budget.uid, budget.namespace, budget.selector)
     return [

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from podwake.explain.answer import Asking, Coverage, coverage
+from podwake.explain.answer import Coverage, QueryContext, coverage
+from podwake.kinds.base import Object
 from podwake.model.past import FOREVER, Raised, Where
-from podwake.model.records import Object
 
 
 class Findings(Struct):
@@ -14,8 +14,10 @@ class Findings(Struct):
     """None where history does not run, as findings do not depend on it."""
 
 
-def findings(asking: Asking, where: Where[Object], since: float | None, limit: int) -> Findings:
+def findings(
+    context: QueryContext, where: Where[Object], since: float | None, limit: int
+) -> Findings:
     """The open ones, and any closed after `since`. A limit of 0 is none."""
-    found = asking.past.findings(where, since or FOREVER, limit + 1 if limit else None)
-    covered = coverage(asking, since) if asking.past.extent().begins_at else None
+    found = context.past.findings(where, since or FOREVER, limit + 1 if limit else None)
+    covered = coverage(context, since) if context.past.extent().begins_at else None
     return Findings(found[: limit or None], 0 < limit < len(found), covered)

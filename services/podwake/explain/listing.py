@@ -4,10 +4,16 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import budget, words
-from podwake.explain.answer import Asking, Coverage, coverage, moment
+from podwake.explain import budget, format
+from podwake.explain.answer import Coverage, QueryContext, coverage, moment
+from podwake.kinds.base import Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.event import Event
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow
+from podwake.kinds.workload import Workload
 from podwake.model.past import FOREVER, Where
-from podwake.model.records import Budget, Event, Node, Object, Pod, Workflow, Workload
 from podwake.model.selectors import Selector
 
 
@@ -23,13 +29,13 @@ class Listing(Struct):
         now = self.at.timestamp()
         return [
             ({"namespace": item.namespace} if item.namespace else {})
-            | {"name": item.name, **_columns(item), "age": words.span(now - item.created_at)}
+            | {"name": item.name, **_columns(item), "age": format.span(now - item.created_at)}
             for item in self.items
         ]
 
 
 def listing(
-    asking: Asking,
+    context: QueryContext,
     kind: type[Object],
     where: Where[Object],
     selector: Selector,
@@ -37,20 +43,20 @@ def listing(
     limit: int,
 ) -> Listing:
     """A limit of 0 is none."""
-    covered = coverage(asking, at, at)
-    items = asking.past.states(where, at or FOREVER, limit + 1 if limit else None, [selector])
+    covered = coverage(context, at, at)
+    items = context.past.states(where, at or FOREVER, limit + 1 if limit else None, [selector])
     more = 0 < limit < len(items)
-    return Listing(kind.kind, moment(at or asking.now), items[: limit or None], more, covered)
+    return Listing(kind.kind, moment(at or context.now), items[: limit or None], more, covered)
 
 
 def _columns(item: Object) -> dict[str, str]:
     match item:
         case Pod():
             restarts = str(item.restarts)
-            return {"status": words.pod_state(item), "restarts": restarts, "node": item.node}
+            return {"status": format.pod_state(item), "restarts": restarts, "node": item.node}
         case Node():
             taints = ",".join(f"{taint.key}:{taint.effect}" for taint in item.taints)
-            status = words.node_state(item)
+            status = format.node_state(item)
             return {"status": status, "taints": taints, "version": item.kubelet_version}
         case Budget():
             healthy = f"{item.current_healthy}/{item.expected_pods}"

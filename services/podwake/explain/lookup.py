@@ -4,23 +4,23 @@ import difflib
 from dataclasses import replace
 
 from podwake.errors import PodwakeError
-from podwake.explain import words
-from podwake.explain.answer import Asking, NoRecord, coverage
-from podwake.explain.typed import Target
+from podwake.explain import format
+from podwake.explain.answer import NoRecord, QueryContext, coverage
+from podwake.explain.parse import Target
+from podwake.kinds.base import Object
 from podwake.model.past import Known, Past, Where
-from podwake.model.records import Object
 
 _SUGGESTIONS = 5
 _TRIED = 1000
 
 
-def namesakes(asking: Asking, target: Target) -> list[Known]:
+def namesakes(context: QueryContext, target: Target) -> list[Known]:
     """Every object that has had the name, the newest first. A UID serves as a name too."""
-    past, name = asking.past, target.name
+    past, name = context.past, target.name
     where = Where(target.kinds, [target.namespace] if target.namespace else None)
     found = past.known(replace(where, names=[name])) or past.known(replace(where, uids=[name]))
     if not found:
-        begins_at = coverage(asking).begins_at
+        begins_at = coverage(context).begins_at
         near = _near_matches(past, where, name)
         kinds = " or ".join(cls.kind for cls in target.kinds)
         place = f" in namespace {target.namespace}" if target.namespace else ""
@@ -28,8 +28,8 @@ def namesakes(asking: Asking, target: Target) -> list[Known]:
             f"no {kinds} {name}{place} is on record since {begins_at:%Y-%m-%dT%H:%M:%SZ}"
             + (f"; near matches: {', '.join(near)}" if near else "")
         )
-    if len(choices := sorted(set(map(words.typable, found)))) > 1:
-        raise PodwakeError(f"{name} is ambiguous: give one of {words.listed(choices, 10)}")
+    if len(choices := sorted(set(map(format.typable, found)))) > 1:
+        raise PodwakeError(f"{name} is ambiguous: give one of {format.listed(choices, 10)}")
     return found
 
 
@@ -45,4 +45,4 @@ def _near_matches(past: Past, where: Where[Object], name: str) -> list[str]:
         or past.known(replace(where, containing=name), _SUGGESTIONS)
         or resembling(past, where, name)
     )
-    return list(dict.fromkeys(map(words.typable, found)))
+    return list(dict.fromkeys(map(format.typable, found)))

@@ -5,12 +5,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from podwake.explain import by_node, by_owner, stuck, sweep, words
+from podwake.controllers.node_cleanup import rules
+from podwake.explain import by_namespace, by_node, by_owner, format, stuck
 from podwake.explain.answer import (
     Answer,
-    Asking,
     Fact,
     NoRecord,
+    QueryContext,
     Sections,
     coverage,
     fact,
@@ -19,10 +20,10 @@ from podwake.explain.answer import (
 )
 from podwake.explain.cause import Cause, Name
 from podwake.explain.departure import Departure
-from podwake.model import records
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import STATEFUL_SET
 from podwake.model.past import SKEW, Known, Track, Version, Where
-from podwake.model.records import Node, Pod
-from podwake.node_cleanup import rules
 
 _UNREPLACED = ("scale-down", "owner-deleted", "namespace-deleted")
 _COLLECTING = {rules.OVER_THRESHOLD: "too many pods had finished", rules.TOO_OLD: "of its age"}
@@ -56,11 +57,11 @@ class PodAnswer(Answer, kw_only=True):
 
     def details(self) -> Sections:
         pod, new = self.last_state, self.replacement
-        state = words.running_state(pod) + (f", on {pod.node}" if pod.node else "")
-        state += f", {words.counted(pod.restarts, 'restart')}" if pod.restarts else ""
+        state = format.running_state(pod) + (f", on {pod.node}" if pod.node else "")
+        state += f", {format.counted(pod.restarts, 'restart')}" if pod.restarts else ""
         last = [Fact(state)]
         if pod.owner_uid:
-            last.append(Fact(f"controlled by {words.owner_of(pod)}", uid=pod.owner_uid))
+            last.append(Fact(f"controlled by {format.owner_of(pod)}", uid=pod.owner_uid))
         last += [
             Fact(f"container {c.name} exited with {c.exit_code}", moment(c.finished_at))
             for c in pod.containers
@@ -74,17 +75,17 @@ class PodAnswer(Answer, kw_only=True):
         ]
 
 
-def why_pods(asking: Asking, namesakes: list[Known], limit: int) -> PodAnswer:
+def why_pods(context: QueryContext, namesakes: list[Known], limit: int) -> PodAnswer:
     """About the latest of them to go, with the others inside."""
-    answers = [why_pod(asking, known.uid) for known in namesakes[: limit or None]]
+    answers = [why_pod(context, known.uid) for known in namesakes[: limit or None]]
     main = next((answer for answer in answers if answer.cause), answers[0])
     main.namesakes = [answer for answer in answers if answer is not main]
     main.namesakes_omitted = len(namesakes) - len(answers)
     return main
 
 
-def why_pod(asking: Asking, uid: str) -> PodAnswer:
-    past = asking.past
+def why_pod(context: QueryContext, uid: str) -> PodAnswer:
+    past = context.past
     if not (tracks := past.tracks(Where(Pod, uids=[uid]))):
         raise NoRecord(f"no Pod with the UID {uid} is on record")
     (track,) = tracks
@@ -92,10 +93,10 @@ def why_pod(asking: Asking, uid: str) -> PodAnswer:
     since = (turn.since or turn.at) - SKEW if turn else None
     created = Fact("it was created", moment(pod.created_at))
     answer = PodAnswer(
-        conclusion=f"{words.path(pod)} has not been deleted.",
+        conclusion=f"{format.path(pod)} has not been deleted.",
         confidence="observed",
         evidence=[created],
-        coverage=coverage(asking, since, last.at if last.deleted else None),
+        coverage=coverage(context, since, last.at if last.deleted else None),
         cause=None,
         namespace=pod.namespace,
         name=pod.name,
@@ -111,7 +112,7 @@ def why_pod(asking: Asking, uid: str) -> PodAnswer:
     cause = cause_of(departure)
     answer.cause, answer.confidence = cause.name, cause.confidence
     answer.state = "deleted" if last.deleted else "terminating" if pod.terminating else "failed"
-    answer.conclusion = f"{words.path(pod)} {cause.told}."
+    answer.conclusion = f"{format.path(pod)} {cause.told}."
     answer.evidence = [created, *in_order([*cause.evidence, *_milestones(track)])]
     unmarked = (v.state for v in reversed(track.until(turn)) if not v.state.disruption_reason)
     answer.last_state = next(unmarked, departure.before or pod)
@@ -121,8 +122,8 @@ def why_pod(asking: Asking, uid: str) -> PodAnswer:
         )
     if answer.state == "terminating":
         node = next(iter(past.states(Where(Node, names=[pod.node]))), None)
-        answer.held_by, answer.force_risks = stuck.holds(pod, node, asking.now), stuck.risks(pod)
-        answer.conclusion += f" It is still Terminating after {words.span(asking.now - turn.at)}."
+        answer.held_by, answer.force_risks = stuck.holds(pod, node, context.now), stuck.risks(pod)
+        answer.conclusion += f" It is still Terminating after {format.span(context.now - turn.at)}."
     return answer
 
 
@@ -155,14 +156,14 @@ def _unmarked(d: Departure) -> Cause:
         return Cause("unknown", "unknown", f"{how}, and left no trace of why")
     finished = d.before.terminal
     cause = _collected(d) if finished else by_owner.by_controller(d)
-    if cause := cause or sweep.by_namespace(d):
+    if cause := cause or by_namespace.by_namespace(d):
         return cause
     cause = by_owner.by_owners_deletion(d)
     if cause is None and finished:
         told = "was removed after it had finished, by a collector, its owner or a person"
         cause = Cause("finished-pod-cleanup", "inferred", told, [_finish(d.before)])
     cause = cause or by_owner.by_unlogged_owner(d) or _direct(d)
-    return cause._replace(evidence=[*cause.evidence, *sweep.doubt(d)])
+    return cause._replace(evidence=[*cause.evidence, *by_namespace.doubt(d)])
 
 
 def _collected(d: Departure) -> Cause | None:
@@ -175,7 +176,7 @@ def _collected(d: Departure) -> Cause | None:
 
 
 def _finish(pod: Pod) -> Fact:
-    return Fact(f"it had finished: {words.running_state(pod)}", moment(pod.finished_at))
+    return Fact(f"it had finished: {format.running_state(pod)}", moment(pod.finished_at))
 
 
 def _direct(d: Departure) -> Cause:
@@ -184,7 +185,7 @@ def _direct(d: Departure) -> Cause:
         return Cause("unknown", "unknown", told)
     facts = [Fact("it bore no mark of an eviction, a preemption or a taint")]
     if d.owner and (owner := d.owner.before(d.turn)):
-        facts.append(Fact(f"{words.titled(owner)} still wanted it", uid=owner.uid))
+        facts.append(Fact(f"{format.titled(owner)} still wanted it", uid=owner.uid))
     facts.append(Fact("a watch does not show who called; the API server's audit log does"))
     return Cause("direct-delete", "inferred", "was deleted directly, by a person or a tool", facts)
 
@@ -194,7 +195,7 @@ def _milestones(track: Track[Pod]) -> list[Fact]:
     facts = []
     if asked and not asked.deleted:
         grace = asked.state.deletion_grace
-        how = f"{words.span(grace)} of grace" if grace else "no grace period"
+        how = f"{format.span(grace)} of grace" if grace else "no grace period"
         facts.append(fact(asked, f"its deletion was requested, with {how}"))
     return [*facts, fact(last, "it was gone")] if last.deleted else facts
 
@@ -206,6 +207,6 @@ def _replacement(d: Departure, cause: Cause) -> Version[Pod] | None:
         return by_owner.counterpart(d)
     # A controller replaces a pod once it stops being active, which may be long before it goes.
     left = next(v for v in d.track.versions if v.deleted or not v.state.active)
-    if left is not d.turn and d.pod.owner_kind != records.STATEFUL_SET and d.pod.owner_uid:
+    if left is not d.turn and d.pod.owner_kind != STATEFUL_SET and d.pod.owner_uid:
         d = Departure(d.past, d.track, left)
     return by_owner.successor(d)

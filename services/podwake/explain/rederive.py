@@ -5,16 +5,20 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from podwake.disruption import index as disruption_index
-from podwake.disruption import rules as disruption
+from podwake.controllers.disruption import index as disruption_index
+from podwake.controllers.disruption import rules as disruption
+from podwake.controllers.node_cleanup import index as cleanup_index
+from podwake.controllers.node_cleanup import rules as cleanup
+from podwake.controllers.replica import index as replica_index
+from podwake.controllers.replica import rules as replica
+from podwake.kinds.base import Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import Workload
 from podwake.model import selectors
 from podwake.model.past import Decision, Version
-from podwake.model.records import Budget, Node, Object, Pod, Workload
 from podwake.model.view import View
-from podwake.node_cleanup import index as cleanup_index
-from podwake.node_cleanup import rules as cleanup
-from podwake.replica import index as replica_index
-from podwake.replica import rules as replica
 
 Outcome = dict[str, Any]
 

@@ -8,11 +8,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from podwake.explain.answer import Asking, Coverage, coverage, moment
+from podwake.explain.answer import Coverage, QueryContext, coverage, moment
 from podwake.explain.rederive import DERIVERS, Deriver
+from podwake.kinds.base import Object
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.model.entries import NODES, TOPIC_OF
 from podwake.model.past import SKEW, Decision, Extent, Past, Version, Where
-from podwake.model.records import Node, Object, Pod
 
 
 class Difference(Struct):
@@ -36,14 +38,14 @@ class Replay(Struct):
     coverage: Coverage
 
 
-def replay(asking: Asking, where: Where[Object], since: float) -> Replay:
-    past, covered = asking.past, coverage(asking, since)
+def replay(context: QueryContext, where: Where[Object], since: float) -> Replay:
+    past, covered = context.past, coverage(context, since)
     extent = past.extent()
-    unread = [gap for gap in past.gaps(since, asking.now) if gap.reason == "unread"]
+    unread = [gap for gap in past.gaps(since, context.now) if gap.reason == "unread"]
     checked: Counter[str] = Counter()
     skipped: Counter[str] = Counter()
     runs: defaultdict[tuple[str, str, str], list[Decision]] = defaultdict(list)
-    for decision in past.decisions(where, since, asking.now):
+    for decision in past.decisions(where, since, context.now):
         if decision.service not in DERIVERS:
             continue
         if decision.at < extent.begins_at or any(g.since <= decision.at <= g.until for g in unread):

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from podwake.explain import words
+from podwake.controllers.replica import rules
+from podwake.controllers.replica.index import Index
+from podwake.explain import format
 from podwake.explain.answer import (
     Answer,
-    Asking,
     Fact,
     NoRecord,
+    QueryContext,
     Sections,
     coverage,
     fact,
@@ -17,11 +19,10 @@ from podwake.explain.answer import (
     open_findings,
 )
 from podwake.explain.departure import indexed
-from podwake.model import records
+from podwake.kinds.event import Event
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import DEPLOYMENT, ReplicaSet, Workload
 from podwake.model.past import FOREVER, Known, Track, Version, Where
-from podwake.model.records import Event, Pod, ReplicaSet, Workload
-from podwake.replica import rules
-from podwake.replica.index import Index
 
 _RECENT = 3600
 _SHOWN = 10
@@ -51,19 +52,19 @@ class ReplicasAnswer(Answer, kw_only=True):
         return [("Pods that are not ready", self.unready)]
 
 
-def why_replicas(asking: Asking, known: Known, at: float | None) -> ReplicasAnswer:
+def why_replicas(context: QueryContext, known: Known, at: float | None) -> ReplicasAnswer:
     """A deleted workload is shown as it last was."""
-    past = asking.past
+    past = context.past
     if at is None and known.deleted_at:
         at = known.deleted_at - 1e-6
-    now, when = at or asking.now, at or FOREVER
-    covered = coverage(asking, now - _RECENT, now)
+    now, when = at or context.now, at or FOREVER
+    covered = coverage(context, now - _RECENT, now)
     tracks = past.tracks(Where(Workload, uids=[known.uid]), now - _RECENT, when)
     if not tracks or tracks[0].versions[-1].deleted:
-        raise NoRecord(f"{known.kind} {words.path(known)} did not exist at that time")
+        raise NoRecord(f"{known.kind} {format.path(known)} did not exist at that time")
     workload = tracks[0].state
     owners: list[Workload] = [workload]
-    if workload.kind == records.DEPLOYMENT:
+    if workload.kind == DEPLOYMENT:
         owners = [*past.states(Where(ReplicaSet, owners=[workload.uid]), when)]
     uids = {owner.uid for owner in owners}
     pods = [p for p in past.states(Where(Pod, owners=uids), when) if p.owner_uid in uids]
@@ -76,17 +77,17 @@ def why_replicas(asking: Asking, known: Known, at: float | None) -> ReplicasAnsw
     if not settled and not reasons:
         reasons = [_FAILURES[v.state.reason] for v in refusals[-1:]]
     had = f"wants {workload.replicas} and has {len(active)}, of which {ready} ready"
-    conclusion = f"{workload.kind} {words.path(workload)} {had}"
+    conclusion = f"{workload.kind} {format.path(workload)} {had}"
     if not settled:
         conclusion += f": {'; '.join(reasons) or 'its controller has not acted on that yet'}"
     evidence = [*_scalings(tracks[0]), *(_refusal(version) for version in refusals[-_SHOWN:])]
     evidence += [
-        Fact(f"{words.titled(o)} (revision {o.rollout}) wants {o.replicas}", uid=o.uid)
+        Fact(f"{format.titled(o)} (revision {o.rollout}) wants {o.replicas}", uid=o.uid)
         for o in owners
         if o is not workload and o.replicas
     ]
     if at is None:
-        evidence += open_findings(asking, {workload.uid, *uids})
+        evidence += open_findings(context, {workload.uid, *uids})
     if known.deleted_at and now < known.deleted_at:
         conclusion += ". It has since been deleted"
     unseen = covered.stale or any(gap.since < moment(now) < gap.until for gap in covered.gaps)
@@ -120,8 +121,8 @@ def _reasons(
         told = rules.findings(family, plan, rules.counts(family, now)[0], now)
         found += [one.summary for one in told if one.rule == "hot-loop"]
         if plan.rule == "claim":
-            found.append(f"{words.titled(family.owner)} has pods to release")
-    if unready := [words.running_state(pod) for pod in active if not pod.ready]:
+            found.append(f"{format.titled(family.owner)} has pods to release")
+    if unready := [format.running_state(pod) for pod in active if not pod.ready]:
         commonest = max(sorted(set(unready)), key=unready.count)
         found.append(f"{unready.count(commonest)} {commonest}")
     return found
@@ -144,8 +145,8 @@ def _unready(pods: list[Pod]) -> list[Fact]:
     by_state: defaultdict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         if not pod.ready or not pod.active:
-            by_state[words.pod_state(pod)].append(pod)
+            by_state[format.pod_state(pod)].append(pod)
     return [
-        Fact(f"{state}: {words.listed([pod.name for pod in some])}", uid=some[0].uid)
+        Fact(f"{state}: {format.listed([pod.name for pod in some])}", uid=some[0].uid)
         for state, some in sorted(by_state.items())
     ]

@@ -1,9 +1,10 @@
 """What holds a terminating pod, and what forcing it would risk."""
 
-from podwake.explain import words
-from podwake.model import records
-from podwake.model.records import Node, Pod
-from podwake.node_cleanup import rules
+from podwake.controllers.node_cleanup import rules
+from podwake.explain import format
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import STATEFUL_SET
 
 _KNOWN_FINALIZERS = {
     "batch.kubernetes.io/job-tracking": "the Job controller",
@@ -32,11 +33,11 @@ def holds(pod: Pod, node: Node | None, now: float) -> list[str]:
             "machine is off, delete the node or taint it node.kubernetes.io/out-of-service"
         )
     elif now < pod.deletion_at:
-        found.append(f"its grace period, of which {words.span(pod.deletion_at - now)} is left")
+        found.append(f"its grace period, of which {format.span(pod.deletion_at - now)} is left")
     else:
         found.append(
             f"the kubelet of {pod.node} has not confirmed that it has stopped, "
-            f"{words.span(now - pod.deletion_at)} after its grace period ended"
+            f"{format.span(now - pod.deletion_at)} after its grace period ended"
         )
     return found
 
@@ -47,9 +48,9 @@ def risks(pod: Pod) -> list[str]:
         found.append("its containers have stopped, but its volumes may still be mounted")
     elif pod.deletion_grace:
         found.append(f"its containers may go on running on {pod.node}, unseen by Kubernetes")
-        if pod.owner_kind == records.STATEFUL_SET:
+        if pod.owner_kind == STATEFUL_SET:
             found.append(
-                f"{words.owner_of(pod)} would start a second {pod.name} at once: "
+                f"{format.owner_of(pod)} would start a second {pod.name} at once: "
                 "two pods with one identity and the same volumes can corrupt data"
             )
     if pod.finalizers:

@@ -5,11 +5,16 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import budget, words
-from podwake.explain.answer import Asking, Coverage, coverage, moment
-from podwake.model import records
+from podwake.explain import budget, format
+from podwake.explain.answer import Coverage, QueryContext, coverage, moment
+from podwake.kinds.base import CANARY_LABEL, Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.event import Event
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow
+from podwake.kinds.workload import Workload
 from podwake.model.past import FOREVER, Step, Where
-from podwake.model.records import Budget, Event, Node, Object, Pod, Workflow, Workload
 
 _SEEN_WITHIN = 3
 
@@ -33,11 +38,11 @@ class Timeline(Struct):
 
 
 def timeline(
-    asking: Asking, where: Where[Object], since: float, until: float | None, limit: int
+    context: QueryContext, where: Where[Object], since: float, until: float | None, limit: int
 ) -> Timeline:
     """A limit of 0 is none."""
-    covered = coverage(asking, since, until)
-    steps = asking.past.steps(where, since, until or FOREVER, limit + 1 if limit else None)
+    covered = coverage(context, since, until)
+    steps = context.past.steps(where, since, until or FOREVER, limit + 1 if limit else None)
     lines = [
         Line(moment(new.at), moment(new.since) if new.since else None, *_named(new.state), text)
         for old, new in steps[-limit:]
@@ -53,40 +58,40 @@ def _named(state: Object) -> tuple[str, str, str, str]:
 def _describe(step: Step) -> str:
     """Nothing for a change that would tell a reader nothing."""
     new, old = step.new.state, step.old.state if step.old else None
-    if records.CANARY_LABEL in new.labels:
+    if CANARY_LABEL in new.labels:
         return ""
     if isinstance(new, Event):
         about = f"{new.reason} on {new.subject_kind} {new.subject_name}"
-        return "" if step.new.deleted else about + (f": {words.listed(new.pods)}" * bool(new.pods))
+        return "" if step.new.deleted else about + (f": {format.listed(new.pods)}" * bool(new.pods))
     if step.new.deleted:
         return "gone"
     now = dict(_traits(new))
     if old is None:
         age = step.new.at - new.created_at
-        how = f"created {words.span(age)} earlier" if age > _SEEN_WITHIN else "created"
+        how = f"created {format.span(age)} earlier" if age > _SEEN_WITHIN else "created"
         return "; ".join([how, *filter(None, now.values())])
     before = dict(_traits(old))
     told = [now[name] or f"no {name}" for name in now if now[name] != before[name]]
     if labels := sorted({key for key, _ in old.labels.items() ^ new.labels.items()}):
         changed = [f"{key}={new.labels[key]}" if key in new.labels else f"{key}-" for key in labels]
-        told.append(f"labelled {words.listed(changed)}")
+        told.append(f"labelled {format.listed(changed)}")
     return "; ".join(told)
 
 
 def _traits(state: Object) -> Iterator[tuple[str, str]]:
     yield "deletion", "deletion requested" * state.terminating
-    yield "controller", f"owned by {words.owner_of(state)}" * bool(state.owner_uid)
-    yield "finalizers", f"finalizers {words.listed(state.finalizers)}" * bool(state.finalizers)
+    yield "controller", f"owned by {format.owner_of(state)}" * bool(state.owner_uid)
+    yield "finalizers", f"finalizers {format.listed(state.finalizers)}" * bool(state.finalizers)
     match state:
         case Pod():
             yield "node", f"on {state.node}" * bool(state.node)
-            yield "state", words.running_state(state)
-            yield "restarts", words.counted(state.restarts, "restart") * bool(state.restarts)
+            yield "state", format.running_state(state)
+            yield "restarts", format.counted(state.restarts, "restart") * bool(state.restarts)
             yield "disruption", state.disruption_reason
         case Node():
-            yield "state", words.node_state(state)
+            yield "state", format.node_state(state)
             keys = sorted({taint.key for taint in state.taints})
-            yield "taints", f"tainted {words.listed(keys)}" * bool(keys)
+            yield "taints", f"tainted {format.listed(keys)}" * bool(keys)
         case Budget():
             yield "status", budget.arithmetic(state)
         case Workload():

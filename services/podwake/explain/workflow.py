@@ -5,12 +5,12 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import words
+from podwake.explain import format
 from podwake.explain.answer import (
     Answer,
-    Asking,
     Confidence,
     Fact,
+    QueryContext,
     Sections,
     coverage,
     in_order,
@@ -18,8 +18,9 @@ from podwake.explain.answer import (
     open_findings,
 )
 from podwake.explain.pod import why_pod
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.model.past import Known, Where
-from podwake.model.records import Pod, Workflow, WorkflowNode
 
 _BAD = ("Failed", "Error")
 _EXPLAINED = 5
@@ -54,7 +55,7 @@ class WorkflowAnswer(Answer, kw_only=True):
         facts = [
             Fact(
                 f"{'  ' * s.depth}{s.template or s.id} ({s.type}): {s.phase}"
-                + (f" after {words.span(s.seconds)}" if s.seconds is not None else ""),
+                + (f" after {format.span(s.seconds)}" if s.seconds is not None else ""),
                 s.started_at,
             )
             for s in self.steps[:_DRAWN]
@@ -63,11 +64,11 @@ class WorkflowAnswer(Answer, kw_only=True):
         return [("Steps", [*facts, Fact(f"and {more} more; -o json has all")] if more else facts)]
 
 
-def why_workflow(asking: Asking, known: Known) -> WorkflowAnswer:
-    past, ended = asking.past, known.deleted_at or asking.now
+def why_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
+    past, ended = context.past, known.deleted_at or context.now
     (track,) = past.tracks(Where(Workflow, uids=[known.uid]), ended - 1e-6)
     workflow = track.state
-    covered = coverage(asking, workflow.created_at, known.deleted_at)
+    covered = coverage(context, workflow.created_at, known.deleted_at)
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
     owned = Where(Pod, owners=[known.uid])
     for pod in sorted((t.state for t in past.tracks(owned)), key=lambda pod: pod.created_at):
@@ -83,11 +84,11 @@ def why_workflow(asking: Asking, known: Known) -> WorkflowAnswer:
     chief = [node for node in leaves if node.phase in _BAD and node.id not in excused]
     if not workflow.finished_at:
         chief = [node for node in leaves if node.phase in ("Pending", "Running")] + chief
-    told = [_tell(asking, node, pods[node.id]) for node in chief[:_EXPLAINED]]
-    conclusion = f"Workflow {words.path(workflow)} {_standing(workflow)}"
+    told = [_tell(context, node, pods[node.id]) for node in chief[:_EXPLAINED]]
+    conclusion = f"Workflow {format.path(workflow)} {_standing(workflow)}"
     confidence: Confidence = "observed"
     if told and workflow.phase != "Succeeded":
-        others = f" (and {words.counted(len(chief) - 1, 'more step')})" if chief[1:] else ""
+        others = f" (and {format.counted(len(chief) - 1, 'more step')})" if chief[1:] else ""
         conclusion += f": {told[0][0].text}{others}"
         confidence = told[0][1]
     elif workflow.phase in _BAD and not workflow.shutdown:
@@ -99,7 +100,7 @@ def why_workflow(asking: Asking, known: Known) -> WorkflowAnswer:
     return WorkflowAnswer(
         conclusion=f"{conclusion}.",
         confidence="unknown" if covered.stale and not workflow.finished_at else confidence,
-        evidence=in_order([*evidence, *open_findings(asking, [known.uid])]),
+        evidence=in_order([*evidence, *open_findings(context, [known.uid])]),
         coverage=covered,
         namespace=workflow.namespace,
         name=workflow.name,
@@ -132,7 +133,7 @@ def _standing(workflow: Workflow) -> str:
     return ended.get(workflow.phase, f"is {workflow.phase}")
 
 
-def _tell(asking: Asking, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Confidence]:
+def _tell(context: QueryContext, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Confidence]:
     step, pod = f"step {node.template or node.id}", pods[-1] if pods else None
     at = moment(node.finished_at or node.started_at) if node.started_at else None
     confidence: Confidence = "observed"
@@ -140,13 +141,13 @@ def _tell(asking: Asking, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Co
         text = f"{step} is a pause ({node.phase})"
     elif pod is None:
         text, confidence = f"{step} is {node.phase}, and no pod of it is on record", "unknown"
-    elif _disturbed(node, pod) and (answer := why_pod(asking, pod.uid)).cause:
+    elif _disturbed(node, pod) and (answer := why_pod(context, pod.uid)).cause:
         text, confidence = f"{step} lost its pod: {answer.conclusion[:-1]}", answer.confidence
     elif failed := [container for container in pod.containers if container.exit_code]:
         why = f" ({failed[0].reason})" if failed[0].reason not in ("", "Error") else ""
         text = f"{step} exited with {failed[0].exit_code}{why} in pod {pod.name}"
     else:
-        text = f"{step} is {node.phase}, and its pod {pod.name} is {words.running_state(pod)}"
+        text = f"{step} is {node.phase}, and its pod {pod.name} is {format.running_state(pod)}"
     return Fact(text, at, uid=pod.uid if pod else ""), confidence
 
 

@@ -5,12 +5,14 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
+from podwake.kinds.base import Object
+from podwake.kinds.event import Event
+from podwake.kinds.pod import Pod
 from podwake.log.topics import partition_of
-from podwake.model import records
-from podwake.model.entries import KINDS_OF, TOPIC_OF, Marker
+from podwake.model.entries import TOPIC_OF, Marker
 from podwake.model.view import Change
-from podwake.runtime.contract import Context, Controller, Service
-from podwake.runtime.supervise import insist, together
+from podwake.runtime.api import Context, Controller, Service
+from podwake.runtime.supervise import retry_on_outage, together
 from podwake.store import history, tables
 
 _PRUNE_EVERY = 600.0
@@ -28,8 +30,8 @@ class History(Controller):
             return
         if not change.deleted and old is not None and old.same_state(new):
             return
-        node = new.node if isinstance(new, records.Pod) else ""
-        owner = new.subject_uid if isinstance(new, records.Event) else new.owner_uid
+        node = new.node if isinstance(new, Pod) else ""
+        owner = new.subject_uid if isinstance(new, Event) else new.owner_uid
         if owner and (old is None or old.owner_uid != new.owner_uid):
             shard.journal.append(tables.owners, {"owner_uid": owner, "uid": new.uid})
         if old is None or change.deleted or node != getattr(old, "node", ""):
@@ -76,7 +78,7 @@ class History(Controller):
         return min((t for t in (unwatched, unread) if 0 < t < at), default=None)
 
 
-def _stored(context: Context, partition: int) -> list[records.Object]:
+def _stored(context: Context, partition: int) -> list[Object]:
     """By namespace, since the topics may have come back with another number of partitions."""
 
     def ours(namespace: str) -> bool:
@@ -91,14 +93,16 @@ async def _prune(context: Context) -> None:
         await asyncio.sleep(min(_PRUNE_EVERY, keep / 4))
         if 0 in context.shards:  # so that one worker does it
             before = context.clock() - keep
-            await insist(partial(asyncio.to_thread, history.prune, context.database, before))
+            await retry_on_outage(
+                partial(asyncio.to_thread, history.prune, context.database, before)
+            )
 
 
 async def _count_findings(context: Context) -> None:
     while True:
         await asyncio.sleep(_COUNT_EVERY)
         counting = partial(asyncio.to_thread, history.open_findings, context.database)
-        counts = await insist(counting) if 0 in context.shards else {}
+        counts = await retry_on_outage(counting) if 0 in context.shards else {}
         _FINDINGS.clear()
         for rule, count in counts.items():
             _FINDINGS.labels(rule).set(count)
@@ -106,7 +110,7 @@ async def _count_findings(context: Context) -> None:
 
 SERVICE = Service(
     "history",
-    tuple(KINDS_OF),
+    tuple(TOPIC_OF),
     History,
     from_start=True,
     seed=_stored,

@@ -10,26 +10,36 @@ import structlog
 from podwake import metrics
 from podwake.errors import Outage, PodwakeError
 from podwake.ingest.publisher import Publisher, Slot
-from podwake.kube import project, project_workflow
+from podwake.kinds.base import Object
+from podwake.kinds.budget import BUDGET, project_budget
+from podwake.kinds.event import EVENT, project_event
+from podwake.kinds.node import NODE, project_node
+from podwake.kinds.paths import path
+from podwake.kinds.pod import POD, project_pod
+from podwake.kinds.projection import Data
+from podwake.kinds.workflow import WORKFLOW, project_workflow
+from podwake.kinds.workload import (
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    WORKLOAD_KINDS,
+    project_workload,
+)
 from podwake.kube.client import ApiError, Client, Unreachable
-from podwake.kube.paths import path
 from podwake.kube.watch import WatchEvent, identity_of, pages, watch
-from podwake.model import records
 from podwake.model.entries import Reason
-from podwake.model.records import Object
 from podwake.runtime.supervise import Pacer
 from podwake.settings import Settings
 
 log = structlog.get_logger()
 
-Projection = Callable[[project.Data], Object | None]
+Projection = Callable[[Data], Object | None]
 Listing = tuple[int, dict[Slot, dict[str, Object]]]
 
 _WRITTEN_BY_REVISION = (
-    records.BUDGET,
-    records.REPLICA_SET,
-    records.REPLICATION_CONTROLLER,
-    records.WORKFLOW,
+    BUDGET,
+    REPLICA_SET,
+    REPLICATION_CONTROLLER,
+    WORKFLOW,
 )
 _IN_FLIGHT = 1.0
 """A change made this shortly before a watch ends may not have been sent in it."""
@@ -39,20 +49,20 @@ _SPACING = 0.008
 
 
 def projection(kind: str, settings: Settings) -> Projection:
-    if kind in records.WORKLOAD_KINDS:
-        return partial(project.workload, kind)
+    if kind in WORKLOAD_KINDS:
+        return partial(project_workload, kind)
     plain: dict[str, Projection] = {
-        records.POD: partial(project.pod, instance=settings.workflow_instance),
-        records.NODE: project.node,
-        records.BUDGET: project.budget,
-        records.WORKFLOW: project_workflow.workflow,
-        records.EVENT: project.event,
+        POD: partial(project_pod, instance=settings.workflow_instance),
+        NODE: project_node,
+        BUDGET: project_budget,
+        WORKFLOW: project_workflow,
+        EVENT: project_event,
     }
     return plain[kind]
 
 
 def probe_path(kind: str) -> str:
-    return path(kind, "" if kind == records.NODE else "default", "podwake-probe")
+    return path(kind, "" if kind == NODE else "default", "podwake-probe")
 
 
 class Follower:
@@ -65,7 +75,7 @@ class Follower:
         self._project = projection(kind, settings)
         self._state = publisher.kinds[kind]
         self._slots = publisher.slots[kind]
-        self._owed = publisher.owed
+        self._needs_list = publisher.needs_list
         self._touched: set[str] | None = None
         """The UIDs that the watch has reported since a periodic list began."""
         self._audit: asyncio.Task[tuple[Listing, float]] | None = None
@@ -81,7 +91,7 @@ class Follower:
         unbroken = False
         try:
             while True:
-                relisting = not unbroken and self._kind in self._owed
+                relisting = not unbroken and self._kind in self._needs_list
                 try:
                     unbroken = await self._step(unbroken)
                     allowed.add(self._kind)
@@ -91,7 +101,7 @@ class Follower:
                     if status == 403 and self._kind not in allowed:
                         raise PodwakeError(str(error)) from None
                     if status in (404, 410):
-                        self._owed.setdefault(self._kind, "EXPIRED")
+                        self._needs_list.setdefault(self._kind, "EXPIRED")
                     # A first expiry is no outage; a list that keeps expiring is.
                     if status not in (404, 410) or relisting:
                         await pacer.failed(error)
@@ -101,12 +111,17 @@ class Follower:
 
     async def _step(self, unbroken: bool) -> bool:
         """Return whether the next watch follows on without a break."""
-        kind, owed = self._kind, self._owed
-        if not unbroken and kind not in owed and await self._went_back() and kind not in owed:
+        kind, needs_list = self._kind, self._needs_list
+        if (
+            not unbroken
+            and kind not in needs_list
+            and await self._went_back()
+            and kind not in needs_list
+        ):
             # The server may since have overtaken another kind's revision, hiding it from that one.
-            owed.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
-        if kind in owed:
-            await self._relist(owed[kind])
+            needs_list.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
+        if kind in needs_list:
+            await self._relist(needs_list[kind])
         if self._state.absent:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
@@ -140,7 +155,7 @@ class Follower:
             return False  # in a burst, a busy server drops its watchers
         # A watch that was read late may have been cut off with events still unsent.
         late = took >= seconds + _IN_FLIGHT or held_up > _IN_FLIGHT / 2
-        if not late and self._kind not in self._owed:
+        if not late and self._kind not in self._needs_list:
             self._prove(began + seconds - _IN_FLIGHT)
         return True
 
@@ -195,7 +210,7 @@ class Follower:
         try:
             revision, listed = await self._list()
         except ApiError as error:
-            if error.status != 404 or self._kind != records.WORKFLOW:
+            if error.status != 404 or self._kind != WORKFLOW:
                 raise
             revision, listed = 0, {slot: {} for slot in self._slots}
         if revision or not was_absent or began > state.listed_at + self._settings.relist_every:
@@ -209,9 +224,9 @@ class Follower:
             metrics.LISTS.labels(self._kind, reason.lower()).inc()
             state.listed_at = began
         state.revision, state.absent = revision, not revision
-        del self._owed[self._kind]
+        del self._needs_list[self._kind]
         if state.absent:
-            self._owed[self._kind] = "FIRST"
+            self._needs_list[self._kind] = "FIRST"
         self._prove(began)
 
     async def _list(self) -> Listing:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping
 
+from podwake.kinds.base import Object
 from podwake.log.reader import Reader, read_claims
 from podwake.log.topics import Layout, Topics, partition_of
 from podwake.log.writer import Writer
@@ -21,7 +22,6 @@ from podwake.model.entries import (
     Stream,
     TopicProgress,
 )
-from podwake.model.records import Object
 from podwake.model.view import Fold, View
 from podwake.telemetry import PROCESS
 
@@ -44,7 +44,7 @@ class Slot:
         self.snapshot = fold.snapshots.get(kind, -1)
         """Where its latest delivered snapshot begins."""
         self.tail_from = self.snapshot - fold.position if fold.has(kind) else None
-        """The partition's count of sent records at its latest snapshot; None if one is owed."""
+        """The partition's count of sent records at its latest snapshot; None if one is due."""
 
 
 class Publisher:
@@ -53,7 +53,7 @@ class Publisher:
         self.epoch = 0
         self.slots: dict[str, list[Slot]] = {}
         self.kinds = {kind: KindProgress() for kind in TOPIC_OF}
-        self.owed: dict[str, Reason] = {}
+        self.needs_list: dict[str, Reason] = {}
         """The kinds that must be listed before they are watched again, and why."""
         self.news = asyncio.Event()
         """Set when there is a new proof to report."""
@@ -95,7 +95,7 @@ class Publisher:
             if not all(folds[stream].has(kind) for stream in streams):
                 self.kinds[kind].revision = 0
             if not self.kinds[kind].revision:
-                self.owed[kind] = "FIRST"
+                self.needs_list[kind] = "FIRST"
         return claims_end
 
     def slot(self, obj: Object) -> Slot:

@@ -8,16 +8,16 @@ import structlog
 from podwake import metrics
 from podwake.ingest.follower import Follower, probe_path
 from podwake.ingest.publisher import Publisher
+from podwake.kinds.registry import TYPES
 from podwake.kube import access
 from podwake.kube.client import ApiError, Client
 from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.log.writer import Writer
-from podwake.model import records
 from podwake.model.entries import PROGRESS, Fence, Record
-from podwake.runtime.session import watch_layout
-from podwake.runtime.supervise import insist, together
+from podwake.runtime.loop.session import watch_layout
+from podwake.runtime.supervise import retry_on_outage, together
 from podwake.settings import Settings
 
 log = structlog.get_logger()
@@ -34,12 +34,12 @@ async def run(settings: Settings) -> None:
         await _check_permissions(api)
         metrics.STANDINGS["ingest"] = ingest.standing
         log.info("started")
-        await insist(ingest.session, fatal=None)
+        await retry_on_outage(ingest.session, fatal=None)
 
 
 async def _check_permissions(api: Client) -> None:
-    """Read a name that nothing has. Asking the server what is allowed would be a write."""
-    for kind in records.TYPES:
+    """Read a name that nothing has. QueryContext the server what is allowed would be a write."""
+    for kind in TYPES:
         try:
             await api.find(probe_path(kind))
         except ApiError as error:
@@ -104,7 +104,7 @@ class Ingest:
             claims_from = await publisher.begin()
             self._publisher = publisher
             log.info("active", epoch=publisher.epoch)
-            followers = [Follower(k, self._api, publisher, self._settings) for k in records.TYPES]
+            followers = [Follower(k, self._api, publisher, self._settings) for k in TYPES]
             await together(
                 *(follower.run(self._allowed) for follower in followers),
                 self._report(publisher),
@@ -122,7 +122,7 @@ class Ingest:
     async def _look_for_foreign(self, publisher: Publisher) -> None:
         while True:
             await asyncio.sleep(_LOOK_FOR_FOREIGN_EVERY)
-            await insist(publisher.find_foreign_records)
+            await retry_on_outage(publisher.find_foreign_records)
 
     async def _look_for_claims(self, reader: Reader, epoch: int, begin: int) -> None:
         def heard(record: Record, offset: int) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from podwake.errors import PodwakeError
+from podwake.kinds.paths import RESOURCES, path
 from podwake.kube.client import Client
-from podwake.kube.paths import RESOURCES, path
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
@@ -24,7 +24,7 @@ def same_cluster(ours: str, logged: str) -> None:
 async def require(api: Client, purpose: str, needs: Iterable[tuple[str, str]]) -> None:
     """Raise unless each verb is allowed on its `Kind` or `Kind/subresource` in all namespaces.
 
-    Asking is itself a write, so only a service that is told to enforce does it.
+    QueryContext is itself a write, so only a service that is told to enforce does it.
     """
     lacking = []
     for verb, target in needs:

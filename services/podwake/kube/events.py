@@ -7,10 +7,11 @@ from contextlib import suppress
 import structlog
 
 from podwake.errors import Outage
+from podwake.kinds.base import Object
+from podwake.kinds.event import EVENT
+from podwake.kinds.paths import RESOURCES, path
+from podwake.kinds.times import stamp
 from podwake.kube.client import Client, Json
-from podwake.kube.paths import RESOURCES, path
-from podwake.kube.times import stamp
-from podwake.model.records import EVENT, Object
 
 log = structlog.get_logger()
 

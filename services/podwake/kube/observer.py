@@ -7,9 +7,9 @@ from importlib import resources
 import yaml
 
 from podwake.errors import PodwakeError
+from podwake.kinds.paths import resource_path
+from podwake.kinds.times import parse
 from podwake.kube.client import ApiError, Client, Json
-from podwake.kube.paths import resource_path
-from podwake.kube.times import parse
 
 NAME = "podwake-compose"
 

@@ -13,8 +13,14 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from podwake.errors import PodwakeError
+from podwake.kinds.budget import BUDGET
+from podwake.kinds.event import EVENT
+from podwake.kinds.node import NODE
+from podwake.kinds.pod import POD, Pod
+from podwake.kinds.registry import TYPES
+from podwake.kinds.workflow import WORKFLOW
+from podwake.kinds.workload import WORKLOAD_KINDS
 from podwake.log.pod_codec import PodCodec
-from podwake.model import records
 from podwake.model.entries import Entry, Fence, Marker, Progress, Record, Unreadable
 
 _MAGIC = b"\xc3\x01"
@@ -25,12 +31,12 @@ _PLAIN: dict[str, type[Fence | Marker | Progress]] = {
     "progress": Progress,
 }
 _SCHEMA_OF = {
-    records.POD: "pod",
-    records.NODE: "node",
-    records.BUDGET: "budget",
-    records.WORKFLOW: "workflow",
-    records.EVENT: "event",
-} | dict.fromkeys(records.WORKLOAD_KINDS, "workload")
+    POD: "pod",
+    NODE: "node",
+    BUDGET: "budget",
+    WORKFLOW: "workflow",
+    EVENT: "event",
+} | dict.fromkeys(WORKLOAD_KINDS, "workload")
 
 
 class UnknownSchema(PodwakeError):
@@ -82,7 +88,7 @@ class Codec:
         self._pods = PodCodec(self._latest["pod"].definition, self._pod_header)
 
     def encode(self, record: Entry | Fence | Marker | Progress) -> bytes:
-        if isinstance(record, Entry) and isinstance(record.object, records.Pod):
+        if isinstance(record, Entry) and isinstance(record.object, Pod):
             return self._pods.encode(record, record.object)
         fields = msgspec.to_builtins(record)
         if isinstance(record, Entry):
@@ -112,7 +118,7 @@ class Codec:
             fields: Any = schemaless_reader(data, written, wanted)
             if plain:
                 return msgspec.convert(fields, plain)
-            obj = msgspec.convert(fields["object"], records.TYPES[fields["kind"]])
+            obj = msgspec.convert(fields["object"], TYPES[fields["kind"]])
             return Entry(fields["epoch"], fields["at"], fields["op"], obj)
         except Exception as error:  # damaged bytes can fail a decoder in any way
             return Unreadable(f"it does not fit its schema ({type(error).__name__})")

@@ -14,9 +14,9 @@ import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from msgspec.structs import asdict, replace
 
+from podwake.kinds.pod import POD, Container, Pod
+from podwake.kinds.sharing import text
 from podwake.model.entries import Entry
-from podwake.model.records import POD, Container, Pod
-from podwake.model.sharing import text
 
 _FIRST_SHARED = "namespace"
 _REMEMBERED = 20_000

@@ -4,20 +4,25 @@ from typing import Literal
 
 from msgspec import Struct
 
-from podwake.model import records
-from podwake.model.records import Object
+from podwake.kinds.base import Object
+from podwake.kinds.budget import BUDGET
+from podwake.kinds.event import EVENT
+from podwake.kinds.node import NODE
+from podwake.kinds.pod import POD
+from podwake.kinds.workflow import WORKFLOW
+from podwake.kinds.workload import WORKLOAD_KINDS
 
 PODS = "pods"
 NODES = "nodes"
 PROGRESS = "progress"
 
 KINDS_OF: dict[str, tuple[str, ...]] = {
-    PODS: (records.POD,),
-    "pdbs": (records.BUDGET,),
-    "workloads": records.WORKLOAD_KINDS,
-    "workflows": (records.WORKFLOW,),
-    "events": (records.EVENT,),
-    NODES: (records.NODE,),
+    PODS: (POD,),
+    "pdbs": (BUDGET,),
+    "workloads": WORKLOAD_KINDS,
+    "workflows": (WORKFLOW,),
+    "events": (EVENT,),
+    NODES: (NODE,),
 }
 TOPIC_OF = {kind: topic for topic, kinds in KINDS_OF.items() for kind in kinds}
 WHOLE_TOPICS = (NODES, PROGRESS)

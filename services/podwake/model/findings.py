@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from podwake.model.records import Object
+from podwake.kinds.base import Object
 
 
 class Finding(NamedTuple):

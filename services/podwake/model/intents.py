@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Literal
 
-from podwake.model.records import Pod
+from podwake.kinds.pod import Pod
 from podwake.model.view import Change, View
 
 Verb = Literal["create", "delete", "force-delete"]

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
 
-from podwake.model.records import Object
+from podwake.kinds.base import Object
 from podwake.model.selectors import Selector
 
 T = TypeVar("T", bound=Object)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from podwake.kinds.base import Requirement
 from podwake.model.index import discard
-from podwake.model.records import Requirement
 
 Selector = tuple[Requirement, ...]
 _Term = tuple[str, ...]

@@ -5,9 +5,12 @@ from typing import TypeVar, cast
 
 from msgspec import Struct
 
-from podwake.model import records
+from podwake.kinds.base import Object
+from podwake.kinds.budget import Budget
+from podwake.kinds.pod import Pod
+from podwake.kinds.registry import TYPES
+from podwake.kinds.workload import WORKLOAD_KINDS, Workload
 from podwake.model.entries import KINDS_OF, Entry, Fence, Marker, Record, Unreadable
-from podwake.model.records import Object
 
 T = TypeVar("T", bound=Object)
 
@@ -35,17 +38,17 @@ class View:
     """The live objects, by kind and UID."""
 
     def __init__(self) -> None:
-        self.kinds: dict[str, dict[str, Object]] = {kind: {} for kind in records.TYPES}
-        self.pods = self.of(records.Pod)
-        self.budgets = self.of(records.Budget)
+        self.kinds: dict[str, dict[str, Object]] = {kind: {} for kind in TYPES}
+        self.pods = self.of(Pod)
+        self.budgets = self.of(Budget)
 
     def of(self, cls: type[T]) -> dict[str, T]:
         return cast(dict[str, T], self.kinds[cls.kind])
 
-    def workload(self, uid: str) -> records.Workload | None:
-        for kind in records.WORKLOAD_KINDS:
+    def workload(self, uid: str) -> Workload | None:
+        for kind in WORKLOAD_KINDS:
             if found := self.kinds[kind].get(uid):
-                return cast(records.Workload, found)
+                return cast(Workload, found)
         return None
 
     def apply(self, new: Object, deleted: bool = False, at: float = 0, offset: int = 0) -> Change:

@@ -38,7 +38,9 @@ class Pacer:
         self._failures = 0
 
 
-async def insist(call: Callable[[], Awaitable[T]], fatal: type[Outage] | None = LogMoved) -> T:
+async def retry_on_outage(
+    call: Callable[[], Awaitable[T]], fatal: type[Outage] | None = LogMoved
+) -> T:
     """Repeat a call through outages."""
     pacer = Pacer()
     while True:

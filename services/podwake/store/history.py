@@ -7,12 +7,13 @@ import msgspec
 from sqlalchemy import delete, exists, func, select, true, tuple_
 from sqlalchemy.dialects.postgresql import insert
 
-from podwake.model import records
+from podwake.kinds.base import Object
+from podwake.kinds.registry import TYPES
 from podwake.store import tables
 from podwake.store.database import Database
 
 
-def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[records.Object]:
+def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[Object]:
     """The latest state of each object that history believes to exist, in the wanted namespaces."""
     objects, versions = tables.objects, tables.versions
     latest = (
@@ -27,7 +28,7 @@ def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[reco
     with database.statement() as connection:
         known = connection.scalars(select(objects.c.namespace).where(live).distinct())
         rows = connection.execute(query.where(objects.c.namespace.in_([*filter(wanted, known)])))
-        return [msgspec.convert(state, records.TYPES[kind]) for kind, state in rows]
+        return [msgspec.convert(state, TYPES[kind]) for kind, state in rows]
 
 
 def prune(database: Database, before: float) -> None:

@@ -28,7 +28,7 @@ class Offsets(TypedDict):
 
 
 @dataclass
-class Inheritance:
+class StoredPartition:
     """What a partition's last owner left."""
 
     partition: int
@@ -60,7 +60,7 @@ class Ownership:
 
     def take(
         self, partitions: Sequence[int], count: int, derived: Sequence[Table] = ()
-    ) -> list[Inheritance]:
+    ) -> list[StoredPartition]:
         """Write a fresh token, so that no earlier owner can commit again."""
         claim = {
             "token": uuid.uuid4().hex,
@@ -74,7 +74,7 @@ class Ownership:
         with self._database.transaction() as connection:
             self._extend(connection, count)
             taken = {
-                row["partition"]: Inheritance(
+                row["partition"]: StoredPartition(
                     row["partition"],
                     row["token"],
                     row["log_id"],

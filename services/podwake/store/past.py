@@ -27,7 +27,8 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-from podwake.model import records
+from podwake.kinds.base import Object, Requirement
+from podwake.kinds.registry import TYPES
 from podwake.model.past import (
     FOREVER,
     SKEW,
@@ -42,14 +43,13 @@ from podwake.model.past import (
     Version,
     Where,
 )
-from podwake.model.records import Object
 from podwake.model.selectors import Selector
 from podwake.store import tables
 from podwake.store.database import Database
 from podwake.store.tables import objects, versions
 
 _NEIGHBOURS = 50
-_DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in records.TYPES.items()}
+_DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in TYPES.items()}
 _LABELS = versions.c.state.op("->", return_type=JSONB)(literal_column("'labels'"))
 """Spelled just as its index is."""
 _VERSION = ("kind", "state", "at", "deleted", "since", "log_id", "offset")
@@ -196,7 +196,7 @@ class StoredPast:
 
 
 def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[bool]]:
-    kinds = [kind for kind, cls in records.TYPES.items() if issubclass(cls, where.kind)]
+    kinds = [kind for kind, cls in TYPES.items() if issubclass(cls, where.kind)]
     allowed = {
         "kind": kinds,
         "namespace": where.namespaces,
@@ -227,7 +227,7 @@ def _required(selector: Selector) -> dict[str, str]:
 
 
 def _matching(state: ColumnElement[Any], selector: Selector) -> ColumnElement[bool]:
-    def meets(r: records.Requirement) -> ColumnElement[bool]:
+    def meets(r: Requirement) -> ColumnElement[bool]:
         value = func.jsonb_extract_path_text(state, "labels", r.key)
         holds = (value.in_(r.values) if r.values else value.is_not(None)).is_(True)
         return holds if r.operator in ("In", "Exists") else ~holds

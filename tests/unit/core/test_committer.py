@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from podwake.runtime.committer import Committer
-from podwake.runtime.journal import Journal
+from podwake.runtime.loop.committer import Committer
+from podwake.runtime.loop.journal import Journal
 from podwake.store import tables
 
 

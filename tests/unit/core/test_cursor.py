@@ -2,14 +2,14 @@ import pytest
 
 from podwake.model.entries import Marker
 from podwake.model.view import View
-from podwake.runtime.cursor import Cursor
-from podwake.store.ownership import Inheritance
+from podwake.runtime.loop.cursor import Cursor
+from podwake.store.ownership import StoredPartition
 
 PODS = ("pods", 0)
 
 
 def read(log, offsets=None):
-    cursor = Cursor(Inheritance(0, "token", offsets and "log", offsets or {}), "log", View())
+    cursor = Cursor(StoredPartition(0, "token", offsets and "log", offsets or {}), "log", View())
     cursor.open({PODS: 0}, {PODS: 0}, lambda change: None, lambda *noted: None)
     fold = cursor.folds[PODS]
     for offset in range(fold.position, len(log)):

@@ -25,7 +25,7 @@ def test_a_dropped_watch_proves_nothing_though_its_end_is_read_on_time(
     publisher = SimpleNamespace(
         kinds={"Pod": state},
         slots={"Pod": []},
-        owed={},
+        needs_list={},
         news=asyncio.Event(),
         writer=SimpleNamespace(room=lambda: asyncio.sleep(kafka_takes)),
     )

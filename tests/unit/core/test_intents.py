@@ -1,7 +1,7 @@
 import pytest
 
+from podwake.kinds.pod import Pod
 from podwake.model.intents import DOUBT_LANDED, Intent, Intents, State
-from podwake.model.records import Pod
 from podwake.model.view import View
 
 

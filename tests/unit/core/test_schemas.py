@@ -11,8 +11,9 @@ import msgspec
 import pytest
 from fastavro import schemaless_reader
 
+from podwake.kinds.pod import Pod
+from podwake.kinds.registry import TYPES
 from podwake.log.codec import Codec, Schema, UnknownSchema, shipped
-from podwake.model import records
 from podwake.model.entries import Entry, Fence, Marker, Progress, Unreadable
 
 ROOT = Path(__file__).parents[3]
@@ -42,14 +43,14 @@ def example(kind, rng):
 
 
 def every_record(rng):
-    entries = [Entry(1, 2.5, "CHANGED", example(cls, rng)) for cls in records.TYPES.values()]
+    entries = [Entry(1, 2.5, "CHANGED", example(cls, rng)) for cls in TYPES.values()]
     return [*entries, *(example(cls, rng) for cls in (Fence, Marker, Progress))]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_every_field_survives_the_log(seed):
     codec = Codec()
-    bare = [Entry(1, 2.5, "DELETED", cls(name="n", uid="u")) for cls in records.TYPES.values()]
+    bare = [Entry(1, 2.5, "DELETED", cls(name="n", uid="u")) for cls in TYPES.values()]
     for record in [*every_record(random.Random(seed)), *bare]:
         assert codec.decode(codec.encode(record)) == record
 
@@ -79,7 +80,7 @@ def test_a_later_schema_reads_an_earlier_record_and_is_refused_by_an_earlier_rea
 
 
 def test_any_avro_library_can_read_a_record():
-    pod = example(records.Pod, random.Random(0))
+    pod = example(Pod, random.Random(0))
     written = Codec().encode(Entry(1, 2.5, "CHANGED", pod))
     assert written[:2] == b"\xc3\x01"
     read = schemaless_reader(BytesIO(written[10:]), definition("pod.v1.avsc"))

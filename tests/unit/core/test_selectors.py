@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from podwake.kinds.base import Requirement
 from podwake.model import selectors
-from podwake.model.records import Requirement
 
 LABELS = {"app": "web", "tier": ""}
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
+from podwake.kinds.pod import Pod
 from podwake.model.entries import Claims, Entry, Fence, Marker, Progress, Unreadable
-from podwake.model.records import Pod
 from podwake.model.view import Fold, View
 
 

@@ -2,9 +2,10 @@ from random import Random
 
 import pytest
 
-from podwake.disruption import rules
-from podwake.disruption.index import Index
-from podwake.model.records import Budget, Deployment, ReplicaSet, StatefulSet
+from podwake.controllers.disruption import rules
+from podwake.controllers.disruption.index import Index
+from podwake.kinds.budget import Budget
+from podwake.kinds.workload import Deployment, ReplicaSet, StatefulSet
 from tests.support import objects
 from tests.support.objects import NOW, Cluster, make
 

@@ -1,10 +1,12 @@
 import pytest
 
-from podwake.disruption import rules
-from podwake.disruption.index import Index
-from podwake.disruption.rules import Given, Status
-from podwake.disruption.scale import DENIED, GONE, Reading
-from podwake.model.records import Budget, Deployment, Owner, ReplicaSet, Requirement
+from podwake.controllers.disruption import rules
+from podwake.controllers.disruption.index import Index
+from podwake.controllers.disruption.rules import Given, Status
+from podwake.controllers.disruption.scale import DENIED, GONE, Reading
+from podwake.kinds.base import Owner, Requirement
+from podwake.kinds.budget import Budget
+from podwake.kinds.workload import Deployment, ReplicaSet
 from tests.support.objects import NOW, SELECTS_WEB, Cluster, make, pod
 
 PARENT = make(Deployment, "parent", replicas=7)

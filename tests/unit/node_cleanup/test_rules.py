@@ -2,10 +2,11 @@ from random import Random
 
 import pytest
 
-from podwake.model.records import Container, Node, Taint
-from podwake.node_cleanup import rules
-from podwake.node_cleanup.index import Index
-from podwake.node_cleanup.rules import Given
+from podwake.controllers.node_cleanup import rules
+from podwake.controllers.node_cleanup.index import Index
+from podwake.controllers.node_cleanup.rules import Given
+from podwake.kinds.node import Node, Taint
+from podwake.kinds.pod import Container
 from tests.support import objects
 from tests.support.objects import NOW, Cluster, make, pod
 

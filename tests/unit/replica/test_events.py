@@ -1,7 +1,7 @@
 import asyncio
 
+from podwake.kinds.workload import ReplicaSet
 from podwake.kube.events import Recorder
-from podwake.model.records import ReplicaSet
 from tests.support.objects import make
 
 

@@ -3,9 +3,10 @@ from random import Random
 
 import pytest
 
-from podwake.model.records import CANARY_LABEL, ReplicaSet, ReplicationController
-from podwake.replica import rules
-from podwake.replica.index import KINDS, Index, rejected
+from podwake.controllers.replica import rules
+from podwake.controllers.replica.index import KINDS, Index, rejected
+from podwake.kinds.base import CANARY_LABEL
+from podwake.kinds.workload import ReplicaSet, ReplicationController
 from tests.support import objects
 from tests.support.objects import NOW, Cluster, make, pod
 

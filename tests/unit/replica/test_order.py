@@ -3,7 +3,7 @@ from random import Random
 
 import pytest
 
-from podwake.replica.order import compare, victims
+from podwake.controllers.replica.order import compare, victims
 from tests.support.objects import NOW, pod
 
 CROWDING = {"crowded": 3, "quiet": 1}

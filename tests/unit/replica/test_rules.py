@@ -1,9 +1,9 @@
 import pytest
 
-from podwake.model.records import Deployment, ReplicaSet
-from podwake.replica import rules
-from podwake.replica.index import Index
-from podwake.replica.rules import Pending, Plan
+from podwake.controllers.replica import rules
+from podwake.controllers.replica.index import Index
+from podwake.controllers.replica.rules import Pending, Plan
+from podwake.kinds.workload import Deployment, ReplicaSet
 from tests.support.objects import NOW, RAN, SELECTS_WEB, Cluster, make, pod
 
 OWNER = make(ReplicaSet, "web")

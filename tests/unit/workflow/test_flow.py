@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from podwake.workflow.engine import limits, names
-from podwake.workflow.engine.advance import is_over
-from podwake.workflow.engine.facts import Ref
+from podwake.controllers.workflow.engine import limits, names
+from podwake.controllers.workflow.engine.advance import is_over
+from podwake.controllers.workflow.engine.facts import Ref
 from tests.unit.workflow.world import START, World, report, say
 
 
@@ -287,8 +287,8 @@ def test_shutdown(strategy, handlers):
     main = steps({"a": {"template": "ok", "onExit": "ok"}, "b": "ok"}, {"c": "ok"})
     world = World(main, onExit="ok").advance().update("wf[0].a", phase="Running")
     world.workflow["spec"]["shutdown"] = strategy
-    chores = world.advance().plan.chores
-    assert (chores.label, chores.delete) == (
+    planned = world.advance().plan.cleanup
+    assert (planned.label, planned.delete) == (
         [world.pods["wf[0].a"].pod],
         [world.pods["wf[0].b"].pod],
     )

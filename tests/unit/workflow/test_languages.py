@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from podwake.workflow.engine import depends, loops, names, times, when
-from podwake.workflow.engine.errors import Invalid
-from podwake.workflow.engine.spec import Sequence, Step, Task
-from podwake.workflow.engine.substitution import Allowance, Scope
+from podwake.controllers.workflow.engine import depends, loops, names, times, when
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.spec import Sequence, Step, Task
+from podwake.controllers.workflow.engine.substitution import Allowance, Scope
 
 
 def scope(values):

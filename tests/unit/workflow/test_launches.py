@@ -2,13 +2,13 @@
 
 import pytest
 
-from podwake.model.records import Pod
-from podwake.workflow.engine import names, times
-from podwake.workflow.engine.facts import Sighting
-from podwake.workflow.engine.nodes import Node
-from podwake.workflow.engine.run import Wanted
-from podwake.workflow.launches import Launches, State
-from podwake.workflow.pacing import Pacing
+from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine.facts import Sighting
+from podwake.controllers.workflow.engine.nodes import Node
+from podwake.controllers.workflow.engine.run import Wanted
+from podwake.controllers.workflow.launches import Launches, State
+from podwake.controllers.workflow.pacing import Pacing
+from podwake.kinds.pod import Pod
 
 STARTED, READ = 100, 200
 

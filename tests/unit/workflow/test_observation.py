@@ -1,8 +1,9 @@
 import pytest
 
-from podwake.model.records import Pod, Workflow, WorkflowNode
-from podwake.workflow.family import Family
-from podwake.workflow.observation import examine
+from podwake.controllers.workflow.family import Family
+from podwake.controllers.workflow.observation import examine
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow, WorkflowNode
 
 
 def pod(uid, phase="Running", created_at=100, **fields):

@@ -2,9 +2,10 @@
 
 import pytest
 
-from podwake.model.records import INSTANCE_LABEL, Container
-from podwake.workflow.engine import names
-from podwake.workflow.engine.facts import Refusal
+from podwake.controllers.workflow.engine import names
+from podwake.controllers.workflow.engine.facts import Refusal
+from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.pod import Container
 from tests.unit.workflow.world import START, World, report, say
 
 POD = {"container": {"image": "i", "command": ["c"]}}
@@ -145,13 +146,13 @@ def test_after_a_retry_the_earlier_pod_of_that_name_is_not_taken_for_the_new_one
     del world.workflow["metadata"]["labels"][names.COMPLETED]
     world.workflow["status"] = {}
     assert world.advance().state("wf")[0] == "Pending"
-    assert (world.plan.chores.delete, world.created) == ([earlier], ["wf", "wf"])
+    assert (world.plan.cleanup.delete, world.created) == ([earlier], ["wf", "wf"])
 
 
 def test_a_stale_copy_of_an_ended_workflow_leaves_the_next_runs_pods_alone():
     world = World(POD).advance().finish("wf", code=1).advance()
-    chores = world.update("wf", phase="Pending", labels={names.RUN: "1"}).advance().plan.chores
-    assert (chores.delete, chores.label, chores.settled) == ([], [], [])
+    planned = world.update("wf", phase="Pending", labels={names.RUN: "1"}).advance().plan.cleanup
+    assert (planned.delete, planned.label, planned.settled) == ([], [], [])
 
 
 @pytest.mark.parametrize(
@@ -171,10 +172,10 @@ def test_pod_gc(gc, while_running, afterwards):
 
     def collected():
         world.now += 5
-        doomed = world.advance().plan.chores.delete
+        doomed = world.advance().plan.cleanup.delete
         return "".join(name[-1] for name, seen in world.pods.items() if seen.pod in doomed)
 
-    assert world.finish("wf[0].a").finish("wf[0].b").advance().plan.chores.delete == []
+    assert world.finish("wf[0].a").finish("wf[0].b").advance().plan.cleanup.delete == []
     assert collected() == while_running
     world.run()
     assert collected() == afterwards
@@ -183,6 +184,6 @@ def test_pod_gc(gc, while_running, afterwards):
 @pytest.mark.parametrize(("main", "seconds"), [(POD, 5), ({"http": {}}, 60)])
 def test_ttl(main, seconds):
     world = World(main, ttlStrategy={"secondsAfterSuccess": 5, "secondsAfterCompletion": 60}).run()
-    assert (world.plan.chores.expire, world.plan.wake_at) == (False, START + seconds)
+    assert (world.plan.cleanup.expire, world.plan.wake_at) == (False, START + seconds)
     world.now += seconds
-    assert world.advance().plan.chores.expire
+    assert world.advance().plan.cleanup.expire

@@ -1,6 +1,6 @@
 import pytest
 
-from podwake.workflow.engine.facts import Ref
+from podwake.controllers.workflow.engine.facts import Ref
 from tests.unit.workflow.world import World, say
 
 POD = {"container": {"image": "i"}}

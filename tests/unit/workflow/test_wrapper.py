@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from podwake.controllers.workflow.engine import outputs
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.spec import Parameter, ValueFrom
 from podwake.sandbox.kubelet.inputs import expand
-from podwake.workflow.engine import outputs
-from podwake.workflow.engine.errors import Invalid
-from podwake.workflow.engine.spec import Parameter, ValueFrom
 
 LIMIT = 256 * 1024
 

@@ -7,10 +7,10 @@ import msgspec
 import yaml
 from msgspec.structs import replace
 
-from podwake.model.records import Container, Pod
-from podwake.workflow.engine import names, packing
-from podwake.workflow.engine.advance import advance, is_over
-from podwake.workflow.engine.facts import Facts, Need, Sighting
+from podwake.controllers.workflow.engine import names, packing
+from podwake.controllers.workflow.engine.advance import advance, is_over
+from podwake.controllers.workflow.engine.facts import Facts, Need, Sighting
+from podwake.kinds.pod import Container, Pod
 
 START = 1_700_000_000
 

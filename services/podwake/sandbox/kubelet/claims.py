@@ -2,8 +2,8 @@
 
 import time
 
+from podwake.kinds.paths import resource_path
 from podwake.kube.client import ApiError, Client, Json
-from podwake.kube.paths import resource_path
 
 
 def named_by(pod: Json) -> list[str]:

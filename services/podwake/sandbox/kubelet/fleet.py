@@ -9,9 +9,9 @@ from itertools import count
 import msgspec
 
 from podwake.errors import Outage
+from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.client import Client, Json
-from podwake.kube.paths import path
 from podwake.sandbox.kubelet import claims, node
 from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.pod import PodWorker

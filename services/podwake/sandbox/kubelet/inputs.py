@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from podwake.kinds.paths import resource_path
 from podwake.kube.client import ApiError, Client, Json
-from podwake.kube.paths import resource_path
 from podwake.sandbox.kubelet.runtime import NotYet
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")

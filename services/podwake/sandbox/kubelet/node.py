@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from podwake.kinds.paths import path
 from podwake.kube.client import ApiError, Client, Json
-from podwake.kube.paths import path
 from podwake.sandbox.kubelet.pod import HOST_IP, timestamp
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"

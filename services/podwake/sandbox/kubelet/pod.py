@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from functools import partial
 
 from podwake.errors import Outage
+from podwake.kinds.paths import path
 from podwake.kube.client import ApiError, Client, Json
-from podwake.kube.paths import path
 from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.runtime import READY, Container, Exit, NotYet, Runtime
 

@@ -1,0 +1,150 @@
+"""Each budget's pods and their owners, tallied as they change."""
+
+from collections.abc import Iterable, Mapping
+
+from podwake.controllers.disruption.scale import Reading, Scale, resolve
+from podwake.kinds.base import CANARY_LABEL, Owner
+from podwake.kinds.budget import Budget
+from podwake.kinds.pod import Pod
+from podwake.kinds.workload import Workload
+from podwake.model import selectors
+from podwake.model.index import count, discard
+from podwake.model.view import Change, View
+
+
+class Tally:
+    """A budget, and the pods that it selects."""
+
+    __slots__ = ("budget", "healthy", "matched", "owners", "scale", "staying", "unmanaged")
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self.matched = self.healthy = self.unmanaged = 0
+        self.owners: dict[Owner, int] = {}
+        self.staying: dict[str, int] = {}
+        """By owner, its pods that are not terminating."""
+        self.scale: Scale | None = None
+        """Kept until what it rests on changes."""
+
+
+def healthy(pod: Pod) -> bool:
+    return pod.ready and not pod.deletion_at
+
+
+class Index:
+    def __init__(self, view: View) -> None:
+        self.view = view
+        self.tallies: dict[str, Tally] = {}
+        self.pods_owned: dict[str, int] = {}
+        """By UID, how many pods name it as their controller."""
+        self._matcher = selectors.Matcher()
+        self._named: dict[str, dict[str, str]] = {}
+        self._budgets_over: dict[str, set[str]] = {}
+        self._children: dict[str, set[str]] = {}
+
+    def apply(self, change: Change) -> Iterable[str]:
+        """Return the budgets that the change affects."""
+        old, new = change.old, change.new
+        if isinstance(new, Pod):
+            assert old is None or isinstance(old, Pod)
+            return self._pod(old, None if change.deleted else new)
+        if isinstance(new, Workload):
+            assert old is None or isinstance(old, Workload)
+            return self._workload(old, new, change.deleted)
+        if isinstance(new, Budget):
+            self._budget(new, change.deleted or CANARY_LABEL in new.labels)
+            return (new.uid,)
+        return ()
+
+    def scale(self, tally: Tally, readings: Mapping[str, Reading] | None = None) -> Scale:
+        """How many pods the selected pods' owners want. A live reading wins over the log."""
+        if readings:
+            return resolve(self.view, tally.owners, tally.staying, readings)
+        if tally.scale is None:
+            tally.scale = resolve(self.view, tally.owners, tally.staying, {})
+        return tally.scale
+
+    def pod_named(self, namespace: str, name: str) -> Pod | None:
+        return self.view.pods.get(self._named.get(namespace, {}).get(name, ""))
+
+    def budgets_of(self, pod: Pod) -> tuple[str, ...]:
+        """The budgets that select a pod of the view."""
+        return self._matcher.group(pod.namespace, pod.labels).selected_by
+
+    def pods_of(self, budget: Budget) -> list[Pod]:
+        return [self.view.pods[uid] for uid in self._matcher.selected(budget.uid)]
+
+    def _pod(self, old: Pod | None, new: Pod | None) -> tuple[str, ...]:
+        if old is not None and new is not None and old.labels == new.labels:
+            budgets = self.budgets_of(new)
+            if old.deletion_at != new.deletion_at or old.owner != new.owner:
+                self._count(new, 1, budgets)
+                return self._count(old, -1, budgets)
+            if not (step := healthy(new) - healthy(old)):
+                return ()
+            for uid in budgets:
+                self.tallies[uid].healthy += step
+            return budgets
+        budgets = ()
+        if old is not None:
+            group = self._matcher.remove(old.uid, old.namespace, old.labels)
+            budgets += self._count(old, -1, group.selected_by)
+            names = self._named.setdefault(old.namespace, {})
+            if names.get(old.name) == old.uid:
+                del names[old.name]
+            if not names:
+                del self._named[old.namespace]
+        if new is not None:
+            group = self._matcher.add(new.uid, new.namespace, new.labels)
+            budgets += self._count(new, 1, group.selected_by)
+            self._named.setdefault(new.namespace, {})[new.name] = new.uid
+        return budgets
+
+    def _count(self, pod: Pod, step: int, budgets: tuple[str, ...]) -> tuple[str, ...]:
+        if pod.owner_uid:
+            count(self.pods_owned, pod.owner_uid, step)
+        for uid in budgets:
+            self._tally(self.tallies[uid], pod, step)
+        return budgets
+
+    def _tally(self, tally: Tally, pod: Pod, step: int) -> None:
+        tally.matched += step
+        tally.healthy += step * healthy(pod)
+        if (owner := pod.owner) is None:
+            tally.unmanaged += step
+            return
+        pods = count(tally.owners, owner, step)
+        if not pod.deletion_at:
+            count(tally.staying, owner.uid, step)
+        if pods == 0:
+            discard(self._budgets_over, owner.uid, tally.budget.uid)
+            tally.scale = None
+        elif pods == step:
+            self._budgets_over.setdefault(owner.uid, set()).add(tally.budget.uid)
+            tally.scale = None
+
+    def _budget(self, budget: Budget, deleted: bool) -> None:
+        if tally := self.tallies.get(budget.uid):
+            if not deleted and tally.budget.selector == budget.selector:
+                tally.budget = budget
+                return
+            for owner in self.tallies.pop(budget.uid).owners:
+                discard(self._budgets_over, owner.uid, budget.uid)
+        self._matcher.select(budget.uid, budget.namespace, None if deleted else budget.selector)
+        if not deleted:
+            tally = self.tallies[budget.uid] = Tally(budget)
+            for pod in self.pods_of(budget):
+                self._tally(tally, pod, 1)
+
+    def _workload(self, old: Workload | None, new: Workload, deleted: bool) -> set[str]:
+        if old and not deleted and (old.replicas, old.owner_uid) == (new.replicas, new.owner_uid):
+            return set()
+        if old:
+            discard(self._children, old.owner_uid, old.uid)
+        if new.owner_uid and not deleted:
+            self._children.setdefault(new.owner_uid, set()).add(new.uid)
+        owners = (new.uid, *self._children.get(new.uid, ()))
+        budgets = {uid for owner in owners for uid in self._budgets_over.get(owner, ())}
+        for uid in budgets:
+            self.tallies[uid].scale = None
+        return budgets

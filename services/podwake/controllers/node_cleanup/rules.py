@@ -1,0 +1,79 @@
+"""Which pods no kubelet will remove, and when they are due."""
+
+import re
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
+
+UNSCHEDULED = "unscheduled"
+NODE_MISSING = "node-missing"
+OUT_OF_SERVICE = "node-out-of-service"
+OLD_KUBELET = "old-kubelet"
+OVER_THRESHOLD = "finished-over-threshold"
+TOO_OLD = "finished-too-old"
+NODE_RULES = (NODE_MISSING, OUT_OF_SERVICE, OLD_KUBELET)
+
+_OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
+_REMOVAL_TAKES = 2
+_VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.[0-9]")
+
+
+class Given(Struct, frozen=True, omit_defaults=True):
+    """What a decision rests on besides the log."""
+
+    quarantine: float
+    max_age: float = 0
+    missing_since: float = 0
+    """Since when this worker has known the pod's node to be missing."""
+    over_threshold: bool = False
+
+
+class Due(NamedTuple):
+    rule: str
+    at: float
+
+
+def node_rule(node: Node | None) -> str:
+    """Why the node will not finish the deletion of its pods, if so."""
+    if node is None:
+        return NODE_MISSING
+    if not node.ready and any(taint.key == _OUT_OF_SERVICE_TAINT for taint in node.taints):
+        return OUT_OF_SERVICE
+    version = _VERSION.match(node.kubelet_version)
+    # Before 1.1 no kubelet finished a graceful deletion. A development build calls itself 0.0.0.
+    if version and (0, 0) < (int(version[1]), int(version[2])) < (1, 1):
+        return OLD_KUBELET
+    return ""
+
+
+def collectable(pod: Pod) -> bool:
+    """Whether it counts as a finished pod. A kubelet would only recreate a mirror pod."""
+    running = pod.phase in ("Pending", "Running", "Unknown")
+    return not running and not pod.mirror and not pod.force_deleted
+
+
+def due(pod: Pod, node: Node | None, given: Given) -> Due | None:
+    """The earliest rule that removes the pod."""
+    if pod.force_deleted:
+        return None
+    found = []
+    rule = node_rule(node) if pod.node else UNSCHEDULED
+    if rule == NODE_MISSING:
+        # Each pod gets the whole wait, or a recreated mirror pod would be deleted in a loop.
+        at = max(given.missing_since, pod.created_at) + given.quarantine
+        found.append(Due(rule, min(at, pod.deletion_at) if pod.terminating else at))
+    elif rule and pod.terminating:
+        found.append(Due(rule, pod.deletion_at - pod.deletion_grace))
+    if collectable(pod):
+        if given.over_threshold:
+            found.append(Due(OVER_THRESHOLD, pod.finished_at))
+        if given.max_age:
+            found.append(Due(TOO_OLD, pod.finished_at + given.max_age))
+    first = min(found, key=lambda one: one.at, default=None)
+    if first and pod.terminating and not pod.deletion_grace and not pod.finalizers:
+        # The call that left it so goes on to remove it, unless the API server dies in between.
+        return first._replace(at=max(first.at, pod.deletion_at + _REMOVAL_TAKES))
+    return first

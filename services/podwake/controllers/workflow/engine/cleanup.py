@@ -1,0 +1,85 @@
+"""What is left to do once an outcome is saved: stop, label and collect pods, and expire."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.facts import Sighting, run_number
+from podwake.controllers.workflow.engine.nodes import FAILED, SUCCEEDED, Node
+from podwake.controllers.workflow.engine.spec import Json, PodGC, TtlStrategy, parse
+from podwake.kinds.base import Requirement
+from podwake.kinds.pod import Pod
+from podwake.model import selectors
+
+
+@dataclass(slots=True)
+class CleanupPlan:
+    label: list[Pod] = field(default_factory=list)
+    """To be marked completed; those still running are also to be stopped."""
+    delete: list[Pod] = field(default_factory=list)
+    settled: list[Pod] = field(default_factory=list)
+    """Pods, live or gone, that no decision depends on any more."""
+    expire: bool = False
+    wake_at: float = math.inf
+
+
+def plan(
+    workflow: Json, nodes: Mapping[str, Node], pods: Sequence[Sighting], now: float
+) -> CleanupPlan:
+    status = workflow["status"]
+    ended = times.instant(status.get("finishedAt"))
+    run = run_number(workflow["metadata"].get("annotations") or {})
+    gc, delay, ttl = _settings(status.get("storedWorkflowTemplateSpec") or workflow.get("spec"))
+    selector = (
+        *(Requirement(k, "In", (v,)) for k, v in gc.label_selector.match_labels.items()),
+        *(Requirement(e.key, e.operator, e.values) for e in gc.label_selector.match_expressions),
+    )
+    planned = CleanupPlan()
+
+    def due(at: float) -> bool:
+        if at > now:
+            planned.wake_at = min(planned.wake_at, at)
+        return at <= now
+
+    def collectable(pod: Pod, node: Node) -> bool:
+        if not gc.strategy or not selectors.matches(selector, pod.labels):
+            return False
+        if gc.strategy.startswith("OnPod"):
+            phase, since = node.phase, times.instant(node.finished_at)
+        else:
+            phase, since = status.get("phase"), ended or math.inf
+        return (gc.strategy.endswith("Completion") or phase == SUCCEEDED) and due(since + delay)
+
+    for seen in pods:
+        pod, node = seen.pod, nodes.get(seen.pod.workflow_node)
+        earlier = seen.run < run
+        # A pod of a later run shows that this copy of the workflow is out of date.
+        if not earlier and (ended or seen.run > run or node is None or not node.finished):
+            continue
+        planned.settled.append(pod)
+        if seen.gone or pod.terminating:
+            continue
+        superseded = node is None or not node.finished
+        if superseded or pod.phase == "Pending" or (node and collectable(pod, node)):
+            planned.delete.append(pod)
+        elif pod.labels.get(names.COMPLETED) != "true":
+            planned.label.append(pod)
+
+    by_phase = {SUCCEEDED: ttl.seconds_after_success, FAILED: ttl.seconds_after_failure}
+    keep = by_phase.get(status.get("phase"))
+    keep = ttl.seconds_after_completion if keep is None else keep
+    planned.expire = bool(ended) and keep is not None and due(ended + keep)
+    return planned
+
+
+def _settings(spec: object) -> tuple[PodGC, float, TtlStrategy]:
+    """Read apart from the rest of the spec, so that a workflow that was refused expires too."""
+    fields = spec if isinstance(spec, dict) else {}
+    try:
+        gc = parse(fields.get("podGC") or {}, PodGC, "")
+        ttl = parse(fields.get("ttlStrategy") or {}, TtlStrategy, "")
+        return gc, times.duration(str(gc.delete_delay_duration), ""), ttl
+    except Invalid:
+        return PodGC(), 0, TtlStrategy()

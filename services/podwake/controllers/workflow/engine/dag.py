@@ -1,0 +1,107 @@
+"""A DAG template: each task once those that it names are over."""
+
+from podwake.controllers.workflow.engine import depends
+from podwake.controllers.workflow.engine.calls import Calls
+from podwake.controllers.workflow.engine.nodes import (
+    BAD,
+    ERROR,
+    FAILED,
+    OMITTED,
+    SKIPPED,
+    SUCCEEDED,
+    Node,
+)
+from podwake.controllers.workflow.engine.run import Call, Frame, Run
+from podwake.controllers.workflow.engine.spec import Dag, Task
+
+
+def evaluate(run: Run, frame: Frame) -> None:
+    assert frame.resolved.template.dag
+    _Evaluation(run, frame, frame.resolved.template.dag).advance()
+
+
+class _Evaluation:
+    def __init__(self, run: Run, frame: Frame, dag: Dag) -> None:
+        self._run = run
+        self._nodes = run.nodes
+        self._frame = frame
+        self._dag = dag
+        self._graph = depends.Graph(dag)
+        self._calls = Calls(run, frame, lambda task: (self._name(task), self._name(task)))
+        self._over: dict[str, Node] = {}
+        self._branch: dict[str, str] = {}
+        """A task's phase, which one that did not run inherits from the tasks before it."""
+
+    def advance(self) -> None:
+        graph, frame = self._graph, self._frame
+        targets = graph.targets(frame.scope.text(self._dag.target))
+        needed = graph.with_ancestors(targets)
+        for name in graph.order:
+            if name in needed and all(need in self._over for need in graph.needs[name]):
+                self._advance_task(graph.tasks[name])
+        if self._calls.failed_fast() or frame.owes_handler:
+            return
+        if not all(node.finished for node in self._nodes.inside[frame.node.id]):
+            return
+        failures = [
+            self._branch[name]
+            for name in targets
+            if self._branch.get(name) in BAD
+            and not graph.tasks[name].continues_after(self._branch[name])
+        ]
+        last = [self._over[name] for name in targets if name in self._over]
+        if failures and self._dag.fail_fast:
+            self._calls.conclude(failures[0], "", last)
+        elif len(last) == len(targets):
+            self._calls.conclude(failures[-1] if failures else SUCCEEDED, "", last)
+
+    def _name(self, task: str) -> str:
+        return f"{self._frame.node.name}.{task}"
+
+    def _advance_task(self, task: Task) -> None:
+        calls, name, needs = self._calls, self._name(task.name), self._graph.needs[task.name]
+        after: list[Node] = []
+        if self._nodes.named(name) is None:
+            after = self._nodes.outbounds(self._over[need] for need in needs) or [self._frame.node]
+            if not depends.satisfied(task, self._had_result):
+                call = Call(name, task, calls.scope, self._frame, after)
+                calls.skip(call, OMITTED, "omitted: depends condition not met")
+        if task.loops:
+            self._advance_loop(task, name, after)
+        elif not calls.single(task, name, after, calls.scope):
+            return
+        if (node := self._nodes.named(name)) and node.finished:
+            self._over[task.name] = node
+            phases = [node.phase]
+            if node.phase == OMITTED or (node.phase == SKIPPED and node.outputs is None):
+                phases = [self._branch[need] for need in needs]
+            self._branch[task.name] = next((p for p in phases if p in BAD), SUCCEEDED)
+
+    def _advance_loop(self, task: Task, name: str, after: list[Node]) -> None:
+        if (group := self._nodes.named(name)) and group.finished:
+            return
+        items = self._calls.expand(task, name, after)
+        if group is None:
+            if not items:
+                return
+            call = Call(name, task, self._calls.scope)
+            group = self._run.add(name, "TaskGroup", self._frame, after, call)
+        if self._calls.loop(task, name, items, group):
+            bad = [phase for phase in self._item_phases(group) if phase in BAD]
+            self._nodes.finish(group, bad[-1] if bad else SUCCEEDED)
+
+    def _item_phases(self, group: Node) -> list[str]:
+        return [node.phase for _, node in sorted(self._nodes.items(group, group.name).items())]
+
+    def _had_result(self, task: str, result: str | None) -> bool:
+        node = self._over[task]
+        match result:
+            case None if node.phase in BAD:
+                return self._graph.tasks[task].continues_after(node.phase)
+            case None:
+                return node.phase != OMITTED
+            case "AnySucceeded":
+                return SUCCEEDED in self._item_phases(node)
+            case "AllFailed":
+                return set(self._item_phases(node)) == {FAILED}
+        return node.phase == (ERROR if result == "Errored" else result)

@@ -1,0 +1,99 @@
+"""The `depends` language, and the order that it gives to a DAG's tasks."""
+
+from collections.abc import Callable, Iterable
+from functools import cache, lru_cache
+from graphlib import CycleError, TopologicalSorter
+
+from lark import Lark, LarkError, Token, Tree
+
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.spec import Dag, Task
+
+_GRAMMAR = r"""
+?start: either
+?either: both ("||" both)*
+?both: term ("&&" term)*
+?term: "(" either ")" | "!" term -> invert | TASK ["." RESULT] -> result
+
+TASK: /[a-zA-Z0-9][-a-zA-Z0-9]*/
+RESULT: "Succeeded" | "Failed" | "Errored" | "Skipped" | "Omitted" | "Daemoned"
+    | "AnySucceeded" | "AllFailed"
+%ignore /\s+/
+"""
+LOOP_RESULTS = ("AnySucceeded", "AllFailed")
+
+Test = Callable[[str, str | None], bool]
+"""Whether a task had a result. No result stands for the task's bare name."""
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr")
+
+
+@lru_cache(maxsize=4096)
+def _parse(expression: str) -> Tree[Token]:
+    try:
+        return _parser().parse(expression)
+    except LarkError as error:
+        column = getattr(error, "column", 1)
+        raise Invalid(f"cannot parse depends '{expression}' at column {column}") from None
+
+
+def terms(task: Task) -> list[tuple[str, str | None]]:
+    if not task.depends:
+        return [(name, None) for name in task.dependencies]
+    return [_term(tree) for tree in _parse(task.depends).find_data("result")]
+
+
+def _term(tree: Tree[Token]) -> tuple[str, str | None]:
+    name, result = tree.children
+    return str(name), str(result) if result else None
+
+
+def satisfied(task: Task, test: Test) -> bool:
+    def value(tree: Tree[Token] | Token) -> bool:
+        assert isinstance(tree, Tree)
+        match tree.data:
+            case "either":
+                return any(map(value, tree.children))
+            case "both":
+                return all(map(value, tree.children))
+            case "invert":
+                return not value(tree.children[0])
+        return test(*_term(tree))
+
+    if task.depends:
+        return value(_parse(task.depends))
+    return all(test(name, None) for name in task.dependencies)
+
+
+class Graph:
+    def __init__(self, dag: Dag) -> None:
+        self.tasks = {task.name: task for task in dag.tasks}
+        self.needs = {task.name: [*dict(terms(task))] for task in dag.tasks}
+        for name, needs in self.needs.items():
+            self._check_defined(needs, f"task {name} depends on")
+        try:
+            self.order = list(TopologicalSorter(self.needs).static_order())
+        except CycleError as error:
+            raise Invalid(f"dependency cycle: {' -> '.join(error.args[1])}") from None
+
+    def targets(self, target: str) -> list[str]:
+        """The tasks named by `dag.target`, or else those that no other depends on."""
+        self._check_defined(target.split(), "the DAG has the target")
+        return target.split() or sorted(set(self.tasks).difference(*self.needs.values()))
+
+    def with_ancestors(self, names: Iterable[str]) -> set[str]:
+        found: set[str] = set()
+        pending = list(names)
+        while pending:
+            if (name := pending.pop()) not in found:
+                found.add(name)
+                pending += self.needs[name]
+        return found
+
+    def _check_defined(self, names: list[str], context: str) -> None:
+        for name in names:
+            if name not in self.tasks:
+                raise Invalid(f"{context} '{name}', which is not defined")

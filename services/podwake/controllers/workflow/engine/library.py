@@ -1,0 +1,131 @@
+"""Finds templates. Those of other objects are frozen in the workflow's status on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.facts import Facts, Ref
+from podwake.controllers.workflow.engine.spec import (
+    Invocation,
+    Json,
+    Spec,
+    Step,
+    Template,
+    TemplateRef,
+    overlay,
+    parse,
+    unsupported,
+)
+from podwake.controllers.workflow.engine.substitution import variables_in
+
+_BODIES = ("container", "script", "steps", "dag", "suspend")
+_POD_ONLY = ("timeout", "activeDeadlineSeconds", "initContainers")
+_KINDS = {"namespaced": "WorkflowTemplate", "cluster": "ClusterWorkflowTemplate"}
+_STORED_SPEC = "storedWorkflowTemplateSpec"
+
+
+@dataclass(frozen=True)
+class Resolved:
+    template: Template
+    raw: Json
+    home: str
+    """The object in which the template's own calls resolve: Argo's `templateScope`."""
+    where: str
+
+    @cached_property
+    def variables(self) -> frozenset[str]:
+        return frozenset(variables_in(self.raw))
+
+    @property
+    def noun(self) -> str:
+        """How its variables refer to its calls."""
+        return "tasks" if self.template.dag else "steps"
+
+    def uses_result_of(self, step: Step) -> bool:
+        return f"{self.noun}.{step.name}.outputs.result" in self.variables
+
+
+def effective_spec(workflow: Json, status: Json, facts: Facts) -> Json:
+    """The spec to run, merged with its `workflowTemplateRef` and frozen in `status`."""
+    own = workflow.get("spec")
+    if not isinstance(own, dict):
+        raise Invalid("spec is missing")
+    if not own.get("workflowTemplateRef"):
+        return own
+    if not status.get(_STORED_SPEC):
+        ref = parse(own["workflowTemplateRef"], TemplateRef, "spec.workflowTemplateRef")
+        status[_STORED_SPEC] = overlay(_spec_of(_home(ref), facts), own)
+    # The CLI edits these in the workflow's own spec; `argo retry -p` edits the arguments.
+    live = {"suspend": own.get("suspend"), "shutdown": own.get("shutdown")}
+    merged: Json = overlay(status[_STORED_SPEC], {"arguments": own.get("arguments") or {}})
+    return merged | live
+
+
+def _home(ref: TemplateRef) -> str:
+    return f"{'cluster' if ref.cluster_scope else 'namespaced'}/{ref.name}"
+
+
+def _spec_of(home: str, facts: Facts) -> Json:
+    scope, _, name = home.partition("/")
+    found = facts.resource(Ref(_KINDS[scope], name))
+    if found is None or not isinstance(spec := found.get("spec"), dict):
+        raise Invalid(f"{_KINDS[scope]} '{name}' not found")
+    return spec
+
+
+class Library:
+    def __init__(self, workflow: str, spec: Spec, status: Json, facts: Facts) -> None:
+        self.home = f"local/{workflow}"
+        self._spec = spec
+        self._status = status
+        self._facts = facts
+        self._local = {str(raw.get("name")): raw for raw in spec.templates}
+        self._resolved: dict[str, Resolved] = {}
+
+    def resolve(self, call: Invocation, caller: Resolved | None) -> Resolved:
+        home = caller.home if caller else self.home
+        if caller and isinstance(call, Step) and call.inline is not None:
+            where = f"{caller.where}.{caller.noun}.{call.name}.inline"
+            return self._resolved.get(where) or self._load(call.inline, home, where)
+        if call.template_ref:
+            return self.named(call.template_ref.template, _home(call.template_ref))
+        return self.named(call.template, home)
+
+    def named(self, name: str, home: str) -> Resolved:
+        where = f"templates.{name}" if home == self.home else f"{home}: templates.{name}"
+        if found := self._resolved.get(where):
+            return found
+        raw = self._local.get(name) if home == self.home else self._frozen(name, home)
+        if raw is None:
+            raise Invalid(f"{where} is not defined")
+        return self._load(raw, home, where)
+
+    def _frozen(self, name: str, home: str) -> Json | None:
+        stored: dict[str, Json] = self._status.get("storedTemplates") or {}
+        key = f"{home}/{name}"
+        if key not in stored:
+            offered = parse(_spec_of(home, self._facts).get("templates") or [], list[Json], home)
+            if raw := next((raw for raw in offered if raw.get("name") == name), None):
+                stored = self._status["storedTemplates"] = stored | {key: raw}
+        return stored.get(key)
+
+    def _load(self, raw: Json, home: str, where: str) -> Resolved:
+        parse(raw, Template, where)
+        bodies = [body for body in _BODIES if raw.get(body) is not None]
+        if len(bodies) != 1:
+            raise Invalid(f"{where} needs exactly one of {', '.join(_BODIES)}")
+        foreign = set(_BODIES) - set(bodies)
+        if bodies[0] not in ("container", "script"):
+            foreign.update(_POD_ONLY)
+            for field in filter(raw.get, _POD_ONLY):
+                raise unsupported(f"{where}.{field} on a {bodies[0]} template")
+        defaults = {k: v for k, v in self._spec.template_defaults.items() if k not in foreign}
+        raw = overlay(defaults, raw)
+        self._resolved[where] = Resolved(parse(raw, Template, where), raw, home, where)
+        return self._resolved[where]
+
+
+def is_dynamic(call: Invocation) -> bool:
+    """Whether the template's name comes from a variable."""
+    ref = call.template_ref
+    return "{{" in (ref.name + ref.template if ref else call.template)

@@ -1,0 +1,209 @@
+"""`status.nodes`: the record of what has run, in the shape that the argo CLI reads."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from graphlib import TopologicalSorter
+
+import msgspec
+from msgspec import Struct
+
+from podwake.controllers.workflow.engine import limits, names
+from podwake.controllers.workflow.engine.errors import Abort
+from podwake.controllers.workflow.engine.spec import Json, Parameter, TemplateRef
+
+PENDING = "Pending"
+RUNNING = "Running"
+SUCCEEDED = "Succeeded"
+FAILED = "Failed"
+ERROR = "Error"
+SKIPPED = "Skipped"
+OMITTED = "Omitted"
+BAD = (FAILED, ERROR)
+FINISHED = frozenset((SUCCEEDED, FAILED, ERROR, SKIPPED, OMITTED))
+
+_TAKES_A_SLOT = ("Pod", "Steps", "DAG")
+_MAX_MESSAGE = 4096
+
+
+class Values(Struct, rename="camel", omit_defaults=True):
+    parameters: list[Parameter] = []
+    result: str | None = None
+    exit_code: str | None = None
+
+
+class Flags(Struct, omit_defaults=True, frozen=True):
+    hooked: bool = False
+    retried: bool = False
+
+
+class Node(Struct, rename="camel", omit_defaults=True, kw_only=True):
+    id: str = ""
+    name: str
+    display_name: str = ""
+    type: str
+    phase: str = ""
+    message: str = ""
+    template_name: str = ""
+    template_ref: TemplateRef | None = None
+    template_scope: str = ""
+    boundary: str = msgspec.field(default="", name="boundaryID")
+    started_at: str | None = None
+    finished_at: str | None = None
+    progress: str = ""
+    inputs: Values | None = None
+    outputs: Values | None = None
+    children: list[str] = []
+    outbound_nodes: list[str] = []
+    host_node_name: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    node_flag: Flags | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in FINISHED
+
+    @property
+    def hooked(self) -> bool:
+        return self.node_flag is not None and self.node_flag.hooked
+
+    @property
+    def retried(self) -> bool:
+        return self.node_flag is not None and self.node_flag.retried
+
+    @property
+    def template(self) -> str:
+        return self.template_ref.template if self.template_ref else self.template_name
+
+
+class Nodes:
+    """The nodes of one workflow, with the counts that parallelism and failFast need."""
+
+    def __init__(self, workflow: str, stored: Json, now: str) -> None:
+        self.by_id = msgspec.convert(stored, dict[str, Node])
+        self.newly_finished: list[Node] = []
+        self._workflow = workflow
+        self._now = now
+        self._reopen()
+        self._by_name: dict[str, Node] = {}
+        self.inside: defaultdict[str, list[Node]] = defaultdict(list)
+        self.active: Counter[str] = Counter()
+        self.active_pods = 0
+        self.has_failure: set[str] = set()
+        for node in self.by_id.values():
+            self._index(node)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.by_id.values())
+
+    def named(self, name: str) -> Node | None:
+        return self._by_name.get(name)
+
+    def children(self, node: Node) -> Iterator[Node]:
+        return (self.by_id[child] for child in node.children)
+
+    def add(self, node: Node, after: Iterable[Node]) -> Node:
+        if len(self.by_id) >= limits.NODES:
+            raise Abort(f"workflow exceeds the limit of {limits.NODES} nodes")
+        node.id = names.node_id(self._workflow, node.name)
+        if other := self.by_id.get(node.id):
+            raise Abort(f"nodes {other.name} and {node.name} hash to the same ID; resubmit")
+        node.phase = PENDING if node.type == "Pod" else RUNNING
+        node.started_at = self._now
+        self.by_id[node.id] = node
+        self._index(node)
+        for parent in after:
+            parent.children.append(node.id)
+        return node
+
+    def finish(self, node: Node, phase: str, message: str = "", at: str | None = None) -> Node:
+        self._count(node, -1)
+        node.phase, node.message = phase, message[:_MAX_MESSAGE]
+        node.finished_at = max(at or self._now, node.started_at or "")
+        self._count(node, 1)
+        self.newly_finished.append(node)
+        return node
+
+    def finish_all(self, nodes: Iterable[Node], phase: str, message: str) -> None:
+        for node in nodes:
+            if not node.finished:
+                self.finish(node, phase, message)
+
+    def attempts(self, retry: Node) -> list[Node]:
+        prefix = f"{retry.name}("
+        return [n for n in self.children(retry) if n.retried and n.name.startswith(prefix)]
+
+    def items(self, group: Node, step: str) -> dict[int, Node]:
+        """The nodes that the loop with the node name `step` has so far, by index."""
+        prefix = f"{step}("
+        found = (n for n in self.children(group) if n.name.startswith(prefix))
+        return {int(n.name[len(prefix) :].partition(":")[0]): n for n in found}
+
+    def outbound(self, node: Node) -> list[Node]:
+        """The nodes to which whatever follows `node` is attached."""
+        last: Iterable[Node] = ()
+        if node.type == "Retry":
+            last = self.attempts(node)[-1:]
+        elif node.type == "TaskGroup":
+            last = self.items(node, node.name).values()
+        return self.outbounds(last) or [self.by_id[n] for n in node.outbound_nodes] or [node]
+
+    def outbounds(self, nodes: Iterable[Node]) -> list[Node]:
+        return list({out.id: out for node in nodes for out in self.outbound(node)}.values())
+
+    def in_handler(self, node: Node) -> bool:
+        for _ in range(limits.DEPTH + 1):
+            if node.hooked or node.boundary not in self.by_id:
+                break
+            node = self.by_id[node.boundary]
+        return node.hooked
+
+    def tally(self) -> str:
+        """Set each node's progress, and return the workflow's."""
+        leaves = [node for node in self if node.type in ("Pod", "Suspend")]
+        # Sets of leaves are bit masks: paths rejoin, so counts could not simply be added.
+        reach = {node.id: 1 << bit for bit, node in enumerate(leaves)}
+        done = sum(reach[node.id] for node in leaves if node.phase == SUCCEEDED)
+        parents = {node.id: node.children for node in self if node.children}
+        edges = {id_: [c for c in children if c in parents] for id_, children in parents.items()}
+        for id_ in TopologicalSorter(edges).static_order():
+            mask = reach.get(id_, 0)
+            for child in parents[id_]:
+                mask |= reach.get(child, 0)
+            reach[id_] = mask
+            self.by_id[id_].progress = f"{(mask & done).bit_count()}/{mask.bit_count()}"
+        for node in leaves:
+            node.progress = "1/1" if node.phase == SUCCEEDED else "0/1"
+        return f"{done.bit_count()}/{len(leaves)}"
+
+    def _index(self, node: Node) -> None:
+        self._by_name[node.name] = node
+        self.inside[node.boundary].append(node)
+        self._count(node, 1)
+
+    def _count(self, node: Node, step: int) -> None:
+        if node.phase in BAD:
+            if not node.retried and not node.hooked:
+                self.has_failure.add(node.boundary)
+        elif node.phase not in FINISHED and node.type in _TAKES_A_SLOT:
+            self.active[node.boundary] += step
+            self.active_pods += step * (node.type == "Pod")
+
+    def _reopen(self) -> None:
+        """Tidy what the CLI leaves.
+
+        `resubmit --memoized` makes every node Pending but the good pods, and strips the start time
+        from the failed ones. Those go, with all that followed them, as in `retry`.
+        """
+        doomed = [n.id for n in self if n.type == "Pod" and not n.started_at]
+        while doomed:
+            if gone := self.by_id.pop(doomed.pop(), None):
+                doomed += gone.children
+        for node in self:
+            if node.children:
+                node.children = [id_ for id_ in node.children if id_ in self.by_id]
+            if node.phase == PENDING and node.type == "Skipped":
+                node.phase = SKIPPED
+            elif node.phase == PENDING and node.type != "Pod":
+                node.phase, node.finished_at, node.outbound_nodes = RUNNING, None, []
+            elif node.outbound_nodes:
+                node.outbound_nodes = [id_ for id_ in node.outbound_nodes if id_ in self.by_id]

@@ -1,0 +1,280 @@
+"""The part of Argo's spec that podwake implements. Any other field is refused by name."""
+
+import re
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from podwake.controllers.workflow.engine.errors import Invalid
+
+Json = dict[str, Any]
+Number = int | str
+"""A number, or text that becomes one after substitution."""
+Count = Annotated[int, Meta(ge=0, le=2**40)]
+T = TypeVar("T")
+
+
+class Part(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A piece of a spec."""
+
+
+class KeyRef(Part):
+    name: str
+    key: str
+    optional: bool = False
+
+
+class ValueFrom(Part):
+    path: str = ""
+    parameter: str = ""
+    config_map_key_ref: KeyRef | None = None
+    supplied: Json | None = None
+    default: Any = None
+
+
+class Parameter(Part):
+    name: str
+    value: Any = None
+    default: Any = None
+    value_from: ValueFrom | None = None
+    global_name: str = ""
+    enum: list[Any] = []
+    description: str = ""
+
+
+class Parameters(Part):
+    parameters: list[Parameter] = []
+
+
+class Metadata(Part):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class TemplateRef(Part):
+    name: str
+    template: str = ""
+    cluster_scope: bool = False
+
+
+class Invocation(Part):
+    """Names a template and gives it arguments."""
+
+    template: str = ""
+    template_ref: TemplateRef | None = None
+    arguments: Parameters = field(default_factory=Parameters)
+
+
+class Hooks(Part):
+    exit: Invocation | None = None
+
+
+class Sequence(Part):
+    count: Number | None = None
+    start: Number = 0
+    end: Number | None = None
+    format: str = "%d"
+
+
+class ContinueOn(Part):
+    error: bool = False
+    failed: bool = False
+
+
+class Step(Invocation, kw_only=True):
+    name: str
+    inline: Json | None = None
+    when: str = ""
+    with_items: list[Any] | None = None
+    with_param: str = ""
+    with_sequence: Sequence | None = None
+    continue_on: ContinueOn | None = None
+    on_exit: str = ""
+    hooks: Hooks | None = None
+
+    @property
+    def loops(self) -> bool:
+        return self.with_items is not None or bool(self.with_param or self.with_sequence)
+
+    def continues_after(self, phase: str) -> bool:
+        on = self.continue_on
+        return on is not None and (on.failed if phase == "Failed" else on.error)
+
+
+class Task(Step, kw_only=True):
+    dependencies: tuple[str, ...] = ()
+    depends: str = ""
+
+
+class Dag(Part):
+    tasks: list[Task]
+    target: str = ""
+    fail_fast: bool = True
+
+
+class Backoff(Part):
+    duration: Number = 0
+    factor: Number = 1
+    cap: Number | None = None
+    max_duration: Number | None = None
+
+
+class RetryStrategy(Part):
+    limit: Number | None = None
+    retry_policy: Literal["", "OnFailure", "OnError", "Always"] = ""
+    backoff: Backoff | None = None
+
+
+class Suspend(Part):
+    duration: Number = ""
+
+
+class Placement(Part):
+    """Pod fields that both a workflow and a template can set."""
+
+    node_selector: dict[str, str] | None = None
+    affinity: Json | None = None
+    tolerations: list[Json] | None = None
+    scheduler_name: str | None = None
+    service_account_name: str | None = None
+    automount_service_account_token: bool | None = None
+    security_context: Json | None = None
+    host_aliases: list[Json] = []
+    volumes: list[Json] = []
+    retry_strategy: RetryStrategy | None = None
+    parallelism: Count = 0
+
+
+class Template(Placement):
+    name: str = ""
+    inputs: Parameters = field(default_factory=Parameters)
+    outputs: Parameters = field(default_factory=Parameters)
+    metadata: Metadata = field(default_factory=Metadata)
+    annotations: dict[str, str] = {}
+    container: Json | None = None
+    script: Json | None = None
+    steps: list[list[Step]] | None = None
+    dag: Dag | None = None
+    suspend: Suspend | None = None
+    init_containers: list[Json] = []
+    priority_class_name: str | None = None
+    active_deadline_seconds: Number | None = None
+    timeout: Number = ""
+    fail_fast: bool = False
+
+    @property
+    def type(self) -> str:
+        """The type of the node that runs it."""
+        if self.steps is not None:
+            return "Steps"
+        return "DAG" if self.dag else "Pod" if self.suspend is None else "Suspend"
+
+    @property
+    def main(self) -> Json:
+        return self.container or self.script or {}
+
+    @property
+    def calls(self) -> list[Step]:
+        """Its steps or its tasks."""
+        return [*self.dag.tasks] if self.dag else [s for group in self.steps or () for s in group]
+
+
+class Expression(Part):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Part):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Expression] = []
+
+
+class PodGC(Part):
+    strategy: Literal[
+        "", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess"
+    ] = ""
+    label_selector: LabelSelector = field(default_factory=LabelSelector)
+    delete_delay_duration: Number = 5
+
+
+class TtlStrategy(Part):
+    seconds_after_completion: Count | None = None
+    seconds_after_success: Count | None = None
+    seconds_after_failure: Count | None = None
+
+
+class Spec(Placement):
+    entrypoint: str = ""
+    templates: list[Json] = []
+    template_defaults: Json = {}
+    workflow_template_ref: TemplateRef | None = None
+    arguments: Parameters = field(default_factory=Parameters)
+    on_exit: str = ""
+    hooks: Hooks | None = None
+    active_deadline_seconds: Count | None = None
+    suspend: bool = False
+    shutdown: Literal["", "Stop", "Terminate"] = ""
+    priority: int = 0
+    pod_gc: PodGC = field(default_factory=PodGC, name="podGC")
+    ttl_strategy: TtlStrategy = field(default_factory=TtlStrategy)
+    pod_metadata: Metadata = field(default_factory=Metadata)
+    workflow_metadata: Metadata = field(default_factory=Metadata)
+    pod_priority_class_name: str | None = None
+    image_pull_secrets: list[Json] | None = None
+    host_network: bool | None = None
+    dns_policy: str | None = None
+    dns_config: Json | None = None
+
+
+def exit_handler(owner: Step | Spec) -> Invocation | None:
+    if owner.hooks and owner.hooks.exit:
+        return owner.hooks.exit
+    return Invocation(template=owner.on_exit) if owner.on_exit else None
+
+
+def parse(raw: object, cls: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(_without_nulls(raw), cls)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).partition(" - at `$")
+        where += path.removesuffix("`")
+        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):
+            raise unsupported(f"{where}.{unknown[1]}") from None
+        raise Invalid(f"{where}: {problem}") from None
+
+
+def unsupported(what: str) -> Invalid:
+    return Invalid(f"{what} is not supported by podwake")
+
+
+def _without_nulls(value: Any) -> Any:
+    """A null field is an unset one. Loop items are the user's data, and stay as they are."""
+    if isinstance(value, dict):
+        return {
+            key: item if key in ("withItems", "value") else _without_nulls(item)
+            for key, item in value.items()
+            if item is not None
+        }
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+_MERGE_KEYS = {
+    "volumeMounts": "mountPath",
+    "hostAliases": "ip",
+    "ports": "containerPort",
+} | dict.fromkeys(
+    ("templates", "parameters", "volumes", "env", "initContainers", "imagePullSecrets"), "name"
+)
+
+
+def overlay(base: Any, top: Any, key: str = "") -> Any:
+    """`top` laid over `base`: objects merge by field, and keyed lists by entry."""
+    if isinstance(base, dict) and isinstance(top, dict):
+        return base | {name: overlay(base.get(name), item, name) for name, item in top.items()}
+    if key in _MERGE_KEYS and isinstance(base, list) and isinstance(top, list):
+        entries = [*base, *top]
+        if all(isinstance(entry, dict) for entry in entries):
+            return list({str(entry.get(_MERGE_KEYS[key])): entry for entry in entries}.values())
+    return base if base is not None and top in (None, "") else top

@@ -1,0 +1,28 @@
+"""Argo's spellings of instants and durations."""
+
+import re
+from datetime import UTC, datetime
+
+from podwake.controllers.workflow.engine.errors import Invalid
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
+_TERM = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
+
+
+def stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def instant(text: str | None) -> float:
+    """The inverse of `stamp`. An unset time is 0."""
+    return datetime.fromisoformat(text).timestamp() if text else 0
+
+
+def duration(text: str, field: str) -> float:
+    """Seconds, from a bare number or from a duration such as `1h30m`."""
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    if not text or _TERM.sub("", text):
+        raise Invalid(f"{field} '{text}' is not a duration such as 90 or 1m30s")
+    return sum(float(number) * _UNITS[unit] for number, unit in _TERM.findall(text))

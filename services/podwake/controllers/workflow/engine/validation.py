@@ -1,0 +1,279 @@
+"""Everything that can be found wrong with a workflow before its first pod."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from podwake.controllers.workflow.engine import depends, outputs, times
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.library import Library, Resolved, is_dynamic
+from podwake.controllers.workflow.engine.spec import (
+    Invocation,
+    Json,
+    Parameter,
+    Spec,
+    Step,
+    Task,
+    Template,
+    exit_handler,
+    parse,
+    unsupported,
+)
+from podwake.controllers.workflow.engine.substitution import (
+    Scope,
+    Unresolved,
+    as_text,
+    variables_in,
+)
+from podwake.controllers.workflow.engine.variables import NODE_FIELDS, PARAMETER
+
+Known = Callable[[str], bool]
+
+_STEP_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,127}")
+_EXPRESSION = re.compile(r"\{\{\s*=")
+_LOCALS = ("node.name", "pod.name", "retries", "steps.name", "tasks.name", "inputs.parameters")
+_CONTAINER_FIELDS = frozenset(
+    """name image command args workingDir ports envFrom env resources resizePolicy volumeMounts
+    volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath
+    terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty""".split()  # noqa: SIM905
+)
+_OUTPUT_SOURCE = {"Pod": "path", "Steps": "parameter", "DAG": "parameter", "Suspend": "supplied"}
+
+
+class _Mount(msgspec.Struct):
+    name: str
+
+
+class _Container(msgspec.Struct, rename="camel"):
+    """The fields that podwake itself reads. The API server checks the others."""
+
+    image: str
+    command: list[str] = []
+    args: list[str] = []
+    source: str = ""
+    security_context: Json = {}
+    volume_mounts: list[_Mount] = []
+    volume_devices: list[_Mount] = []
+
+
+class Validator:
+    def __init__(self, spec: Spec, library: Library, workflow: Scope) -> None:
+        self._spec = spec
+        self._library = library
+        self._workflow = workflow
+        self._checked: set[str] = set()
+
+    def check_workflow(self, raw: Json) -> None:
+        spec = self._spec
+        _refuse_expressions({k: v for k, v in raw.items() if k != "templates"}, "spec")
+        parse(spec.template_defaults, Template, "spec.templateDefaults")
+        times.duration(str(spec.pod_gc.delete_delay_duration), "spec.podGC.deleteDelayDuration")
+        _check_parameters(spec.arguments.parameters, "spec.arguments", "configMapKeyRef")
+        for argument in spec.arguments.parameters:
+            value = self._workflow.lookup(f"workflow.parameters.{argument.name}")
+            where = f"spec.arguments.parameters.{argument.name}"
+            if value is None:
+                raise Invalid(f"{where} needs a value")
+            if argument.enum and value not in map(as_text, argument.enum):
+                raise Invalid(f"{where} has a value that is not in its enum")
+        template_names = [str(template.get("name") or "") for template in spec.templates]
+        _check_unique(template_names, "spec.templates")
+        for name in template_names:
+            self.check_template(self._library.named(name, self._library.home))
+        if not spec.entrypoint:
+            raise Invalid("spec.entrypoint is required")
+        for call in (Invocation(template=spec.entrypoint), exit_handler(spec)):
+            if call:
+                _check_variables(msgspec.to_builtins(call), self._is_global, "spec")
+                self._check_call(call, None, "spec", spec.arguments.parameters)
+
+    def check_template(self, resolved: Resolved, outer: Known | None = None) -> None:
+        """Check a template and all that it calls. An inline one sees its caller's variables."""
+        if resolved.where in self._checked:
+            return
+        self._checked.add(resolved.where)
+        template, where = resolved.template, resolved.where
+        _refuse_expressions(resolved.raw, where)
+        _check_parameters(template.inputs.parameters, f"{where}.inputs", "configMapKeyRef")
+        _check_outputs(template, f"{where}.outputs")
+        own = {*_LOCALS, *(f"inputs.parameters.{p.name}" for p in template.inputs.parameters)}
+
+        def known(name: str) -> bool:
+            return name in own or (outer or self._is_global)(name)
+
+        rest = {k: v for k, v in resolved.raw.items() if k not in ("steps", "dag", "outputs")}
+        _check_variables(rest, known, where)
+        if template.type == "Pod":
+            self._check_pod(template, where)
+        steps = {step.name: step for step in template.calls}
+        _check_unique([step.name for step in template.calls], f"{where}.{resolved.noun}")
+        precedes = _order(template, where)
+
+        def knows(visible: Callable[[str], bool]) -> Known:
+            return lambda name: known(name) or self._is_output(name, resolved, steps, visible)
+
+        for step in steps.values():
+            before = knows(partial(precedes, step.name))
+            self._check_step(step, resolved, before, knows(step.name.__eq__))
+        _check_variables(resolved.raw.get("outputs"), knows(steps.__contains__), where)
+
+    def _is_global(self, name: str) -> bool:
+        return name.startswith(f"workflow.{PARAMETER}") or self._workflow.lookup(name) is not None
+
+    def _is_output(
+        self, name: str, caller: Resolved, steps: dict[str, Step], visible: Callable[[str], bool]
+    ) -> bool:
+        noun, step_name, field = (*name.split(".", 2), "", "")[:3]
+        if noun != caller.noun or step_name not in steps or not visible(step_name):
+            return False
+        if field in NODE_FIELDS or field == "outputs.parameters" or is_dynamic(steps[step_name]):
+            return True
+        target = self._library.resolve(steps[step_name], caller).template
+        if field == "outputs.result":
+            return target.type == "Pod"
+        return any(field == PARAMETER + output.name for output in target.outputs.parameters)
+
+    def _check_step(self, step: Step, caller: Resolved, before: Known, itself: Known) -> None:
+        where = f"{caller.where}.{caller.noun}.{step.name}"
+        if not _STEP_NAME.fullmatch(step.name):
+            raise Invalid(f"{where}: a name is at most 128 letters, digits and hyphens")
+        if (step.with_items is not None) + bool(step.with_param) + bool(step.with_sequence) > 1:
+            raise Invalid(f"{where} has more than one of withItems, withParam and withSequence")
+        if step.on_exit and step.hooks and step.hooks.exit:
+            raise Invalid(f"{where} has both onExit and hooks.exit")
+
+        def known(name: str) -> bool:
+            return (step.loops and name.partition(".")[0] == "item") or before(name)
+
+        fields = msgspec.to_builtins(step)
+        _check_variables(fields.pop("hooks", None), lambda name: known(name) or itself(name), where)
+        fields.pop("inline", None)
+        _check_variables(fields, known, where)
+        target = self._check_call(step, caller, where, outer=known)
+        # Like Argo, let a step that `when` may skip get as far as that.
+        if target and not step.when:
+            check_command(target, caller.uses_result_of(step))
+        if handler := exit_handler(step):
+            self._check_call(handler, caller, f"{where}.hooks.exit")
+
+    def _check_call(
+        self,
+        call: Invocation,
+        caller: Resolved | None,
+        where: str,
+        inherited: Iterable[Parameter] = (),
+        outer: Known | None = None,
+    ) -> Resolved | None:
+        inline = isinstance(call, Step) and call.inline is not None
+        if bool(call.template) + bool(call.template_ref) + inline != 1:
+            raise Invalid(f"{where} needs exactly one of template, templateRef and inline")
+        _check_parameters(call.arguments.parameters, f"{where}.arguments", "configMapKeyRef")
+        if is_dynamic(call):
+            return None
+        target = self._library.resolve(call, caller)
+        self.check_template(target, outer if inline else None)
+        given = {argument.name for argument in (*inherited, *call.arguments.parameters)}
+        for wanted in target.template.inputs.parameters:
+            sources = (wanted.value, wanted.default, wanted.value_from)
+            if wanted.name not in given and sources == (None, None, None):
+                raise Invalid(f"{where}: inputs.parameters.{wanted.name} was not supplied")
+        return target
+
+    def _check_pod(self, template: Template, where: str) -> None:
+        body = "script" if template.script else "container"
+        extra = "source" if template.script else ""
+        containers = [(f"{where}.{body}", template.main, extra)] + [
+            (f"{where}.initContainers[{index}]", container, "mirrorVolumeMounts")
+            for index, container in enumerate(template.init_containers)
+        ]
+        volumes = [str(v.get("name")) for v in (*self._spec.volumes, *template.volumes)]
+        for place, container, extra in containers:
+            for field in sorted(container.keys() - _CONTAINER_FIELDS - {extra}):
+                raise unsupported(f"{place}.{field}")
+            parsed = parse(container, _Container, place)
+            for mount in (*parsed.volume_mounts, *parsed.volume_devices):
+                if mount.name not in volumes and "{{" not in mount.name + "".join(volumes):
+                    raise Invalid(f"{place}: volume '{mount.name}' not found in workflow spec")
+
+
+def check_command(resolved: Resolved, result: bool) -> bool:
+    """Whether the template's command needs the wrapper, for which it must be spelled out."""
+    template = resolved.template
+    wrapped = template.type == "Pod" and (
+        result or bool(outputs.paths(template.outputs.parameters))
+    )
+    if wrapped and not template.main.get("command"):
+        raise Invalid(f"{resolved.where} needs a command, because its outputs are used")
+    return wrapped
+
+
+def _order(template: Template, where: str) -> Callable[[str, str], bool]:
+    """A test of whether, by the time that one step starts, another has finished."""
+    if template.dag is None:
+        group = {step.name: i for i, steps in enumerate(template.steps or ()) for step in steps}
+        return lambda step, other: group[other] < group[step]
+    try:
+        graph = depends.Graph(template.dag)
+        if "{{" not in template.dag.target:
+            graph.targets(template.dag.target)
+        for task in template.dag.tasks:
+            _check_depends(task, graph)
+    except Invalid as error:
+        raise Invalid(f"{where}: {error}") from None
+    needs = graph.needs
+    return lambda task, other: other in needs[task] or other in graph.with_ancestors(needs[task])
+
+
+def _check_depends(task: Task, graph: depends.Graph) -> None:
+    if task.depends and (task.dependencies or task.continue_on):
+        raise Invalid(f"task {task.name} cannot mix depends with dependencies or continueOn")
+    for name, result in depends.terms(task):
+        if result in depends.LOOP_RESULTS and not graph.tasks[name].loops:
+            raise Invalid(f"task {task.name} depends on {name}.{result}, but {name} has no loop")
+
+
+def _check_outputs(template: Template, where: str) -> None:
+    source = _OUTPUT_SOURCE[template.type]
+    _check_parameters(template.outputs.parameters, where, source)
+    for output in template.outputs.parameters:
+        if (output.value is None) == (output.value_from is None):
+            raise Invalid(f"{where}.parameters.{output.name} needs value or valueFrom.{source}")
+
+
+def _check_parameters(parameters: list[Parameter], where: str, source: str) -> None:
+    _check_unique([parameter.name for parameter in parameters], f"{where}.parameters")
+    for parameter in parameters:
+        if parameter.value_from:
+            place = f"{where}.parameters.{parameter.name}.valueFrom"
+            fields = msgspec.to_builtins(parameter.value_from).keys()
+            for field in sorted(fields - {source, "default"}):
+                raise unsupported(f"{place}.{field}")
+            if source not in fields:
+                raise Invalid(f"{place} needs {source}")
+
+
+def _check_unique(names: list[str], where: str) -> None:
+    for name, count in Counter(names).items():
+        if not name or count > 1:
+            raise Invalid(f"{where}: the name '{name}' is empty or not unique")
+
+
+def _check_variables(value: Any, known: Known, where: str) -> None:
+    for name in variables_in(value):
+        if not known(name):
+            raise Invalid(f"{where}: {Unresolved(name)}")
+
+
+def _refuse_expressions(value: Any, where: str) -> None:
+    if isinstance(value, str) and _EXPRESSION.search(value):
+        raise unsupported(f"{where}: a {{{{= }}}} expression")
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_expressions([key, item] if "{{" in key else item, f"{where}.{key}")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_expressions(item, f"{where}[{index}]")

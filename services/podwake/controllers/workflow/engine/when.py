@@ -1,0 +1,129 @@
+"""The `when` language: comparisons over numbers, booleans and strings, quoted or bare."""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import re2
+from lark import Lark, LarkError, Token, Tree
+
+from podwake.controllers.workflow.engine import limits
+from podwake.controllers.workflow.engine.errors import Invalid
+
+_GRAMMAR = r"""
+?start: choice
+?choice: either | either "?" choice ":" choice
+?either: both ("||" both)*
+?both: comparison ("&&" comparison)*
+?comparison: sum
+    | comparison COMPARE sum -> binary
+    | comparison ("in" | "IN") "(" choice ("," choice)* ")" -> member
+?sum: product | sum (PLUS | MINUS) product -> binary
+?product: power | product MULTIPLY power -> binary
+?power: unary | unary POWER power -> binary
+?unary: NUMBER | STRING | WORD | "(" choice ")" | "!" unary -> invert | MINUS unary -> negate
+
+COMPARE: "==" | "!=" | "<=" | ">=" | "=~" | "!~" | "<" | ">"
+PLUS: "+"
+MINUS: "-"
+POWER.2: "**"
+MULTIPLY: "*" | "/" | "%"
+NUMBER: /[0-9]+(\.[0-9]*)?|\.[0-9]+/
+WORD: /[^\W\d][\w.]*/
+STRING: /'([^'\\]|\\.)*'/s | /"([^"\\]|\\.)*"/s
+%ignore /\s+/
+"""
+
+Value = bool | float | str
+
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "%": math.fmod,
+    "**": math.pow,
+}
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr")
+
+
+def holds(expression: str) -> bool:
+    try:
+        if len(expression) > limits.EXPRESSION_CHARS:
+            raise ValueError(f"it is longer than {limits.EXPRESSION_CHARS} characters")
+        return _boolean(_parser().parse(expression))
+    except LarkError as error:
+        problem = f"cannot parse it at column {getattr(error, 'column', 1)}; try quoting the values"
+    except RecursionError:
+        problem = "it is nested too deeply"
+    except (ValueError, ArithmeticError) as error:
+        problem = str(error)
+    raise Invalid(f"Invalid 'when' expression '{expression[:1000]}': {problem}")
+
+
+def _boolean(tree: Tree[Token] | Token) -> bool:
+    if not isinstance(value := _value(tree), bool):
+        raise ValueError(f"'{_text(value)[:100]}' is not true or false")
+    return value
+
+
+def _value(tree: Tree[Token] | Token) -> Value:
+    if isinstance(tree, Token):
+        if tree.type == "NUMBER":
+            return float(tree)
+        if tree.type == "STRING":
+            return re.sub(r"\\(.)", r"\1", tree[1:-1], flags=re.DOTALL)
+        return {"true": True, "false": False}.get(tree, str(tree))
+    first, *rest = tree.children
+    match tree.data:
+        case "choice":
+            return _value(rest[0] if _boolean(first) else rest[1])
+        case "either":
+            return any(map(_boolean, tree.children))
+        case "both":
+            return all(map(_boolean, tree.children))
+        case "invert":
+            return not _boolean(first)
+        case "negate":
+            return _apply(0.0, "-", _value(rest[0]))
+        case "member":
+            needle = _value(first)
+            return any(_apply(needle, "==", _value(item)) for item in rest)
+    return _apply(_value(first), str(rest[0]), _value(rest[1]))
+
+
+def _apply(left: Any, sign: str, right: Any) -> Value:
+    kinds = {type(left), type(right)}
+    if sign in ("==", "!="):
+        return (len(kinds) == 1 and left == right) == (sign == "==")
+    if sign in ("=~", "!~") and kinds == {str}:
+        return _matches(right, left) == (sign == "=~")
+    if sign in _ORDERINGS and kinds in ({str}, {float}):
+        return bool(_ORDERINGS[sign](left, right))
+    if sign in _ARITHMETIC and kinds == {float}:
+        return _ARITHMETIC[sign](left, right)
+    if sign == "+" and str in kinds:
+        return _text(left) + _text(right)
+    raise ValueError(f"'{sign}' does not apply to '{_text(left)[:100]}' and '{_text(right)[:100]}'")
+
+
+def _matches(pattern: str, text: str) -> bool:
+    """RE2 is the dialect that Argo uses, and no pattern can make it backtrack."""
+    options = re2.Options()
+    options.log_errors = False  # it would print the pattern
+    try:
+        return re2.search(pattern, text, options) is not None
+    except re2.error:
+        raise ValueError(f"'{pattern[:100]}' is not a regular expression") from None
+
+
+def _text(value: Value) -> str:
+    return value if isinstance(value, str) else str(value).lower().removesuffix(".0")

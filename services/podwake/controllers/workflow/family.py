@@ -1,0 +1,29 @@
+"""A workflow and its pods, as the log shows them."""
+
+from dataclasses import dataclass, field
+
+from podwake.controllers.workflow.engine.facts import Sighting
+from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow
+
+
+@dataclass(slots=True)
+class Family:
+    workflow: Workflow | None = None
+    """None once it is deleted, or while its topic is behind that of its pods."""
+    live: dict[str, Pod] = field(default_factory=dict)
+    gone: dict[str, Pod] = field(default_factory=dict)
+    """The last states of deleted pods, for as long as a decision may need them."""
+    unfinished: int = 0
+    """How many of the live pods have yet to end."""
+
+    def sightings(self) -> list[Sighting]:
+        gone = (Sighting(pod, gone=True) for pod in self.gone.values())
+        return [*map(Sighting, self.live.values()), *gone]
+
+    def see(self, pod: Pod, deleted: bool) -> None:
+        if old := self.live.pop(pod.uid, None):
+            self.unfinished -= not old.terminal
+        if not deleted:
+            self.live[pod.uid] = pod
+            self.unfinished += not pod.terminal

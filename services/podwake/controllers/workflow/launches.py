@@ -1,0 +1,126 @@
+"""When it is safe to create a node's pod.
+
+A node is saved as Pending before its pod is created, so the Workflow is the record of intent. The
+worker whose write made the node knows that it has had no pod. Anyone else, and that worker after a
+call with no answer, must prove it: a live read finds no pod, and the log then passes the time of
+that read without showing one. A read alone would miss a pod that has run and been deleted.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from podwake.controllers.workflow.engine import times
+from podwake.controllers.workflow.engine.assessment import POD_DELETED
+from podwake.controllers.workflow.engine.facts import Refusal, Sighting
+from podwake.controllers.workflow.engine.nodes import Node
+from podwake.controllers.workflow.engine.run import Wanted
+from podwake.controllers.workflow.engine.spec import Json
+
+_UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
+_RECHECK = 0.5
+
+
+class State(Enum):
+    CLEAR = auto()
+    """It has had no pod that could have run. One may be created from `at` on."""
+    UNSURE = auto()
+    PRESENT = auto()
+    """The pod `uid` existed at `at`."""
+    ABSENT = auto()
+    """There was no pod at `at`."""
+    FAILED = auto()
+
+
+@dataclass(slots=True)
+class Launch:
+    node: str
+    pod: str
+    manifest: Json | None
+    since: float
+    """No pod of this node can have run before this time."""
+    state: State
+    at: float = 0
+    uid: str = ""
+    message: str = ""
+    refusals: int = 0
+
+    def move(self, state: State, at: float = 0, message: str = "") -> None:
+        self.state, self.at, self.message = state, at, message or self.message
+
+
+class Launches:
+    """Of one run of a workflow: the unfinished nodes whose pods the log does not show."""
+
+    def __init__(self, run: int = 0) -> None:
+        self.run = run
+        self._by_node: dict[str, Launch] = {}
+
+    def __len__(self) -> int:
+        return len(self._by_node)
+
+    def awaited(self) -> set[str]:
+        return set(self._by_node)
+
+    def refusals(self) -> dict[str, Refusal]:
+        told = (launch for launch in self._by_node.values() if launch.message)
+        return {one.node: Refusal(one.message, one.state is State.FAILED) for one in told}
+
+    def follow(self, nodes: Mapping[str, Node], wanted: Iterable[Wanted]) -> None:
+        """Take up a saved plan."""
+        for id_, launch in list(self._by_node.items()):
+            if id_ not in nodes or nodes[id_].finished:
+                del self._by_node[id_]
+            elif nodes[id_].phase != "Pending":
+                launch.manifest = None
+        for id_, pod, manifest, new in wanted:
+            state = State.CLEAR if new else State.UNSURE
+            self._by_node[id_] = Launch(
+                id_, pod, manifest, times.instant(nodes[id_].started_at), state
+            )
+
+    def shown(self, seen: Sighting) -> None:
+        """Leave the node to the log, now that it shows its pod."""
+        if seen.pod.workflow_node in self._by_node and seen.run == self.run and not seen.void:
+            del self._by_node[seen.pod.workflow_node]
+
+    def settle(self, proven_at: float, blind_until: float, void: Callable[[str], bool]) -> bool:
+        """Draw conclusions from a log that shows none of these pods up to `proven_at`.
+
+        It may have missed pods before `blind_until`. `void` tells whether it saw a pod go
+        without running. Returns whether a node has failed.
+        """
+        failed = False
+        for launch in self._by_node.values():
+            if launch.state not in (State.PRESENT, State.ABSENT) or launch.at >= proven_at:
+                continue
+            if launch.state is State.PRESENT:
+                launch.move(State.UNSURE)
+                continue
+            lost = launch.manifest is None or (launch.uid and not void(launch.uid))
+            if lost or blind_until > launch.since:
+                launch.move(State.FAILED, message=POD_DELETED if lost else _UNKNOWABLE)
+                failed = True
+            else:
+                launch.move(State.CLEAR)
+                launch.uid = ""
+        return failed
+
+    def due(self, now: float) -> list[Launch]:
+        """Those that need a call, the least often refused first."""
+        calls = (State.CLEAR, State.UNSURE)
+        due = (one for one in self._by_node.values() if one.state in calls and one.at <= now)
+        return sorted(due, key=lambda launch: launch.refusals)
+
+    def wake_at(self, now: float) -> float:
+        """When a call is next due, or it is time to see how far the log has come."""
+        waits = (State.PRESENT, State.ABSENT)
+        return min(
+            (
+                now + _RECHECK if launch.state in waits else launch.at
+                for launch in self._by_node.values()
+                if launch.state is not State.FAILED
+            ),
+            default=math.inf,
+        )

@@ -1,0 +1,71 @@
+"""What the records of all kinds share.
+
+A record is the allowlisted state of a Kubernetes object: all that podwake keeps of it. The Avro
+schemas document each field. Times are Unix seconds. As in the Kubernetes API, an unset field holds
+its zero value.
+"""
+
+from typing import ClassVar
+
+from msgspec import Struct, structs
+
+CANARY_LABEL = "podwake.io/canary"
+INSTANCE_LABEL = "workflows.argoproj.io/controller-instanceid"
+
+
+class Value(Struct, frozen=True, gc=False, omit_defaults=True):
+    """An immutable part of a record."""
+
+
+class Owner(Value, frozen=True):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class Requirement(Value, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Object(Value, frozen=True, kw_only=True):
+    kind: ClassVar[str]
+
+    namespace: str = ""
+    name: str
+    uid: str
+    revision: int = 0
+    created_at: int = 0
+    deletion_at: int = 0
+    labels: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    owner_api: str = ""
+    owner_kind: str = ""
+    owner_name: str = ""
+    owner_uid: str = ""
+
+    @property
+    def terminating(self) -> bool:
+        return self.deletion_at != 0
+
+    @property
+    def owner(self) -> Owner | None:
+        """The controlling owner."""
+        if not self.owner_uid:
+            return None
+        return Owner(self.owner_api, self.owner_kind, self.owner_name, self.owner_uid)
+
+    def same_state(self, other: "Object") -> bool:
+        """Whether the two differ in nothing but their revision."""
+        return structs.replace(self, revision=other.revision) == other
+
+
+class Selecting(Object, frozen=True, kw_only=True):
+    """An object that selects pods, and whose status a controller keeps."""
+
+    generation: int = 0
+    observed_generation: int = 0
+    selector: tuple[Requirement, ...] | None = None
+    builtin_wrote_at: int = 0

@@ -1,0 +1,69 @@
+"""PodDisruptionBudgets."""
+
+import msgspec
+
+from podwake.kinds import shapes
+from podwake.kinds.base import Selecting
+from podwake.kinds.projection import Data, find_condition, seconds, selecting
+
+BUDGET = "PodDisruptionBudget"
+
+
+class Budget(Selecting, frozen=True, kw_only=True):
+    kind = BUDGET
+
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_policy: str = ""
+    expected_pods: int = 0
+    desired_healthy: int = 0
+    current_healthy: int = 0
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, int] = {}
+    condition_reason: str = ""
+    condition_generation: int = 0
+
+
+class _BudgetSpec(shapes.Shape, frozen=True):
+    selector: shapes.Selector | None = None
+    minAvailable: int | str | None = None
+    maxUnavailable: int | str | None = None
+    unhealthyPodEvictionPolicy: str = ""
+
+
+class _BudgetStatus(shapes.Shape, frozen=True):
+    observedGeneration: int = 0
+    expectedPods: int = 0
+    desiredHealthy: int = 0
+    currentHealthy: int = 0
+    disruptionsAllowed: int = 0
+    disruptedPods: dict[str, shapes.Time] = {}
+    conditions: tuple[shapes.Condition, ...] = ()
+
+
+class _Budget(shapes.Shape, frozen=True):
+    metadata: shapes.ManagedMeta
+    spec: _BudgetSpec = _BudgetSpec()
+    status: _BudgetStatus = _BudgetStatus()
+
+
+_budget = msgspec.json.Decoder(_Budget).decode
+
+
+def project_budget(data: Data) -> Budget:
+    shape = _budget(data)
+    spec, status = shape.spec, shape.status
+    condition = find_condition(status.conditions, "DisruptionAllowed")
+    return Budget(
+        **selecting(shape.metadata, spec.selector, status.observedGeneration),
+        min_available=spec.minAvailable,
+        max_unavailable=spec.maxUnavailable,
+        unhealthy_policy=spec.unhealthyPodEvictionPolicy,
+        expected_pods=status.expectedPods,
+        desired_healthy=status.desiredHealthy,
+        current_healthy=status.currentHealthy,
+        disruptions_allowed=status.disruptionsAllowed,
+        disrupted_pods={name: seconds(at) for name, at in status.disruptedPods.items()},
+        condition_reason=condition.reason,
+        condition_generation=condition.observedGeneration,
+    )

@@ -1,0 +1,1 @@
+"""The consumer loop: owning partitions, reading them, deciding and committing."""

@@ -1,0 +1,75 @@
+"""Commits every partition's journal and offsets, many to a transaction."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from podwake.runtime.api import Context
+from podwake.runtime.loop.shard import Shard
+from podwake.runtime.supervise import retry_on_outage
+from podwake.store.ownership import Ownership
+
+_LINGER = 0.25
+_HEARTBEAT = 1.0
+_FULL = 10_000
+"""With this many rows waiting, reading stops until they are being committed."""
+
+
+class Committer:
+    def __init__(self, context: Context, store: Ownership, lost: Callable[[Shard], None]) -> None:
+        self._context = context
+        self._store = store
+        self._lost = lost
+        self._urgent = asyncio.Event()
+        self._cut = asyncio.Event()
+        self._turn = asyncio.Lock()
+
+    def hurry(self) -> None:
+        self._urgent.set()
+
+    async def room(self) -> None:
+        while self._full():
+            self.hurry()
+            self._cut.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._cut.wait(), _HEARTBEAT)
+
+    async def run(self) -> None:
+        clock = self._context.clock
+        swept_at = clock()
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(max(0, swept_at + _LINGER - clock())):
+                    await self._urgent.wait()
+            self._urgent.clear()
+            now = clock()
+            # A commit that an act waits for carries as little else as it can.
+            if sweep := now >= swept_at + _LINGER or self._full():
+                swept_at = now
+            shards = list(self._context.shards.values())
+            if not sweep or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
+                shards = [s for s in shards if s.journal.awaited or (sweep and s.journal.writes)]
+            await self.commit(shards)
+
+    async def commit(self, shards: Sequence[Shard]) -> None:
+        async with self._turn:
+            if not shards:
+                return
+            cuts = [shard.journal.cut() for shard in shards]
+            self._cut.set()
+            for shard, (batch, _) in zip(shards, cuts, strict=True):
+                batch.head = shard.head()
+            began = self._context.clock()
+            batches = [batch for batch, _ in cuts]
+            held = await retry_on_outage(partial(asyncio.to_thread, self._store.commit, batches))
+            for shard, (_, stored) in zip(shards, cuts, strict=True):
+                if shard.partition not in held:
+                    self._lost(shard)
+                    continue
+                shard.confirmed_at = began
+                if stored:
+                    stored.set_result(None)
+
+    def _full(self) -> bool:
+        return sum(shard.journal.writes for shard in self._context.shards.values()) > _FULL

@@ -1,0 +1,250 @@
+"""The consumer loop: one worker's run on one log, from joining the group to leaving it."""
+
+import asyncio
+from collections import deque
+from contextlib import suppress
+from functools import partial
+
+import structlog
+
+from podwake import metrics
+from podwake.errors import Outage
+from podwake.kube.access import same_cluster
+from podwake.log.membership import Membership
+from podwake.log.reader import BATCH, Reader, Tap, read_claims
+from podwake.log.topics import Layout, LogMoved, Topics
+from podwake.model.entries import (
+    NODES,
+    PODS,
+    PROGRESS,
+    Marker,
+    Progress,
+    Record,
+    Stream,
+    Unreadable,
+)
+from podwake.model.view import Change, Fold, View
+from podwake.runtime.api import Context
+from podwake.runtime.loop.committer import Committer
+from podwake.runtime.loop.shard import Shard
+from podwake.runtime.supervise import retry_on_outage, together
+from podwake.store.ownership import Ownership
+from podwake.telemetry import PROCESS
+
+log = structlog.get_logger()
+
+_TICK = 0.25
+_DECIDE_WHILE_BEHIND = 1.0
+_RETAKE_AFTER = 1.0
+"""Time for the group to tell a deposed worker so, before it takes a partition back."""
+_CHECK_LOG_EVERY = 5.0
+_FINISH_ACTS = 0.3
+
+
+async def watch_layout(topics: Topics, layout: Layout) -> None:
+    """Raise once the topics are no longer these."""
+    while True:
+        await asyncio.sleep(_CHECK_LOG_EVERY)
+        if await retry_on_outage(partial(asyncio.to_thread, topics.layout)) != layout:
+            raise LogMoved("the topics were recreated")
+
+
+class Session:
+    def __init__(self, context: Context, topics: Topics, reader: Reader, cluster: str | None):
+        self._context = context
+        self._service = context.service
+        self._topics = topics
+        self._reader = reader
+        self._cluster = cluster
+        self._store = Ownership(context.database, context.service.name, PROCESS)
+        self._committer = Committer(context, self._store, self._lose)
+        self._membership = Membership(topics, context.service.name, PODS)
+        self._assigned: set[int] = set()
+        self._rebalance = asyncio.Event()
+        self._progress: deque[Progress] = deque(maxlen=256)
+        self._shared: dict[Stream, Fold] = {}
+        self._behind_since: float | None = None
+
+    async def run(self) -> None:
+        context, topics = self._context, self._topics
+        self._layout = layout = await asyncio.to_thread(topics.layout)
+        context.partitions, context.log_id = layout.partitions, layout.id
+        context.gate.installation = layout.id
+        context.nodes = View()
+        self._claims, end = await read_claims(topics, layout.id)
+        if self._claims.latest:
+            self._heard(self._claims.latest, 0)
+        else:
+            log.info("waiting for ingest to write its first snapshots")
+        self._reader.follow({(PROGRESS, 0): Tap(end, self._heard)})
+        seat = asyncio.create_task(self._membership.hold(self._assign, self._revoke))
+        committing = asyncio.create_task(self._committer.run())
+        intact = False
+        try:
+            await together(
+                self._read(),
+                self._take_assigned(),
+                self._tick(),
+                watch_layout(topics, layout),
+                _first_failure(seat, committing),
+            )
+        except (asyncio.CancelledError, Outage):
+            intact = True  # any other error may have lost something that the offsets cover
+            raise
+        finally:
+            # The last commit comes before leaving the group, so that successors see all of it.
+            with suppress(TimeoutError, Outage):
+                if intact:
+                    await asyncio.wait_for(self._hand_over(), 1)
+            for shard in list(context.shards.values()):
+                self._drop(shard)
+            committing.cancel()
+            seat.cancel()
+            await asyncio.gather(seat, committing, return_exceptions=True)
+
+    async def _read(self) -> None:
+        counted = metrics.RECORDS.labels(self._service.name)
+        while True:
+            await self._committer.room()
+            count = await self._reader.read()
+            counted.inc(count)
+            was_behind = self._behind_since
+            if count < BATCH:
+                self._behind_since = None
+            elif was_behind is None:
+                self._behind_since = self._context.clock()
+            shards = self._context.shards.values()
+            if self._behind_since != was_behind or not all(shard.ready for shard in shards):
+                self._refresh()
+
+    def _refresh(self) -> None:
+        """With a backlog, deciding after every batch would decide most keys many times over."""
+        since = self._behind_since
+        if since is not None and self._context.clock() - since > _DECIDE_WHILE_BEHIND:
+            self._behind_since = since = None
+        shards = self._context.shards.values()
+        was_ready = all(shard.ready for shard in shards)
+        for shard in shards:
+            shard.cursor.advance(self._progress)
+            shard.refresh(behind=since is not None)
+        if not was_ready and all(shard.ready for shard in shards):
+            log.info("caught up", partitions=_listed(set(self._context.shards)))
+
+    async def _tick(self) -> None:
+        reported: dict[Stream, int] = {}
+        while True:
+            for _ in range(4):
+                await asyncio.sleep(_TICK)
+                self._refresh()
+            shards = self._context.shards.values()
+            for shard in shards:
+                shard.queue.mark_all(shard.intents.expire(self._context.clock()))
+            offsets = {s: f.position for shard in shards for s, f in shard.cursor.folds.items()}
+            if offsets != reported:
+                self._membership.report(reported := offsets)
+
+    def _heard(self, record: Record, offset: int) -> None:
+        self._claims.read(record)
+        if record is not self._claims.latest:
+            return
+        same_cluster(self._cluster or record.cluster, record.cluster)
+        if not self._progress:
+            self._rebalance.set()
+        self._progress.append(record)
+
+    async def _assign(self, partitions: set[int]) -> None:
+        self._assigned |= partitions
+        self._rebalance.set()
+
+    async def _revoke(self, partitions: set[int]) -> None:
+        self._assigned -= partitions
+        shards = [shard for p, shard in self._context.shards.items() if p in partitions]
+        log.info("giving up partitions", partitions=_listed(partitions))
+        for shard in shards:
+            self._drop(shard)
+        await self._committer.commit(shards)
+
+    async def _hand_over(self) -> None:
+        shards = list(self._context.shards.values())
+        for shard in shards:
+            shard.queue.pause(True)
+        if acts := [act for shard in shards for act in shard.queue.acts()]:
+            await asyncio.wait(acts, timeout=_FINISH_ACTS)
+        for shard in shards:
+            self._drop(shard)
+        await self._committer.commit(shards)
+        await asyncio.to_thread(self._store.release, [shard.token for shard in shards])
+
+    def _lose(self, shard: Shard) -> None:
+        if self._context.shards.get(shard.partition) is shard:
+            log.warning("lost a partition to another worker", partition=shard.partition)
+            self._drop(shard)
+            asyncio.get_running_loop().call_later(_RETAKE_AFTER, self._rebalance.set)
+
+    def _drop(self, shard: Shard) -> None:
+        if self._context.shards.get(shard.partition) is shard:
+            del self._context.shards[shard.partition]
+            shard.queue.close()
+            self._reader.drop(shard.cursor.folds)
+
+    async def _take_assigned(self) -> None:
+        while True:
+            await self._rebalance.wait()
+            self._rebalance.clear()
+            await retry_on_outage(self._take)
+
+    async def _take(self) -> None:
+        context, service = self._context, self._service
+        if not self._progress:
+            return
+        await asyncio.to_thread(context.database.check)
+        await asyncio.to_thread(context.database.bind, self._progress[-1].cluster)
+        if not (wanted := sorted(self._assigned - set(context.shards))):
+            return
+        progress = self._progress[-1]
+        streams = [s for t in service.topics for s in self._layout.streams(t) if s[1] in wanted]
+        asked = [*streams, (NODES, 0)]
+        taking = wanted, self._layout.partitions, service.tables
+        inherited = await asyncio.to_thread(self._store.take, *taking)
+        starts, ends = await asyncio.gather(
+            asyncio.to_thread(self._topics.starts, asked),
+            asyncio.to_thread(self._topics.ends, asked),
+        )
+        latest = {(topic, p): progress.topics[topic].snapshots[p] for topic, p in asked}
+        if service.shares_nodes and not self._shared:
+            begin = max(latest[NODES, 0], starts[NODES, 0])
+            fold = Fold(NODES, context.nodes, self._node_changed, self._node_noted, begin)
+            self._shared = {(NODES, 0): fold}
+            self._reader.follow(self._shared)
+        defaults = starts if service.from_start else latest
+        for left in inherited:
+            if any(at["next"] > ends.get((t, left.partition), 0) for t, at in left.offsets.items()):
+                left.log_id = None  # Kafka has lost records, so the offsets mean nothing
+            shard = Shard(context, left, self._committer.hurry)
+            shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
+            shard.cursor.aim(ends, self._shared)
+            if service.seed and not shard.cursor.continuous:
+                for obj in await asyncio.to_thread(service.seed, context, left.partition):
+                    shard.view.apply(obj)
+            if left.partition in self._assigned:
+                context.shards[left.partition] = shard
+                self._reader.follow(shard.cursor.folds)
+        log.info("took partitions", partitions=_listed(set(wanted)))
+
+    def _node_changed(self, change: Change) -> None:
+        for shard in self._context.shards.values():
+            shard.changed(change)
+
+    def _node_noted(self, record: Marker | Unreadable, offset: int) -> None:
+        for shard in self._context.shards.values():
+            shard.noted(NODES, record, offset)
+
+
+async def _first_failure(*tasks: asyncio.Task[None]) -> None:
+    """Wait for tasks without cancelling them when cancelled."""
+    done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    done.pop().result()
+
+
+def _listed(partitions: set[int]) -> str:
+    return ",".join(map(str, sorted(partitions)))

@@ -1,0 +1,62 @@
+"""Runs one service until it is cancelled."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+import structlog
+
+from podwake import metrics
+from podwake.kube import access
+from podwake.kube.client import Client
+from podwake.kube.events import Recorder
+from podwake.log.reader import Reader
+from podwake.log.topics import Topics
+from podwake.runtime.api import Context, Service
+from podwake.runtime.loop.session import Session
+from podwake.runtime.supervise import retry_on_outage, together
+from podwake.runtime.writes.gate import Gate
+from podwake.settings import CONTROLLERS, Settings
+from podwake.store.database import Database
+
+log = structlog.get_logger()
+
+
+async def run(service: Service, settings: Settings) -> None:
+    """Every server must answer at the start. After that, outages are waited out."""
+    database, topics = Database(settings), Topics(settings)
+    enforce = service.name in settings.enforce
+    api = Client(settings.kubeconfig or None, settings.context or None, read_only=not enforce)
+    gate = Gate(api, settings, service.name, service.canaries)
+    context = Context(service, settings, database, api, gate, Recorder(api))
+    await asyncio.to_thread(database.check)
+    gate.installation = (await asyncio.to_thread(topics.layout)).id
+    async with AsyncExitStack() as stack:
+        cluster = None
+        if service.name in CONTROLLERS:
+            cluster = await access.cluster_uid(await stack.enter_async_context(api))
+            await asyncio.to_thread(database.bind, cluster)
+        if enforce:
+            await access.require(api, f"enforcing {service.name}", service.permissions)
+
+        async def session() -> None:
+            async with Reader(topics, patient=not (enforce and service.urgent)) as reader:
+                await Session(context, topics, reader, cluster).run()
+
+        def standing() -> metrics.Standing:
+            shards = context.shards.values()
+            return metrics.Standing(
+                partitions=len(shards),
+                fresh_at=min((shard.cursor.fresh_at for shard in shards), default=None),
+                ready=all(shard.ready and shard.fresh for shard in shards),
+                told_to_enforce=enforce,
+                enforcing=not gate.closed() and all(shard.enforcing for shard in shards),
+            )
+
+        metrics.STANDINGS[service.name] = standing
+        log.info("started", mode="enforce" if enforce else "observe")
+        work = [retry_on_outage(session, fatal=None)]
+        if enforce:
+            work += [gate.run(), context.events.run()]
+        if service.background:
+            work.append(service.background(context))
+        await together(*work)
