@@ -15,7 +15,7 @@ import yaml
 from podwake.controllers.disruption import rules as disruption
 from podwake.controllers.node_cleanup import rules as cleanup
 from podwake.controllers.replica import order
-from podwake.explain.replay import replay
+from podwake.explain.replay.compare import replay
 from podwake.kinds.base import Object
 from podwake.kinds.times import micro_stamp, stamp
 from podwake.model.past import Where

@@ -6,9 +6,9 @@ from typing import get_args
 
 import pytest
 
-from podwake.explain import cause
-from podwake.explain.pod import why_pod
-from podwake.explain.replay import replay
+from podwake.explain.pod import cause
+from podwake.explain.pod.why import why_pod
+from podwake.explain.replay.compare import replay
 from podwake.kinds.base import Object
 from podwake.model.past import Where
 from podwake.sandbox.nodes import Nodes

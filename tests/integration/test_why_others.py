@@ -3,9 +3,9 @@
 import pytest
 
 from podwake.explain import parse
-from podwake.explain.drain import why_drain
-from podwake.explain.replicas import why_replicas
-from podwake.explain.workflow import why_workflow
+from podwake.explain.drain.why import why_drain
+from podwake.explain.workflow.why import why_workflow
+from podwake.explain.workload.why import why_replicas
 from podwake.kinds.base import Object
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Container

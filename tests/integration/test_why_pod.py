@@ -5,7 +5,7 @@ import pytest
 from podwake.errors import PodwakeError
 from podwake.explain import lookup
 from podwake.explain.parse import Target
-from podwake.explain.pod import why_pod, why_pods
+from podwake.explain.pod.why import why_pod, why_pods
 from podwake.explain.timeline import timeline
 from podwake.kinds.event import Event
 from podwake.kinds.node import Taint

@@ -22,14 +22,28 @@ from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership
-from podwake.store.past import StoredPast
+from podwake.store.past import snapshot
 from tests.support.servers import fresh_database
 from tests.support.waiting import eventually
 
 
+class LatestPast:
+    """A `Past` that takes a new snapshot for each read, so that a test can keep it and poll it."""
+
+    def __init__(self, database):
+        self._database = database
+
+    def __getattr__(self, method):
+        def read(*args, **options):
+            with snapshot(self._database) as past:
+                return getattr(past, method)(*args, **options)
+
+        return read
+
+
 def caught_up(podwake):
-    """An `QueryContext` whose past holds all that has happened so far."""
-    past, now = StoredPast(Database(podwake.settings)), time.time()
+    """A `QueryContext` whose past holds all that has happened so far."""
+    past, now = LatestPast(Database(podwake.settings)), time.time()
     eventually(lambda: past.extent().fresh_at >= now)
     return QueryContext(past, time.time(), 300)
 
@@ -102,7 +116,7 @@ class Story:
         batch.head = {"service": "history", "partition": 0, "token": left.token, "commits": 1}
         batch.head["fresh_at"] = fresh_at or self.now
         self._store.commit([batch])
-        return QueryContext(StoredPast(self.database), self.now, 30)
+        return QueryContext(LatestPast(self.database), self.now, 30)
 
     def _see(self, state, deleted=False):
         number = next(self._numbers)

@@ -135,7 +135,7 @@ def replay(
     output: Output = Format.text,
 ) -> None:
     """Derive the stored decisions again from history. Exit 1 if any comes out differently."""
-    from podwake.explain.replay import replay
+    from podwake.explain.replay.compare import replay
 
     context, where = connect(settings), _within(None if everywhere else namespace)
     found = replay(context, where, parse.time_if_given(since, context.now) or 0)

@@ -35,4 +35,8 @@ def connect(settings: Settings) -> "QueryContext":
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    return QueryContext(StoredPast(database), time.time(), settings.stale_after)
+    return QueryContext(
+        StoredPast(database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")),
+        time.time(),
+        settings.stale_after,
+    )

@@ -64,7 +64,7 @@ def pod(
 ) -> None:
     """Why a pod went, or what holds it. Pods that shared the name are told apart."""
     from podwake.explain import lookup
-    from podwake.explain.pod import why_pods
+    from podwake.explain.pod.why import why_pods
 
     target = parse.target(name, (Pod,), None if everywhere else namespace)
     context = connect(settings)
@@ -94,7 +94,7 @@ def drain(
     assumed: Annotated[bool, typer.Option(*_DRAIN_FLAGS, help="Always assumed.")] = True,
 ) -> None:
     """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
-    from podwake.explain.drain import why_drain
+    from podwake.explain.drain.why import why_drain
 
     given = " ".join(nodes or ()).replace(",", " ").split()
     names = [parse.target([name], (Node,), None).name for name in given]
@@ -117,7 +117,7 @@ def replicas(
 ) -> None:
     """Why a Deployment, ReplicaSet, ReplicationController or StatefulSet has the pods it has."""
     from podwake.explain import lookup
-    from podwake.explain.replicas import why_replicas
+    from podwake.explain.workload.why import why_replicas
 
     target = parse.target(name, _WORKLOADS, None if everywhere else namespace)
     context = connect(settings)
@@ -137,7 +137,7 @@ def workflow(
 ) -> None:
     """Why a workflow failed, or what it waits for."""
     from podwake.explain import lookup
-    from podwake.explain.workflow import why_workflow
+    from podwake.explain.workflow.why import why_workflow
 
     target = parse.target(name, (Workflow,), None if everywhere else namespace)
     context = connect(settings)

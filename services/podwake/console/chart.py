@@ -4,8 +4,9 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple
 
-from podwake.explain import budget, format
+from podwake.explain import format
 from podwake.explain.answer import Coverage, moment
+from podwake.explain.drain import budget
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.node import Node
@@ -55,7 +56,7 @@ class _Scale(NamedTuple):
 
 def draw(past: Past, namespace: str, since: float, until: float, covered: Coverage) -> Chart:
     scale = _Scale(since, until)
-    steps = past.steps(Where(Object, [namespace]), since, until, _CHANGES_READ)
+    steps = past.transitions(Where(Object, [namespace]), since, until, _CHANGES_READ)
 
     def chosen(kind: type[Object], most: int) -> tuple[list[str], bool]:
         """Those that changed last, and then any others."""

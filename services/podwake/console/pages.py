@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from podwake.console import chart
-from podwake.explain import drain, lookup, parse
+from podwake.explain import lookup, parse
 from podwake.explain.answer import Answer, NoRecord, QueryContext, coverage
+from podwake.explain.drain import why as drain
 from podwake.explain.findings import findings
-from podwake.explain.pod import why_pod
-from podwake.explain.replicas import why_replicas
+from podwake.explain.pod.why import why_pod
 from podwake.explain.timeline import timeline
-from podwake.explain.workflow import why_workflow
+from podwake.explain.workflow.why import why_workflow
+from podwake.explain.workload.why import why_replicas
 from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.node import NODE, Node
@@ -68,7 +69,7 @@ def drawn_timeline(context: QueryContext, given: Given) -> Page:
     since, until = parse.period(given.get("since"), given.get("until"), context.now)
     namespace = parse.clean(given.get("namespace", ""))
     if not namespace:
-        latest = context.past.steps(Where(Pod), 0, until or context.now, 1)
+        latest = context.past.transitions(Where(Pod), 0, until or context.now, 1)
         namespace = latest[0].new.state.namespace if latest else "default"
     changes = timeline(context, Where(Object, [namespace]), since, until, _ROWS)
     since = max(since, changes.coverage.begins_at.timestamp())

@@ -14,13 +14,14 @@ from aiohttp.typedefs import Handler
 from podwake.console import pages
 from podwake.console.guard import guard, loopback
 from podwake.errors import Outage, PodwakeError
-from podwake.explain import budget, format
+from podwake.explain import format
 from podwake.explain.answer import NoRecord, QueryContext, moment
+from podwake.explain.drain import budget
 from podwake.log.topics import Topics
 from podwake.runtime import health, probes
 from podwake.settings import Settings, variable
 from podwake.store.database import Database
-from podwake.store.past import StoredPast
+from podwake.store.past import snapshot
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -47,7 +48,7 @@ async def run(settings: Settings) -> None:
 
 
 def _application(settings: Settings, database: Database) -> web.Application:
-    templates, past = _templates(), StoredPast(database)
+    templates = _templates()
     topics = Topics(settings) if settings.kafka else None
     style = (resources.files(__package__) / "style.css").read_text()
 
@@ -58,9 +59,14 @@ def _application(settings: Settings, database: Database) -> web.Application:
 
     def serving(build: Callable[[QueryContext, Mapping[str, str]], pages.Page]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            context = QueryContext(past, time.time(), settings.stale_after)
             given = {**request.query, **request.match_info}
-            return await asyncio.to_thread(lambda: respond(request, build(context, given)))
+
+            def render() -> web.Response:
+                with snapshot(database) as past:
+                    page = build(QueryContext(past, time.time(), settings.stale_after), given)
+                return respond(request, page)
+
+            return await asyncio.to_thread(render)
 
         return handle
 

@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from podwake.explain.answer import Coverage, QueryContext, coverage
 from podwake.kinds.base import Object
-from podwake.model.past import FOREVER, Raised, Where
+from podwake.model.past import FOREVER, StoredFinding, Where
 
 
 class Findings(Struct):
-    findings: list[Raised]
+    findings: list[StoredFinding]
     more: bool
     coverage: Coverage | None
     """None where history does not run, as findings do not depend on it."""

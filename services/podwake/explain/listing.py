@@ -4,8 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import budget, format
+from podwake.explain import format
 from podwake.explain.answer import Coverage, QueryContext, coverage, moment
+from podwake.explain.drain import budget
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.event import Event

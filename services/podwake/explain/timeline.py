@@ -5,8 +5,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import budget, format
+from podwake.explain import format
 from podwake.explain.answer import Coverage, QueryContext, coverage, moment
+from podwake.explain.drain import budget
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.event import Event
@@ -14,7 +15,7 @@ from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow
 from podwake.kinds.workload import Workload
-from podwake.model.past import FOREVER, Step, Where
+from podwake.model.past import FOREVER, Transition, Where
 
 _SEEN_WITHIN = 3
 
@@ -42,11 +43,11 @@ def timeline(
 ) -> Timeline:
     """A limit of 0 is none."""
     covered = coverage(context, since, until)
-    steps = context.past.steps(where, since, until or FOREVER, limit + 1 if limit else None)
+    steps = context.past.transitions(where, since, until or FOREVER, limit + 1 if limit else None)
     lines = [
         Line(moment(new.at), moment(new.since) if new.since else None, *_named(new.state), text)
         for old, new in steps[-limit:]
-        if (text := _describe(Step(old, new)))
+        if (text := _describe(Transition(old, new)))
     ]
     return Timeline(lines, 0 < limit < len(steps), covered)
 
@@ -55,7 +56,7 @@ def _named(state: Object) -> tuple[str, str, str, str]:
     return state.kind, state.namespace, state.name, state.uid
 
 
-def _describe(step: Step) -> str:
+def _describe(step: Transition) -> str:
     """Nothing for a change that would tell a reader nothing."""
     new, old = step.new.state, step.old.state if step.old else None
     if CANARY_LABEL in new.labels:

@@ -96,7 +96,9 @@ class Known(NamedTuple):
     deleted_at: float | None
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
+    """One change to an object. `old` is None for its first recorded version."""
+
     old: Version[Object] | None
     new: Version[Object]
 
@@ -118,9 +120,7 @@ class Decision(NamedTuple):
     position: dict[str, int]
 
 
-class Raised(Struct):
-    """A finding."""
-
+class StoredFinding(Struct):
     uid: str
     kind: str
     namespace: str
@@ -151,6 +151,9 @@ class Extent(NamedTuple):
 class Past(Protocol):
     """Results by name are in order of namespace and name. A limit of None is no limit."""
 
+    def cluster(self) -> str:
+        """The UID of the cluster that this history belongs to. Empty until a service has run."""
+
     def extent(self) -> Extent: ...
 
     def gaps(self, since: float, until: float) -> list[Gap]: ...
@@ -175,9 +178,9 @@ class Past(Protocol):
     def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
         """For each that existed in that time, its state at the start and every change."""
 
-    def steps(
+    def transitions(
         self, where: Where[Object], since: float, until: float, limit: int | None
-    ) -> list[Step]:
+    ) -> list[Transition]:
         """The latest changes in that time, oldest first."""
 
     def decisions(self, where: Where[Object], since: float, until: float) -> list[Decision]:
@@ -185,5 +188,5 @@ class Past(Protocol):
 
     def findings(
         self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None
-    ) -> list[Raised]:
+    ) -> list[StoredFinding]:
         """Those that are open or were closed after that time, the open and the newest first."""

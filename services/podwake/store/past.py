@@ -1,6 +1,7 @@
 """Answers the questions of `model.past.Past` from Postgres. Every method blocks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import (
     ColumnElement,
+    Connection,
     DateTime,
     Executable,
     FromClause,
@@ -21,6 +23,7 @@ from sqlalchemy import (
     literal_column,
     or_,
     select,
+    text,
     true,
     tuple_,
     union_all,
@@ -36,10 +39,10 @@ from podwake.model.past import (
     Extent,
     Gap,
     Known,
-    Raised,
-    Step,
+    StoredFinding,
     T,
     Track,
+    Transition,
     Version,
     Where,
 )
@@ -57,9 +60,29 @@ _VERSION = ("kind", "state", "at", "deleted", "since", "log_id", "offset")
 _Query = Select[*tuple[Any, ...]]
 
 
+@contextmanager
+def snapshot(database: Database) -> Iterator["StoredPast"]:
+    """History as of one instant: no read sees what is committed or pruned after the first."""
+    with database.transaction() as connection:
+        # A prepared statement may get one plan for all values, and here the best one varies.
+        driver: Any = connection.connection.driver_connection
+        driver.prepare_threshold = None
+        # The usual idle timeout is for writers' locks. `replay` computes for longer between reads.
+        connection.execute(
+            text(
+                "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;"
+                "SET LOCAL idle_in_transaction_session_timeout = '10min'"
+            )
+        )
+        yield StoredPast(connection)
+
+
 class StoredPast:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def cluster(self) -> str:
+        return self._connection.scalar(select(tables.installation.c.cluster)) or ""
 
     def extent(self) -> Extent:
         first = select(func.min(versions.c.at)).scalar_subquery()
@@ -144,9 +167,9 @@ class StoredPast:
         )
         return [Track(list(own)) for _, own in groupby(ordered, lambda v: v.state.uid)]
 
-    def steps(
+    def transitions(
         self, where: Where[Object], since: float, until: float, limit: int | None
-    ) -> list[Step]:
+    ) -> list[Transition]:
         c = versions.c
         new = (
             _latest(*_conditions(versions, where), c.at > _time(since), c.at <= _time(until))
@@ -162,7 +185,7 @@ class StoredPast:
         )
         half = len(_VERSION)
         return [
-            Step(_version(row[:half]) if row[0] else None, _version(row[half:]))
+            Transition(_version(row[:half]) if row[0] else None, _version(row[half:]))
             for row in self._rows(query)
         ]
 
@@ -175,24 +198,20 @@ class StoredPast:
 
     def findings(
         self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None
-    ) -> list[Raised]:
+    ) -> list[StoredFinding]:
         table, c = tables.findings, tables.findings.c
         wanted: ColumnElement[bool] = c.closed_at.is_(None)
         if open_since < FOREVER:
             wanted |= c.closed_at > _time(open_since)
         query = (
-            select(*(c[name] for name in Raised.__struct_fields__))
+            select(*(c[name] for name in StoredFinding.__struct_fields__))
             .where(*_conditions(table, where), wanted)
             .order_by(c.closed_at.is_not(None), c.opened_at.desc())
         )
-        return [Raised(*row) for row in self._rows(query.limit(limit))]
+        return [StoredFinding(*row) for row in self._rows(query.limit(limit))]
 
     def _rows(self, query: Executable) -> Sequence[Any]:
-        with self._database.transaction() as connection:
-            # A prepared statement may get one plan for all values, and here the best one varies.
-            driver: Any = connection.connection.driver_connection
-            driver.prepare_threshold = None
-            return connection.execute(query).all()
+        return self._connection.execute(query).all()
 
 
 def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[bool]]:

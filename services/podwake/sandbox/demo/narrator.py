@@ -16,7 +16,7 @@ from podwake.sandbox.process import Process, SandboxError
 from podwake.sandbox.services import PODWAKE
 from podwake.store import feed, health
 from podwake.store.database import Database
-from podwake.store.past import StoredPast
+from podwake.store.past import snapshot
 
 T = TypeVar("T")
 _PATIENCE = 60
@@ -57,8 +57,13 @@ class Narrator:
 
     def catch_up(self) -> None:
         """Wait until history holds all that has happened."""
-        past, now = StoredPast(self._database), time.time()
-        self.until("history to catch up", lambda: past.extent().fresh_at >= now)
+        now = time.time()
+
+        def caught_up() -> bool:
+            with snapshot(self._database) as past:
+                return past.extent().fresh_at >= now
+
+        self.until("history to catch up", caught_up)
 
     def read(self, kind: str, *options: str) -> list[Json]:
         items: list[Json] = json.loads(self._cluster.kubectl("get", kind, *options, "-ojson"))[

@@ -17,7 +17,7 @@ from podwake.explain.answer import (
     moment,
     open_findings,
 )
-from podwake.explain.pod import why_pod
+from podwake.explain.pod.why import why_pod
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.model.past import Known, Where

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from podwake.controllers.node_cleanup import rules
-from podwake.explain import by_namespace, by_node, by_owner, format, stuck
+from podwake.explain import format
 from podwake.explain.answer import (
     Answer,
     Fact,
@@ -18,8 +18,9 @@ from podwake.explain.answer import (
     in_order,
     moment,
 )
-from podwake.explain.cause import Cause, Name
-from podwake.explain.departure import Departure
+from podwake.explain.pod import by_namespace, by_node, by_owner, stuck
+from podwake.explain.pod.cause import Cause, Name
+from podwake.explain.pod.ending import Departure
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import STATEFUL_SET

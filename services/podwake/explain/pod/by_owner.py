@@ -7,8 +7,8 @@ from podwake.controllers.replica import order, rules
 from podwake.controllers.replica.index import KINDS
 from podwake.explain import format
 from podwake.explain.answer import Fact, fact, moment
-from podwake.explain.cause import Cause
-from podwake.explain.departure import Departure, logged_owner
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Departure, logged_owner
 from podwake.kinds.base import Object
 from podwake.kinds.node import NODE
 from podwake.kinds.pod import Pod

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from podwake.controllers.node_cleanup import rules
 from podwake.errors import PodwakeError
-from podwake.explain import budget, eviction, format, lookup, stuck
+from podwake.explain import format, lookup
 from podwake.explain.answer import (
     Answer,
     Fact,
@@ -17,8 +17,10 @@ from podwake.explain.answer import (
     coverage,
     open_findings,
 )
-from podwake.explain.eviction import EVICTED, Ruling
+from podwake.explain.drain import budget, eviction
+from podwake.explain.drain.eviction import EVICTED, Ruling
 from podwake.explain.parse import Target
+from podwake.explain.pod import stuck
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model import selectors

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from podwake.explain.answer import Coverage, QueryContext, coverage, moment
-from podwake.explain.rederive import DERIVERS, Deriver
+from podwake.explain.replay.rederive import DERIVERS, Deriver
 from podwake.kinds.base import Object
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod

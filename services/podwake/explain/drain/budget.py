@@ -8,8 +8,8 @@ from msgspec import Struct
 from podwake.controllers.disruption import rules
 from podwake.controllers.disruption.index import Index, healthy
 from podwake.explain import format
-from podwake.explain.departure import logged_owner
-from podwake.explain.eviction import Ruling
+from podwake.explain.drain.eviction import Ruling
+from podwake.explain.pod.ending import logged_owner
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.pod import Pod

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 from podwake.explain import format
 from podwake.explain.answer import Fact, fact
-from podwake.explain.cause import Cause
-from podwake.explain.departure import Departure
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Departure
 from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod

@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from podwake.controllers.node_cleanup import rules
 from podwake.explain.answer import Fact, fact, moment
-from podwake.explain.cause import Cause
-from podwake.explain.departure import Departure
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Departure
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model.past import Version

@@ -18,7 +18,7 @@ from podwake.explain.answer import (
     moment,
     open_findings,
 )
-from podwake.explain.departure import indexed
+from podwake.explain.pod.ending import indexed
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import DEPLOYMENT, ReplicaSet, Workload

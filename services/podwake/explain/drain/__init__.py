@@ -1,0 +1,1 @@
+"""Whether a drain would go through."""

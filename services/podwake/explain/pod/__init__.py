@@ -1,0 +1,1 @@
+"""Why a pod went, and what holds one that is terminating."""

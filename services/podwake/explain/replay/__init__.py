@@ -1,0 +1,1 @@
+"""Checks stored decisions against the recorded history."""

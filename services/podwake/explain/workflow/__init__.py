@@ -1,0 +1,1 @@
+"""Why a workflow failed, or what it waits for."""

@@ -1,0 +1,1 @@
+"""Why a workload has the pods that it has."""
