@@ -17,7 +17,7 @@ import uvloop
 from benchmarks.measure import row, workbench
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.advance import advance
-from podwake.controllers.workflow.engine.facts import Facts
+from podwake.controllers.workflow.engine.cluster_state import ClusterState
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
 from podwake.kube import watch
@@ -116,7 +116,7 @@ async def bare(api: Client, count: int, length: int, width: int) -> Kubelet:
     """Create, await and label the pods that podwake would, as many at a time as it does."""
     sample = workflow("wf", 1, 1)
     sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
-    manifest = advance(sample, Facts(""), time.time()).wanted[0].manifest
+    manifest = advance(sample, ClusterState(""), time.time()).pod_requests[0].manifest
 
     async def run(n: int) -> None:
         slots = asyncio.Semaphore(AT_ONCE)

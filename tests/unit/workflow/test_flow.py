@@ -6,8 +6,8 @@ import random
 import pytest
 
 from podwake.controllers.workflow.engine import limits, names
-from podwake.controllers.workflow.engine.advance import is_over
-from podwake.controllers.workflow.engine.facts import Ref
+from podwake.controllers.workflow.engine.advance import is_completed
+from podwake.controllers.workflow.engine.cluster_state import ResourceRef
 from tests.unit.workflow.world import START, World, report, say
 
 
@@ -191,7 +191,7 @@ def test_a_parameter_from_a_configmap_needs_the_label(labels, phase):
     world = World(
         steps({"a": say("{{workflow.parameters.p}}")}),
         arguments={"parameters": [source]},
-        resources={Ref("ConfigMap", "cm"): found},
+        resources={ResourceRef("ConfigMap", "cm"): found},
     ).run()
     assert world.outcome[0] == phase
     assert [world.said(name) for name in world.created] == (["v"] if labels else [])
@@ -203,7 +203,7 @@ def test_a_referenced_template_is_frozen_and_resolves_its_calls_at_home():
         {"name": "ok", "container": {"image": "theirs"}},
     ]
     ref = {"templateRef": {"name": "lib", "template": "outer", "clusterScope": True}}
-    resources = {Ref("ClusterWorkflowTemplate", "lib"): {"spec": {"templates": templates}}}
+    resources = {ResourceRef("ClusterWorkflowTemplate", "lib"): {"spec": {"templates": templates}}}
     world = World(steps({"a": "ok"}, {"b": ref}), resources=resources).advance()
     resources.clear()
     assert world.run().manifests["wf[1].b[0].x"]["spec"]["containers"][0]["image"] == "theirs"
@@ -215,7 +215,7 @@ def test_workflow_template_ref_merges_the_spec_and_still_heeds_a_shutdown():
         steps({"a": say("{{workflow.parameters.p}}{{workflow.parameters.q}}")}),
         arguments={"parameters": [{"name": "p", "value": "1"}, {"name": "q", "value": "2"}]},
     )
-    world.available[Ref("WorkflowTemplate", "lib")] = {"spec": world.workflow["spec"]}
+    world.available[ResourceRef("WorkflowTemplate", "lib")] = {"spec": world.workflow["spec"]}
     world.workflow["spec"] = {
         "workflowTemplateRef": {"name": "lib"},
         "arguments": {"parameters": [{"name": "q", "value": "3"}]},
@@ -415,7 +415,7 @@ def test_any_workflow_ends_with_one_pod_per_attempt_and_a_sound_tree(seed):
         onExit=rng.choice(["", "inner"]),
     )
     finished = {}
-    while not is_over(world.advance().workflow):
+    while not is_completed(world.advance().workflow):
         assert not world.advance().plan.changed, "a second look found more to do"
         nodes = world.nodes
         assert finished.items() <= {name: node["phase"] for name, node in nodes.items()}.items()

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from podwake.controllers.workflow.engine import depends, loops, names, times, when
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Sequence, Step, Task
-from podwake.controllers.workflow.engine.substitution import Allowance, Scope
+from podwake.controllers.workflow.engine.substitution import Scope, TextLimit
 
 
 def scope(values):
-    return Scope(values.get, Allowance())
+    return Scope(values.get, TextLimit())
 
 
 @pytest.mark.parametrize(
@@ -117,4 +117,4 @@ def test_names_are_those_that_the_cli_computes():
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("1m30s", 90), ("1.5h", 5400)])
 def test_durations(text, seconds):
-    assert times.duration(text, "field") == seconds
+    assert times.parse_duration(text, "field") == seconds

@@ -3,9 +3,9 @@
 import pytest
 
 from podwake.controllers.workflow.engine import names, times
-from podwake.controllers.workflow.engine.facts import Sighting
+from podwake.controllers.workflow.engine.cluster_state import ObservedPod
+from podwake.controllers.workflow.engine.evaluator import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
-from podwake.controllers.workflow.engine.run import Wanted
 from podwake.controllers.workflow.launches import Launches, State
 from podwake.controllers.workflow.pacing import Pacing
 from podwake.kinds.pod import Pod
@@ -16,8 +16,8 @@ STARTED, READ = 100, 200
 def inherited(manifest):
     """A node that another worker saved, and whose pod a live read did not find."""
     launches = Launches()
-    node = Node(name="n", type="Pod", phase="Pending", started_at=times.stamp(STARTED))
-    launches.follow({"n": node}, [Wanted("n", "pod", manifest, new=False)])
+    node = Node(name="n", type="Pod", phase="Pending", started_at=times.format_time(STARTED))
+    launches.follow({"n": node}, [PodRequest("n", "pod", manifest, new=False)])
     [launch] = launches.due(READ)
     assert launch.state is State.UNSURE
     launch.move(State.ABSENT, READ)
@@ -51,7 +51,7 @@ def test_a_pod_is_created_only_once_none_can_have_run(
 def test_a_deleted_pod_ends_the_search_if_it_ran_in_this_run(phase, run, ends):
     launches, _ = inherited({})
     pod = Pod(name="pod", uid="u", phase=phase, workflow_node="n", labels={names.RUN: run})
-    launches.shown(Sighting(pod, gone=True))
+    launches.shown(ObservedPod(pod, gone=True))
     assert launches.awaited() == (set() if ends else {"n"})
 
 

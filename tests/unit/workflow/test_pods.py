@@ -3,7 +3,7 @@
 import pytest
 
 from podwake.controllers.workflow.engine import names
-from podwake.controllers.workflow.engine.facts import Refusal
+from podwake.controllers.workflow.engine.cluster_state import LaunchProblem
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.pod import Container
 from tests.unit.workflow.world import START, World, report, say
@@ -105,7 +105,7 @@ def test_pod_to_node(fields, seen, expected):
 def test_a_pod_that_went_without_running_is_wanted_again():
     world = World(POD).advance()
     world.pods["wf"].gone = True
-    [wanted] = world.advance().plan.wanted
+    [wanted] = world.advance().plan.pod_requests
     assert wanted.manifest and not wanted.new
 
 
@@ -113,14 +113,14 @@ def test_a_running_node_neither_moves_back_nor_gets_another_pod():
     world = World(POD).advance().update("wf", **RUNNING).advance()
     assert world.update("wf", phase="Pending").advance().state("wf")[0] == "Running"
     world.pods.clear()
-    assert [wanted.manifest for wanted in world.advance().plan.wanted] == [None]
+    assert [wanted.manifest for wanted in world.advance().plan.pod_requests] == [None]
 
 
 @pytest.mark.parametrize(("final", "phase"), [(True, "Error"), (False, "Pending")])
 def test_a_refused_pod(final, phase):
     world = World(POD).advance()
     world.pods.clear()
-    world.refusals["wf"] = Refusal("no", final)
+    world.refusals["wf"] = LaunchProblem("no", final)
     assert world.advance().state("wf") == (phase, "no")
 
 

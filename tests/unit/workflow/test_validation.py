@@ -1,6 +1,6 @@
 import pytest
 
-from podwake.controllers.workflow.engine.facts import Ref
+from podwake.controllers.workflow.engine.cluster_state import ResourceRef
 from tests.unit.workflow.world import World, say
 
 POD = {"container": {"image": "i"}}
@@ -108,7 +108,7 @@ def test_a_spec_is_refused(spec, naming):
 
 def test_of_another_object_only_the_templates_reached_must_be_supported():
     library = {"spec": {"templates": [{"name": "good", **POD}, {"name": "web", "http": {}}]}}
-    resources = {Ref("WorkflowTemplate", "lib"): library}
+    resources = {ResourceRef("WorkflowTemplate", "lib"): library}
 
     def calling(name):
         return World(later({"templateRef": {"name": "lib", "template": name}}), resources=resources)

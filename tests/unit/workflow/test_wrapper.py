@@ -15,7 +15,7 @@ from podwake.sandbox.kubelet.inputs import expand
 LIMIT = 256 * 1024
 
 
-class Step:
+class WrappedCommand:
     def __init__(self, directory, busybox, program, files=(), result=True):
         (directory / "busybox").symlink_to(busybox)
         self.message = directory / "message"
@@ -38,7 +38,7 @@ class Step:
 
 @pytest.fixture
 def step(tmp_path, busybox):
-    return lambda *args, **options: Step(tmp_path, busybox, *args, **options)
+    return lambda *args, **options: WrappedCommand(tmp_path, busybox, *args, **options)
 
 
 def test_the_result_is_stdout_alone_and_files_come_back_as_they_are(step):

@@ -8,8 +8,12 @@ import yaml
 from msgspec.structs import replace
 
 from podwake.controllers.workflow.engine import names, packing
-from podwake.controllers.workflow.engine.advance import advance, is_over
-from podwake.controllers.workflow.engine.facts import Facts, Need, Sighting
+from podwake.controllers.workflow.engine.advance import advance, is_completed
+from podwake.controllers.workflow.engine.cluster_state import (
+    ClusterState,
+    ObservedPod,
+    ResourceNeeded,
+)
 from podwake.kinds.pod import Container, Pod
 
 START = 1_700_000_000
@@ -60,16 +64,16 @@ class World:
     def advance(self):
         resources = {}
         while True:
-            facts = Facts("busybox", [*self.pods.values()], (), self.refusals, resources)
+            cluster = ClusterState("busybox", [*self.pods.values()], (), self.refusals, resources)
             before = msgspec.json.encode(self.workflow)
             try:
-                self.plan = advance(self.workflow, facts, self.now)
+                self.plan = advance(self.workflow, cluster, self.now)
                 break
-            except Need as need:
+            except ResourceNeeded as need:
                 resources[need.ref] = self.available.get(need.ref)
         assert msgspec.json.encode(self.workflow) == before
         self.workflow = json.loads(msgspec.json.encode(self.plan.workflow))
-        for wanted in self.plan.wanted:
+        for wanted in self.plan.pod_requests:
             if wanted.manifest:
                 self._create(wanted.manifest)
         return self
@@ -87,7 +91,7 @@ class World:
             phase="Pending",
             workflow_node=meta["annotations"][names.NODE_ID],
         )
-        self.pods[name] = Sighting(pod)
+        self.pods[name] = ObservedPod(pod)
 
     def update(self, name, **fields):
         self.pods[name].pod = replace(self.pods[name].pod, **fields)
@@ -112,7 +116,7 @@ class World:
 
     def run(self):
         """Finish every pod, and pass the time, until the workflow is over."""
-        while not is_over(self.advance().workflow):
+        while not is_completed(self.advance().workflow):
             if not self.live:
                 assert self.plan.wake_at < float("inf"), "the workflow is stuck"
                 self.now = int(self.plan.wake_at)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import structlog
 
-from podwake.controllers.workflow.engine.advance import Plan, is_over
+from podwake.controllers.workflow.engine.advance import Plan, is_completed
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
-from podwake.controllers.workflow.engine.facts import Facts, Sighting, run_number
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObservedPod, run_number
 from podwake.controllers.workflow.engine.names import pod_name
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.launches import Launch, Launches, State
@@ -53,7 +53,7 @@ class Driver:
         self._to_delete: list[Pod] = []
 
     def saw(self, pod: Pod, deleted: bool) -> None:
-        self._launches.shown(Sighting(pod, deleted))
+        self._launches.shown(ObservedPod(pod, deleted))
         if pod.uid not in self.settled:
             note = self._pacing.progress if pod.active and not deleted else self._pacing.outcome
             note(self._clock())
@@ -90,22 +90,24 @@ class Driver:
             self._launches = Launches(run)
         pods, waiting = await self._sightings.gather(self.settled, self._clock())
         image = self._shard.context.settings.workflow_busybox_image
-        facts = Facts(image, pods, self._launches.awaited() | waiting, self._launches.refusals())
+        cluster = ClusterState(
+            image, pods, self._launches.awaited() | waiting, self._launches.refusals()
+        )
         now = self._clock()
-        plan = await self.store.advance(workflow, facts, now)
+        plan = await self.store.advance(workflow, cluster, now)
         if plan is None:
             return
         self._take_up(plan, now)
-        if plan.changed and is_over(plan.workflow):
+        if plan.changed and is_completed(plan.workflow):
             self._record("end", now, {"phase": plan.workflow["status"]["phase"]})
         if plan.cleanup.expire:
             self._record("expire", now, {})
             await self.store.delete()
-        wake_at = math.inf if is_over(plan.workflow) else self._sightings.wake_at
+        wake_at = math.inf if is_completed(plan.workflow) else self._sightings.wake_at
         self._pacing.end(self._clock(), min(plan.wake_at, wake_at))
 
     def _take_up(self, plan: Plan, now: float) -> None:
-        self._launches.follow(plan.nodes.by_id, plan.wanted)
+        self._launches.follow(plan.nodes.by_id, plan.pod_requests)
         if self._launches:
             for seen in self._family.sightings():  # some may have come during the pass
                 self._launches.shown(seen)
@@ -195,7 +197,10 @@ class Driver:
         self._to_delete = pods[_DELETES_PER_ROUND:]
 
     def _is_void(self, uid: str) -> bool:
-        return uid in self._family.gone and Sighting(self._family.gone[uid], gone=True).void
+        return (
+            uid in self._family.gone
+            and ObservedPod(self._family.gone[uid], gone=True).gone_before_start
+        )
 
     def _record_pods(self, rule: str, pods: Sequence[Pod]) -> None:
         outcome = {"names": [pod.name for pod in pods], "uids": [pod.uid for pod in pods]}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from podwake.controllers.workflow.engine.facts import Sighting
+from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow
 
@@ -17,9 +17,9 @@ class Family:
     unfinished: int = 0
     """How many of the live pods have yet to end."""
 
-    def sightings(self) -> list[Sighting]:
-        gone = (Sighting(pod, gone=True) for pod in self.gone.values())
-        return [*map(Sighting, self.live.values()), *gone]
+    def sightings(self) -> list[ObservedPod]:
+        gone = (ObservedPod(pod, gone=True) for pod in self.gone.values())
+        return [*map(ObservedPod, self.live.values()), *gone]
 
     def see(self, pod: Pod, deleted: bool) -> None:
         if old := self.live.pop(pod.uid, None):

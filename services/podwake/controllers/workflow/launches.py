@@ -13,9 +13,9 @@ from enum import Enum, auto
 
 from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
-from podwake.controllers.workflow.engine.facts import Refusal, Sighting
+from podwake.controllers.workflow.engine.cluster_state import LaunchProblem, ObservedPod
+from podwake.controllers.workflow.engine.evaluator import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
-from podwake.controllers.workflow.engine.run import Wanted
 from podwake.controllers.workflow.engine.spec import Json
 
 _UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
@@ -63,11 +63,11 @@ class Launches:
     def awaited(self) -> set[str]:
         return set(self._by_node)
 
-    def refusals(self) -> dict[str, Refusal]:
+    def refusals(self) -> dict[str, LaunchProblem]:
         told = (launch for launch in self._by_node.values() if launch.message)
-        return {one.node: Refusal(one.message, one.state is State.FAILED) for one in told}
+        return {one.node: LaunchProblem(one.message, one.state is State.FAILED) for one in told}
 
-    def follow(self, nodes: Mapping[str, Node], wanted: Iterable[Wanted]) -> None:
+    def follow(self, nodes: Mapping[str, Node], wanted: Iterable[PodRequest]) -> None:
         """Take up a saved plan."""
         for id_, launch in list(self._by_node.items()):
             if id_ not in nodes or nodes[id_].finished:
@@ -77,12 +77,16 @@ class Launches:
         for id_, pod, manifest, new in wanted:
             state = State.CLEAR if new else State.UNSURE
             self._by_node[id_] = Launch(
-                id_, pod, manifest, times.instant(nodes[id_].started_at), state
+                id_, pod, manifest, times.parse_time(nodes[id_].started_at), state
             )
 
-    def shown(self, seen: Sighting) -> None:
+    def shown(self, seen: ObservedPod) -> None:
         """Leave the node to the log, now that it shows its pod."""
-        if seen.pod.workflow_node in self._by_node and seen.run == self.run and not seen.void:
+        if (
+            seen.pod.workflow_node in self._by_node
+            and seen.run == self.run
+            and not seen.gone_before_start
+        ):
             del self._by_node[seen.pod.workflow_node]
 
     def settle(self, proven_at: float, blind_until: float, void: Callable[[str], bool]) -> bool:

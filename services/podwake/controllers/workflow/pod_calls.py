@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from podwake.controllers.workflow.engine import limits, names, outputs
-from podwake.controllers.workflow.engine.facts import run_number
+from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.launches import Launch, State
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.pod import POD, Pod

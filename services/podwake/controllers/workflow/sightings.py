@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from podwake.controllers.workflow.engine import names, outputs
 from podwake.controllers.workflow.engine.assessment import needs_status
-from podwake.controllers.workflow.engine.facts import Sighting
+from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.pod_calls import PodCalls, each
 from podwake.errors import Outage
@@ -28,7 +28,9 @@ class Sightings:
         self._logs: dict[str, bytes | None] = {}
         self._log_failing_since: dict[str, float] = {}
 
-    async def gather(self, settled: Collection[str], now: float) -> tuple[list[Sighting], set[str]]:
+    async def gather(
+        self, settled: Collection[str], now: float
+    ) -> tuple[list[ObservedPod], set[str]]:
         """The pods, and the nodes that must wait because their outputs cannot be read just now."""
         seen = self._family.sightings()
         live = (s.pod for s in seen if not s.gone and s.pod.uid not in settled)

@@ -8,8 +8,12 @@ from dataclasses import replace
 import msgspec
 import structlog
 
-from podwake.controllers.workflow.engine.advance import Plan, abandon, advance, is_over
-from podwake.controllers.workflow.engine.facts import Facts, Need, Ref
+from podwake.controllers.workflow.engine.advance import Plan, advance, end_in_error, is_completed
+from podwake.controllers.workflow.engine.cluster_state import (
+    ClusterState,
+    ResourceNeeded,
+    ResourceRef,
+)
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.workflow import Workflow
@@ -57,16 +61,18 @@ class WorkflowStore:
             self.distrust()
         return self._copy is not None
 
-    async def advance(self, workflow: Json, facts: Facts, now: float) -> Plan | None:
+    async def advance(self, workflow: Json, cluster: ClusterState, now: float) -> Plan | None:
         """A plan that is saved, or None if someone else wrote first."""
-        plan = await self._plan(workflow, facts, now)
+        plan = await self._plan(workflow, cluster, now)
         try:
             return await self._save(plan)
         except ApiError as error:
             if error.status not in (400, 413, 422) and "too large" not in error.message:
                 raise
             message = f"the API server refused the workflow's update: {error.message}"
-            return await self._save(await _aside(lambda: abandon(workflow, facts, now, message)))
+            return await self._save(
+                await _aside(lambda: end_in_error(workflow, cluster, now, message))
+            )
 
     async def delete(self) -> None:
         """Unless it has changed, as it does when it is retried."""
@@ -76,22 +82,22 @@ class WorkflowStore:
         preconditions = {"uid": uid, "resourceVersion": str(revision)}
         await self._api.delete(self._path, uid, preconditions=preconditions)
 
-    async def _plan(self, workflow: Json, facts: Facts, now: float) -> Plan:
-        resources: dict[Ref, Json | str | None] = {}
-        facts = replace(facts, resources=resources)
+    async def _plan(self, workflow: Json, cluster: ClusterState, now: float) -> Plan:
+        resources: dict[ResourceRef, Json | str | None] = {}
+        cluster = replace(cluster, resources=resources)
         while True:
             try:
-                return await _aside(lambda: advance(workflow, facts, now))
-            except Need as need:
+                return await _aside(lambda: advance(workflow, cluster, now))
+            except ResourceNeeded as need:
                 resources[need.ref] = await self._fetch(need.ref)
             except Exception as error:  # ending it is better than leaving it Running for ever
                 where = describe(error)
                 log.error("cannot evaluate a workflow", name=self._subject.name, error=where)
                 break
         message = f"podwake cannot evaluate this workflow ({where}); please report it"
-        return await _aside(lambda: abandon(workflow, facts, now, message))
+        return await _aside(lambda: end_in_error(workflow, cluster, now, message))
 
-    async def _fetch(self, ref: Ref) -> Json | str | None:
+    async def _fetch(self, ref: ResourceRef) -> Json | str | None:
         if ref.name in ("", ".", ".."):
             return None
         namespace = "" if ref.kind.startswith("Cluster") else self._subject.namespace
@@ -114,7 +120,7 @@ class WorkflowStore:
                 if error.status not in (404, 409):
                     raise
                 return None
-        if is_over(plan.workflow):
+        if is_completed(plan.workflow):
             self._copy = None  # ended workflows can be many, and are seldom looked at again
         return plan
 

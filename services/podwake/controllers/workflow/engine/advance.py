@@ -1,4 +1,4 @@
-"""From a Workflow object and the facts about its pods, to the next object and what follows."""
+"""One pass: from a Workflow object and the state of its pods to a `Plan`."""
 
 import math
 from contextlib import suppress
@@ -8,11 +8,18 @@ import msgspec
 
 from podwake.controllers.workflow.engine import cleanup, dag, limits, names, packing, steps, times
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
-from podwake.controllers.workflow.engine.facts import Facts, run_number
+from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, PodRequest
 from podwake.controllers.workflow.engine.library import effective_spec
-from podwake.controllers.workflow.engine.nodes import BAD, ERROR, FAILED, RUNNING, SUCCEEDED, Nodes
-from podwake.controllers.workflow.engine.run import Call, Run, Wanted
+from podwake.controllers.workflow.engine.nodes import (
+    ERROR,
+    FAILED,
+    FAILED_OR_ERROR,
+    RUNNING,
+    SUCCEEDED,
+    Nodes,
+)
 from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, exit_handler, parse
 from podwake.kinds.base import INSTANCE_LABEL
 
@@ -23,51 +30,60 @@ _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """Nothing in it may be acted on before `workflow` is saved: that is the write-ahead record."""
+    """The result of a pass.
+
+    `workflow` is the write-ahead record: save it before acting on any other field.
+    """
 
     workflow: Json
     changed: bool
+    """Whether `workflow` differs from the object that was passed in, and so needs saving."""
     nodes: Nodes
     cleanup: CleanupPlan
-    wanted: list[Wanted] = field(default_factory=list)
+    pod_requests: list[PodRequest] = field(default_factory=list)
     wake_at: float = math.inf
 
 
-def is_over(workflow: Json) -> bool:
+def is_completed(workflow: Json) -> bool:
     return bool((workflow["metadata"].get("labels") or {}).get(names.COMPLETED) == "true")
 
 
-def advance(workflow: Json, facts: Facts, now: float) -> Plan:
-    """Raises `Need` for a resource that `facts` lacks. Leaves its arguments as they are."""
+def advance(workflow: Json, cluster: ClusterState, now: float) -> Plan:
+    """Make one pass, without changing the arguments.
+
+    Raises `ResourceNeeded` if the workflow uses an object that `cluster.resources` lacks.
+    """
     try:
         draft = _Draft(workflow, now)
-        if not is_over(workflow):
-            draft.evaluate(facts)
-        return draft.plan(facts)
+        if not is_completed(workflow):
+            draft.evaluate(cluster)
+        return draft.plan(cluster)
     except Abort as error:
-        return abandon(workflow, facts, now, str(error))
+        return end_in_error(workflow, cluster, now, str(error))
     except (RecursionError, msgspec.ValidationError):
-        return abandon(workflow, facts, now, "the workflow is nested too deeply or is malformed")
+        return end_in_error(
+            workflow, cluster, now, "the workflow is nested too deeply or is malformed"
+        )
 
 
-def abandon(workflow: Json, facts: Facts, now: float, message: str) -> Plan:
-    """End the workflow in Error as it was last saved, without the pass that could not be made."""
+def end_in_error(workflow: Json, cluster: ClusterState, now: float, message: str) -> Plan:
+    """Discard a pass that cannot be completed or saved, and end the saved workflow in Error."""
     try:
         draft = _Draft(workflow, now)
     except (Abort, msgspec.ValidationError):
         draft = _Draft(workflow | {"status": {}}, now)
-    if not is_over(workflow):
+    if not is_completed(workflow):
         draft.end(ERROR, message)
-    return draft.plan(facts, _ETCD_BYTES)
+    return draft.plan(cluster, _ETCD_BYTES)
 
 
 class _Draft:
-    """A copy of the workflow that can be changed."""
+    """The copy of the workflow that a pass edits."""
 
     def __init__(self, workflow: Json, now: float) -> None:
         self._saved = workflow
         self._now = now
-        # The server keeps its own managedFields when a write has none.
+        # managedFields can be left out: the API server keeps them when a write has none.
         self._metadata = {k: v for k, v in workflow["metadata"].items() if k != "managedFields"}
         for part in ("labels", "annotations"):
             self._metadata[part] = dict(self._metadata.get(part) or {})
@@ -75,36 +91,38 @@ class _Draft:
         self._saved_nodes = packing.unpack(status)
         self._status = {k: v for k, v in status.items() if k not in ("nodes", "compressedNodes")}
         self._before = msgspec.json.encode([self._metadata, self._status])
-        self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.stamp(now))
-        self._run: Run | None = None
+        self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.format_time(now))
+        self._evaluator: Evaluator | None = None
 
-    def evaluate(self, facts: Facts) -> None:
+    def evaluate(self, cluster: ClusterState) -> None:
         starting = names.COMPLETED not in self._metadata["labels"]
-        self._status["startedAt"] = self._status.get("startedAt") or times.stamp(self._now)
+        self._status["startedAt"] = self._status.get("startedAt") or times.format_time(self._now)
         self._set_phase(RUNNING)
         try:
-            raw = effective_spec(self._saved, self._status, facts)
+            raw = effective_spec(self._saved, self._status, cluster)
             spec = parse(raw, Spec, "spec")
-            run = Run(
-                self._metadata, spec, self._status, self._nodes, facts, self._now, _COMPOSITES
+            evaluator = Evaluator(
+                self._metadata, spec, self._status, self._nodes, cluster, self._now, _COMPOSITES
             )
             if starting or not self._nodes.by_id:
-                self._start(run, raw)
+                self._start(evaluator, raw)
         except Invalid as error:
             self.end(FAILED, f"invalid spec: {error}")
             return
-        run.track_pods()
-        outcome = None if spec.suspend else _roll_up(run)
-        run.globals.export()
+        evaluator.track_pods()
+        outcome = None if spec.suspend else _evaluate_until_blocked(evaluator)
+        evaluator.globals.export()
         if outcome:
             self.end(*outcome)
         else:
-            self._run = run
+            self._evaluator = evaluator
 
     def end(self, phase: str, message: str) -> None:
-        self._nodes.finish_all(self._nodes, phase if phase in BAD else FAILED, message[:200])
+        self._nodes.finish_all(
+            self._nodes, phase if phase in FAILED_OR_ERROR else FAILED, message[:200]
+        )
         self._set_phase(phase)
-        self._status["finishedAt"] = times.stamp(self._now)
+        self._status["finishedAt"] = times.format_time(self._now)
         self._status["startedAt"] = self._status.get("startedAt") or self._status["finishedAt"]
         self._status["conditions"] = [{"type": "Completed", "status": "True"}]
         if message:
@@ -112,37 +130,41 @@ class _Draft:
         annotations = self._metadata["annotations"]
         annotations[names.RUN] = str(run_number(annotations) + 1)
 
-    def plan(self, facts: Facts, limit: int = limits.OBJECT_BYTES) -> Plan:
+    def plan(self, cluster: ClusterState, limit: int = limits.OBJECT_BYTES) -> Plan:
         workflow = self._saved | {"metadata": self._metadata, "status": self._status}
         changed = False
-        if not is_over(self._saved):
+        if not is_completed(self._saved):
             with suppress(ValueError):  # someone has edited a cycle into the nodes
-                self._status["progress"] = self._nodes.tally()
+                self._status["progress"] = self._nodes.update_progress()
             nodes = msgspec.to_builtins(self._nodes.by_id)
             after = msgspec.json.encode([self._metadata, self._status])
             changed = after != self._before or nodes != self._saved_nodes
             if changed:
                 workflow = packing.pack(workflow, nodes, limit)
-        cleanup_plan = cleanup.plan(workflow, self._nodes.by_id, facts.pods, self._now)
-        run = self._run
+        cleanup_plan = cleanup.plan(workflow, self._nodes.by_id, cluster.pods, self._now)
+        requests, wake_at = [], cleanup_plan.wake_at
+        if evaluator := self._evaluator:
+            by_id = self._nodes.by_id
+            requests = [r for r in evaluator.pod_requests.values() if not by_id[r.node].finished]
+            wake_at = min(wake_at, evaluator.wake_at)
         return Plan(
             workflow if changed else self._saved,
             changed,
             self._nodes,
             cleanup_plan,
-            [w for w in run.wanted.values() if not run.nodes.by_id[w.node].finished] if run else [],
-            min(cleanup_plan.wake_at, run.wake_at if run else math.inf),
+            requests,
+            wake_at,
         )
 
-    def _start(self, run: Run, raw: Json) -> None:
-        if len(run.name) > names.MAX_WORKFLOW_NAME:
+    def _start(self, evaluator: Evaluator, raw: Json) -> None:
+        if len(evaluator.name) > names.MAX_WORKFLOW_NAME:
             raise Invalid(f"the name is longer than {names.MAX_WORKFLOW_NAME} characters")
-        extra = run.spec.workflow_metadata
+        extra = evaluator.spec.workflow_metadata
         for part, entries in (("labels", extra.labels), ("annotations", extra.annotations)):
-            rendered = run.globals.scope.render(entries)
+            rendered = evaluator.globals.scope.render(entries)
             self._metadata[part] |= {k: v for k, v in rendered.items() if k not in _RESERVED}
         self._metadata["annotations"][names.POD_NAME_FORMAT] = "v2"
-        run.validator.check_workflow(raw)
+        evaluator.validator.check_workflow(raw)
 
     def _set_phase(self, phase: str) -> None:
         self._status["phase"] = phase
@@ -150,28 +172,35 @@ class _Draft:
         self._metadata["labels"] |= {names.PHASE: phase, names.COMPLETED: completed}
 
 
-def _roll_up(run: Run) -> tuple[str, str] | None:
-    """Run all that can run. Returns the workflow's phase and message once it is over."""
+def _evaluate_until_blocked(evaluator: Evaluator) -> tuple[str, str] | None:
+    """Start all that can start. Returns the workflow's phase and message if it has ended."""
     while True:
-        run.held_at = None
-        outcome = _run_roots(run)
-        # Go round again if something finished, and so made room, after a node was held back.
-        if outcome or run.held_at in (None, len(run.nodes.newly_finished)):
+        evaluator.finished_when_held = None
+        outcome = _evaluate_roots(evaluator)
+        # Repeat if a node finished after parallelism held another back: a slot may be free now.
+        if outcome or evaluator.finished_when_held in (None, len(evaluator.nodes.newly_finished)):
             return outcome
 
 
-def _run_roots(run: Run) -> tuple[str, str] | None:
-    scope = run.globals.scope
-    root = run.execute(Call(run.name, Invocation(template=run.spec.entrypoint), scope))
+def _evaluate_roots(evaluator: Evaluator) -> tuple[str, str] | None:
+    """Evaluate the entrypoint and, once it has finished, the workflow's exit handler."""
+    scope = evaluator.globals.scope
+    root = evaluator.execute(
+        Call(evaluator.name, Invocation(template=evaluator.spec.entrypoint), scope)
+    )
     if root is None or not root.finished:
         return None
-    phase = run.globals.outcome = root.phase if root.phase in BAD else SUCCEEDED
-    if handler := exit_handler(run.spec):
-        name = names.handler_name(run.name)
-        if not run.handle_exit(Call(name, handler, scope, hooked=True)):
+    phase = evaluator.globals.outcome = root.phase if root.phase in FAILED_OR_ERROR else SUCCEEDED
+    if handler := exit_handler(evaluator.spec):
+        name = names.handler_name(evaluator.name)
+        if not evaluator.handle_exit(Call(name, handler, scope, hooked=True)):
             return None
-        if phase == SUCCEEDED and (node := run.nodes.named(name)) and node.phase in BAD:
+        if (
+            phase == SUCCEEDED
+            and (node := evaluator.nodes.named(name))
+            and node.phase in FAILED_OR_ERROR
+        ):
             root, phase = node, node.phase
     if phase == SUCCEEDED:
         return phase, ""
-    return phase, run.stopped if run.spec.shutdown else root.message
+    return phase, evaluator.stopped if evaluator.spec.shutdown else root.message

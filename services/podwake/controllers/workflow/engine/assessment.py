@@ -1,10 +1,10 @@
-"""What a pod's state means for its node."""
+"""Updates a Pod node's phase, message and outputs from the state of its pod."""
 
 from msgspec import structs
 
 from podwake.controllers.workflow.engine import names, outputs, parameters, times
+from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import Sighting
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
@@ -23,21 +23,22 @@ _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
 def needs_status(pod: Pod) -> bool:
-    """Whether the node's message quotes text that only the live pod has."""
+    """Whether the node's message quotes free text, which the log omits and a live read supplies."""
     if pod.phase == "Pending":
         return any(c.state == "waiting" and c.reason not in _STARTING for c in pod.containers)
     return pod.phase == "Failed"
 
 
-def assess(node: Node, seen: Sighting, nodes: Nodes) -> None:
-    """Move an unfinished node on. The log can be behind the node, which never moves back."""
+def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
+    """Update an unfinished node. The log may lag behind the node, so a phase never goes back."""
     pod = seen.pod
     node.host_node_name = pod.node or node.host_node_name
     node.pod_ip = pod.pod_ip or node.pod_ip
     if pod.terminal:
         nodes.finish(node, *_outcome(node, seen), at=_finished_at(pod))
     elif seen.gone or (pod.started and pod.terminating and not pod.deletion_grace):
-        # No kubelet reports on a force-deleted pod, though a finalizer may keep it in sight.
+        # A force-deleted pod gets no more status from its kubelet, so it counts as deleted even
+        # while a finalizer keeps the object.
         nodes.finish(node, ERROR, POD_DELETED)
     elif pod.phase == "Running":
         node.phase, node.message = RUNNING, ""
@@ -49,10 +50,10 @@ def assess(node: Node, seen: Sighting, nodes: Nodes) -> None:
 
 def _finished_at(pod: Pod) -> str | None:
     ended = max((container.finished_at for container in pod.containers), default=0)
-    return times.stamp(ended) if ended else None
+    return times.format_time(ended) if ended else None
 
 
-def _outcome(node: Node, seen: Sighting) -> tuple[str, str]:
+def _outcome(node: Node, seen: ObservedPod) -> tuple[str, str]:
     pod = seen.pod
     values = node.outputs or Values()
     problem = ""
@@ -73,20 +74,21 @@ def _outcome(node: Node, seen: Sighting) -> tuple[str, str]:
     return (ERROR, problem) if problem else (SUCCEEDED, "")
 
 
-def _collect(declared: Values, seen: Sighting) -> Values:
+def _collect(declared: Values, seen: ObservedPod) -> Values:
     if declared.parameters and not outputs.paths(declared.parameters) and not seen.pod.outputs:
         return declared
     values = outputs.read(declared.parameters, seen.pod.outputs, seen.log)
     values.parameters = [
-        structs.replace(output, value=parameters.produced(output)) for output in values.parameters
+        structs.replace(output, value=parameters.output_value(output))
+        for output in values.parameters
     ]
     return values
 
 
-def _failure(seen: Sighting) -> tuple[str, str]:
+def _failure(seen: ObservedPod) -> tuple[str, str]:
     pod = seen.pod
-    if told := (seen.status or {}).get("message") or pod.reason:
-        return FAILED, told
+    if message := (seen.status or {}).get("message") or pod.reason:
+        return FAILED, message
     for container in sorted(pod.containers, key=lambda c: not c.init):
         detail = _message(container, seen)
         if container.state == "waiting":
@@ -98,7 +100,7 @@ def _failure(seen: Sighting) -> tuple[str, str]:
     return FAILED, "pod failed"
 
 
-def _waiting_for(seen: Sighting) -> str:
+def _waiting_for(seen: ObservedPod) -> str:
     for container in seen.pod.containers:
         if container.state == "waiting" and container.reason:
             return container.reason + _message(container, seen)
@@ -108,7 +110,7 @@ def _waiting_for(seen: Sighting) -> str:
     return ""
 
 
-def _message(container: Container, seen: Sighting) -> str:
+def _message(container: Container, seen: ObservedPod) -> str:
     live: Json = seen.status or {}
     for status in live.get("initContainerStatuses" if container.init else "containerStatuses", ()):
         if status["name"] == container.name:

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from podwake.controllers.workflow.engine import loops, names, parameters, variables, when
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
@@ -15,7 +16,6 @@ from podwake.controllers.workflow.engine.nodes import (
     Node,
     Values,
 )
-from podwake.controllers.workflow.engine.run import Call, Frame, Run
 from podwake.controllers.workflow.engine.spec import Parameter, Step, exit_handler
 from podwake.controllers.workflow.engine.substitution import Scope, Unresolved
 
@@ -23,21 +23,24 @@ _FAILED_FAST = "template has failed or errored children and failFast enabled"
 
 
 class Calls:
-    """Runs the calls of one Steps or DAG node.
+    """Runs the steps of one Steps node, or the tasks of one DAG node.
 
-    `locate` gives a call's node name, and that of the node that holds its items if it loops.
+    `locate` maps the name of a step or task to two node names: its own, and that of the group that
+    holds its items if it loops.
     """
 
-    def __init__(self, run: Run, frame: Frame, locate: Callable[[str], tuple[str, str]]) -> None:
-        self._run = run
-        self._nodes = run.nodes
+    def __init__(
+        self, evaluator: Evaluator, frame: Frame, locate: Callable[[str], tuple[str, str]]
+    ) -> None:
+        self._evaluator = evaluator
+        self._nodes = evaluator.nodes
         self._frame = frame
         self._locate = locate
         self._steps = {step.name: step for step in frame.resolved.template.calls}
         self.scope = frame.scope.with_lookup(cache(self._lookup))
 
-    def single(self, step: Step, name: str, after: Sequence[Node], scope: Scope) -> bool:
-        """Run a step, or one item of it. Says whether it is over, its exit handler included."""
+    def run_step(self, step: Step, name: str, after: Sequence[Node], scope: Scope) -> bool:
+        """Run a step or one loop item. Returns whether it and its exit handler have finished."""
         result = self._frame.resolved.uses_result_of(step)
         call = Call(name, step, scope, self._frame, after, result=result)
         node = self._nodes.named(name)
@@ -47,28 +50,29 @@ class Calls:
                     node = self.skip(call, SKIPPED, f"when '{condition}' evaluated false")
             except Invalid as error:
                 node = self.skip(call, ERROR, str(error))
-        node = self._run.execute(call)
+        node = self._evaluator.execute(call)
         if node is None or not node.finished:
             return False
         handler = exit_handler(step)
         if handler is None or node.type == "Skipped":
             return True
-        own, ended = f"{self._frame.resolved.noun}.{step.name}.", node
+        own, ended = f"{self._frame.resolved.call_prefix}.{step.name}.", node
 
         def of_itself(name: str) -> str | None:
             if not name.startswith(own):
                 return None
             value = variables.of_node(ended, name[len(own) :])
-            if value is None and step.loops:  # or the unfinished loop's list would stand in
+            # The outer scope would answer with the outputs of the whole, unfinished loop.
+            if value is None and step.loops:
                 raise Unresolved(name)
             return value
 
         scope = scope.with_lookup(of_itself)
         call = Call(names.handler_name(name), handler, scope, self._frame, [node], hooked=True)
-        return self._run.handle_exit(call)
+        return self._evaluator.handle_exit(call)
 
     def expand(self, step: Step, name: str, after: Sequence[Node]) -> Sequence[object]:
-        """A loop's items. If there are none, the step gets a node that says why."""
+        """Return a loop's items. If there are none, add a node whose message says why."""
         call = Call(name, step, self.scope, self._frame, after)
         try:
             if items := loops.items(step, self.scope):
@@ -76,15 +80,15 @@ class Calls:
             phase, message = SKIPPED, "Skipped, empty params"
         except Invalid as error:
             phase, message = ERROR, str(error)
-            if self._ruled_out(step):
+            if self._when_is_false(step):
                 phase, message = SKIPPED, f"when '{self.scope.text(step.when)}' evaluated false"
         if self._nodes.named(name) is None:
             self.skip(call, phase, message)
         return ()
 
-    def loop(self, step: Step, name: str, items: Sequence[object], group: Node) -> bool:
-        """Run the items as children of `group`, and say whether all are over."""
-        # Items are known by index, so one whose text has changed is still not run again.
+    def run_loop(self, step: Step, name: str, items: Sequence[object], group: Node) -> bool:
+        """Run the items as children of `group`. Returns whether all have finished."""
+        # Items are matched to nodes by index, so an item whose text has changed does not run twice.
         started = self._nodes.items(group, name)
         plain = exit_handler(step) is None
         over, held = True, False
@@ -95,26 +99,27 @@ class Calls:
             item = items[index] if index < len(items) else ""
             item_name = node.name if node else name + loops.suffix(index, item)
             scope = self.scope.with_values(loops.variables(item))
-            if not self.single(step, item_name, [group], scope):
+            if not self.run_step(step, item_name, [group], scope):
                 over = False
                 held = held or self._nodes.named(item_name) is None
         return over
 
     def skip(self, call: Call, phase: str, message: str) -> Node:
-        node = self._run.add(call.name, "Skipped", self._frame, call.after, call)
+        node = self._evaluator.add(call.name, "Skipped", self._frame, call.after, call)
         return self._nodes.finish(node, phase, message)
 
     def failed_fast(self) -> bool:
-        """End the template if its `failFast` has tripped and what had started is over."""
+        """Whether `failFast` has tripped. If so, fail the template once nothing is running."""
         frame, nodes = self._frame, self._nodes
         id_ = frame.node.id
         if not frame.resolved.template.fail_fast or id_ not in nodes.has_failure:
             return False
-        if not nodes.active[id_] and not frame.owes_handler:
-            nodes.finish_all([*nodes.inside[id_], frame.node], FAILED, _FAILED_FAST)
+        if not nodes.active[id_] and not frame.handler_pending:
+            nodes.finish_all([*nodes.by_boundary[id_], frame.node], FAILED, _FAILED_FAST)
         return True
 
-    def conclude(self, phase: str, message: str, last: Sequence[Node]) -> None:
+    def finish_template(self, phase: str, message: str, last: Sequence[Node]) -> None:
+        """Finish the Steps or DAG node. What follows it will be attached to the nodes `last`."""
         node = self._frame.node
         node.outbound_nodes = [out.id for out in self._nodes.outbounds(last)]
         declared = self._frame.resolved.template.outputs.parameters
@@ -133,16 +138,21 @@ class Calls:
         global_name = self.scope.text(output.global_name)
         return structs.replace(output, value=value, value_from=None, global_name=global_name)
 
-    def _ruled_out(self, step: Step) -> bool:
-        """Whether `when` is false whatever the item, as when it guards a skipped step's list."""
+    def _when_is_false(self, step: Step) -> bool:
+        """Whether `when` is false without reference to an item.
+
+        A loop over the output of a skipped step is often guarded in this way, and must then be
+        skipped, not failed for its missing list.
+        """
         try:
             return bool(step.when) and not when.holds(self.scope.text(step.when))
         except Invalid:
             return False
 
     def _lookup(self, variable: str) -> str | None:
-        noun, name, field = (*variable.split(".", 2), "", "")[:3]
-        if noun != self._frame.resolved.noun or not field or name not in self._steps:
+        """Resolve a variable such as `steps.NAME.outputs.result` or `tasks.NAME.status`."""
+        call_prefix, name, field = (*variable.split(".", 2), "", "")[:3]
+        if call_prefix != self._frame.resolved.call_prefix or not field or name not in self._steps:
             return None
         step = self._steps[name]
         node_name, group_name = self._locate(name)
@@ -152,8 +162,10 @@ class Calls:
             return variables.of_loop([items[index] for index in sorted(items)], field)
         value = variables.of_node(node, field) if node else None
         if value is None and field.startswith(variables.PARAMETER):
-            declared = self._run.resolve(step, self.scope, self._frame).template.outputs.parameters
+            declared = self._evaluator.resolve(
+                step, self.scope, self._frame
+            ).template.outputs.parameters
             for output in declared:
                 if field == variables.PARAMETER + output.name:
-                    return parameters.produced(structs.replace(output, value=None))
+                    return parameters.output_value(structs.replace(output, value=None))
         return value

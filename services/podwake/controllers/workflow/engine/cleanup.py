@@ -1,12 +1,12 @@
-"""What is left to do once an outcome is saved: stop, label and collect pods, and expire."""
+"""Cleanup after an outcome is saved: stopping and labelling pods, `podGC`, `ttlStrategy`."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine.cluster_state import ObservedPod, run_number
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import Sighting, run_number
 from podwake.controllers.workflow.engine.nodes import FAILED, SUCCEEDED, Node
 from podwake.controllers.workflow.engine.spec import Json, PodGC, TtlStrategy, parse
 from podwake.kinds.base import Requirement
@@ -17,19 +17,20 @@ from podwake.model import selectors
 @dataclass(slots=True)
 class CleanupPlan:
     label: list[Pod] = field(default_factory=list)
-    """To be marked completed; those still running are also to be stopped."""
+    """Pods to label as completed. Those that are still running must also be stopped."""
     delete: list[Pod] = field(default_factory=list)
     settled: list[Pod] = field(default_factory=list)
-    """Pods, live or gone, that no decision depends on any more."""
+    """Pods, live or deleted, that no later pass needs, so that the caller can forget them."""
     expire: bool = False
+    """Whether the workflow's TTL has passed, so that it must be deleted."""
     wake_at: float = math.inf
 
 
 def plan(
-    workflow: Json, nodes: Mapping[str, Node], pods: Sequence[Sighting], now: float
+    workflow: Json, nodes: Mapping[str, Node], pods: Sequence[ObservedPod], now: float
 ) -> CleanupPlan:
     status = workflow["status"]
-    ended = times.instant(status.get("finishedAt"))
+    ended = times.parse_time(status.get("finishedAt"))
     run = run_number(workflow["metadata"].get("annotations") or {})
     gc, delay, ttl = _settings(status.get("storedWorkflowTemplateSpec") or workflow.get("spec"))
     selector = (
@@ -47,7 +48,7 @@ def plan(
         if not gc.strategy or not selectors.matches(selector, pod.labels):
             return False
         if gc.strategy.startswith("OnPod"):
-            phase, since = node.phase, times.instant(node.finished_at)
+            phase, since = node.phase, times.parse_time(node.finished_at)
         else:
             phase, since = status.get("phase"), ended or math.inf
         return (gc.strategy.endswith("Completion") or phase == SUCCEEDED) and due(since + delay)
@@ -75,11 +76,11 @@ def plan(
 
 
 def _settings(spec: object) -> tuple[PodGC, float, TtlStrategy]:
-    """Read apart from the rest of the spec, so that a workflow that was refused expires too."""
+    """Parse only `podGC` and `ttlStrategy`, so that an invalid workflow also expires."""
     fields = spec if isinstance(spec, dict) else {}
     try:
         gc = parse(fields.get("podGC") or {}, PodGC, "")
         ttl = parse(fields.get("ttlStrategy") or {}, TtlStrategy, "")
-        return gc, times.duration(str(gc.delete_delay_duration), ""), ttl
+        return gc, times.parse_duration(str(gc.delete_delay_duration), ""), ttl
     except Invalid:
         return PodGC(), 0, TtlStrategy()

@@ -1,36 +1,36 @@
-"""A DAG template: each task once those that it names are over."""
+"""Evaluates a DAG template: a task starts once the tasks that it depends on have finished."""
 
 from podwake.controllers.workflow.engine import depends
 from podwake.controllers.workflow.engine.calls import Calls
+from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
 from podwake.controllers.workflow.engine.nodes import (
-    BAD,
     ERROR,
     FAILED,
+    FAILED_OR_ERROR,
     OMITTED,
     SKIPPED,
     SUCCEEDED,
     Node,
 )
-from podwake.controllers.workflow.engine.run import Call, Frame, Run
 from podwake.controllers.workflow.engine.spec import Dag, Task
 
 
-def evaluate(run: Run, frame: Frame) -> None:
+def evaluate(evaluator: Evaluator, frame: Frame) -> None:
     assert frame.resolved.template.dag
-    _Evaluation(run, frame, frame.resolved.template.dag).advance()
+    _DagEvaluation(evaluator, frame, frame.resolved.template.dag).advance()
 
 
-class _Evaluation:
-    def __init__(self, run: Run, frame: Frame, dag: Dag) -> None:
-        self._run = run
-        self._nodes = run.nodes
+class _DagEvaluation:
+    def __init__(self, evaluator: Evaluator, frame: Frame, dag: Dag) -> None:
+        self._evaluator = evaluator
+        self._nodes = evaluator.nodes
         self._frame = frame
         self._dag = dag
         self._graph = depends.Graph(dag)
-        self._calls = Calls(run, frame, lambda task: (self._name(task), self._name(task)))
+        self._calls = Calls(evaluator, frame, lambda task: (self._name(task), self._name(task)))
         self._over: dict[str, Node] = {}
-        self._branch: dict[str, str] = {}
-        """A task's phase, which one that did not run inherits from the tasks before it."""
+        self._branch_phase: dict[str, str] = {}
+        """Each finished task's phase. A task that did not run inherits it from its dependencies."""
 
     def advance(self) -> None:
         graph, frame = self._graph, self._frame
@@ -39,21 +39,21 @@ class _Evaluation:
         for name in graph.order:
             if name in needed and all(need in self._over for need in graph.needs[name]):
                 self._advance_task(graph.tasks[name])
-        if self._calls.failed_fast() or frame.owes_handler:
+        if self._calls.failed_fast() or frame.handler_pending:
             return
-        if not all(node.finished for node in self._nodes.inside[frame.node.id]):
+        if not all(node.finished for node in self._nodes.by_boundary[frame.node.id]):
             return
         failures = [
-            self._branch[name]
+            self._branch_phase[name]
             for name in targets
-            if self._branch.get(name) in BAD
-            and not graph.tasks[name].continues_after(self._branch[name])
+            if self._branch_phase.get(name) in FAILED_OR_ERROR
+            and not graph.tasks[name].continues_after(self._branch_phase[name])
         ]
         last = [self._over[name] for name in targets if name in self._over]
         if failures and self._dag.fail_fast:
-            self._calls.conclude(failures[0], "", last)
+            self._calls.finish_template(failures[0], "", last)
         elif len(last) == len(targets):
-            self._calls.conclude(failures[-1] if failures else SUCCEEDED, "", last)
+            self._calls.finish_template(failures[-1] if failures else SUCCEEDED, "", last)
 
     def _name(self, task: str) -> str:
         return f"{self._frame.node.name}.{task}"
@@ -68,14 +68,16 @@ class _Evaluation:
                 calls.skip(call, OMITTED, "omitted: depends condition not met")
         if task.loops:
             self._advance_loop(task, name, after)
-        elif not calls.single(task, name, after, calls.scope):
+        elif not calls.run_step(task, name, after, calls.scope):
             return
         if (node := self._nodes.named(name)) and node.finished:
             self._over[task.name] = node
             phases = [node.phase]
             if node.phase == OMITTED or (node.phase == SKIPPED and node.outputs is None):
-                phases = [self._branch[need] for need in needs]
-            self._branch[task.name] = next((p for p in phases if p in BAD), SUCCEEDED)
+                phases = [self._branch_phase[need] for need in needs]
+            self._branch_phase[task.name] = next(
+                (p for p in phases if p in FAILED_OR_ERROR), SUCCEEDED
+            )
 
     def _advance_loop(self, task: Task, name: str, after: list[Node]) -> None:
         if (group := self._nodes.named(name)) and group.finished:
@@ -85,9 +87,9 @@ class _Evaluation:
             if not items:
                 return
             call = Call(name, task, self._calls.scope)
-            group = self._run.add(name, "TaskGroup", self._frame, after, call)
-        if self._calls.loop(task, name, items, group):
-            bad = [phase for phase in self._item_phases(group) if phase in BAD]
+            group = self._evaluator.add(name, "TaskGroup", self._frame, after, call)
+        if self._calls.run_loop(task, name, items, group):
+            bad = [phase for phase in self._item_phases(group) if phase in FAILED_OR_ERROR]
             self._nodes.finish(group, bad[-1] if bad else SUCCEEDED)
 
     def _item_phases(self, group: Node) -> list[str]:
@@ -96,7 +98,7 @@ class _Evaluation:
     def _had_result(self, task: str, result: str | None) -> bool:
         node = self._over[task]
         match result:
-            case None if node.phase in BAD:
+            case None if node.phase in FAILED_OR_ERROR:
                 return self._graph.tasks[task].continues_after(node.phase)
             case None:
                 return node.phase != OMITTED

@@ -22,8 +22,8 @@ RESULT: "Succeeded" | "Failed" | "Errored" | "Skipped" | "Omitted" | "Daemoned"
 """
 LOOP_RESULTS = ("AnySucceeded", "AllFailed")
 
-Test = Callable[[str, str | None], bool]
-"""Whether a task had a result. No result stands for the task's bare name."""
+HasResult = Callable[[str, str | None], bool]
+"""Tests whether a task ended with a result. None means that `depends` names only the task."""
 
 
 @cache
@@ -51,7 +51,7 @@ def _term(tree: Tree[Token]) -> tuple[str, str | None]:
     return str(name), str(result) if result else None
 
 
-def satisfied(task: Task, test: Test) -> bool:
+def satisfied(task: Task, test: HasResult) -> bool:
     def value(tree: Tree[Token] | Token) -> bool:
         assert isinstance(tree, Tree)
         match tree.data:

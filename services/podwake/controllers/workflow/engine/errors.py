@@ -1,9 +1,16 @@
-"""How evaluation fails. Messages can quote a spec, so they go only into the Workflow object."""
+"""The engine's errors.
+
+Their messages can quote the spec, which may hold secrets. So they are written to the Workflow
+object only, never to podwake's log or database.
+"""
 
 
 class Invalid(Exception):
-    """Something cannot run as written. It fails the step that meets it, or the whole spec."""
+    """Part of the spec cannot run as written.
+
+    During validation this fails the workflow. Later it ends only the affected node, in Error.
+    """
 
 
 class Abort(Exception):
-    """The workflow as a whole cannot go on, not even to its exit handler."""
+    """The whole workflow must end in Error at once, without running its exit handler."""

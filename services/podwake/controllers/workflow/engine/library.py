@@ -1,10 +1,14 @@
-"""Finds templates. Those of other objects are frozen in the workflow's status on first use."""
+"""Finds templates by name.
+
+A template from a WorkflowTemplate or ClusterWorkflowTemplate is copied into the workflow's status
+on first use, so that later edits do not affect a running workflow.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import Facts, Ref
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
@@ -25,28 +29,31 @@ _STORED_SPEC = "storedWorkflowTemplateSpec"
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ResolvedTemplate:
+    """A template that has been found, parsed and merged with `templateDefaults`."""
+
     template: Template
     raw: Json
     home: str
-    """The object in which the template's own calls resolve: Argo's `templateScope`."""
+    """The object in which the templates that it calls are looked up: Argo's `templateScope`."""
     where: str
+    """The template's path, such as `templates.main`, for error messages and as a cache key."""
 
     @cached_property
     def variables(self) -> frozenset[str]:
         return frozenset(variables_in(self.raw))
 
     @property
-    def noun(self) -> str:
-        """How its variables refer to its calls."""
+    def call_prefix(self) -> str:
+        """The first part of the variables that refer to this template's steps or tasks."""
         return "tasks" if self.template.dag else "steps"
 
     def uses_result_of(self, step: Step) -> bool:
-        return f"{self.noun}.{step.name}.outputs.result" in self.variables
+        return f"{self.call_prefix}.{step.name}.outputs.result" in self.variables
 
 
-def effective_spec(workflow: Json, status: Json, facts: Facts) -> Json:
-    """The spec to run, merged with its `workflowTemplateRef` and frozen in `status`."""
+def effective_spec(workflow: Json, status: Json, cluster: ClusterState) -> Json:
+    """The spec to run. With a `workflowTemplateRef`, the merged spec is stored in `status`."""
     own = workflow.get("spec")
     if not isinstance(own, dict):
         raise Invalid("spec is missing")
@@ -54,8 +61,9 @@ def effective_spec(workflow: Json, status: Json, facts: Facts) -> Json:
         return own
     if not status.get(_STORED_SPEC):
         ref = parse(own["workflowTemplateRef"], TemplateRef, "spec.workflowTemplateRef")
-        status[_STORED_SPEC] = overlay(_spec_of(_home(ref), facts), own)
-    # The CLI edits these in the workflow's own spec; `argo retry -p` edits the arguments.
+        status[_STORED_SPEC] = overlay(_spec_of(_home(ref), cluster), own)
+    # The argo CLI edits `suspend`, `shutdown` and, for `argo retry -p`, the arguments in the
+    # workflow's own spec, so these override the stored copy.
     live = {"suspend": own.get("suspend"), "shutdown": own.get("shutdown")}
     merged: Json = overlay(status[_STORED_SPEC], {"arguments": own.get("arguments") or {}})
     return merged | live
@@ -65,51 +73,51 @@ def _home(ref: TemplateRef) -> str:
     return f"{'cluster' if ref.cluster_scope else 'namespaced'}/{ref.name}"
 
 
-def _spec_of(home: str, facts: Facts) -> Json:
+def _spec_of(home: str, cluster: ClusterState) -> Json:
     scope, _, name = home.partition("/")
-    found = facts.resource(Ref(_KINDS[scope], name))
+    found = cluster.resource(ResourceRef(_KINDS[scope], name))
     if found is None or not isinstance(spec := found.get("spec"), dict):
         raise Invalid(f"{_KINDS[scope]} '{name}' not found")
     return spec
 
 
-class Library:
-    def __init__(self, workflow: str, spec: Spec, status: Json, facts: Facts) -> None:
+class TemplateLibrary:
+    def __init__(self, workflow: str, spec: Spec, status: Json, cluster: ClusterState) -> None:
         self.home = f"local/{workflow}"
         self._spec = spec
         self._status = status
-        self._facts = facts
+        self._cluster = cluster
         self._local = {str(raw.get("name")): raw for raw in spec.templates}
-        self._resolved: dict[str, Resolved] = {}
+        self._resolved: dict[str, ResolvedTemplate] = {}
 
-    def resolve(self, call: Invocation, caller: Resolved | None) -> Resolved:
+    def resolve(self, call: Invocation, caller: ResolvedTemplate | None) -> ResolvedTemplate:
         home = caller.home if caller else self.home
         if caller and isinstance(call, Step) and call.inline is not None:
-            where = f"{caller.where}.{caller.noun}.{call.name}.inline"
+            where = f"{caller.where}.{caller.call_prefix}.{call.name}.inline"
             return self._resolved.get(where) or self._load(call.inline, home, where)
         if call.template_ref:
             return self.named(call.template_ref.template, _home(call.template_ref))
         return self.named(call.template, home)
 
-    def named(self, name: str, home: str) -> Resolved:
+    def named(self, name: str, home: str) -> ResolvedTemplate:
         where = f"templates.{name}" if home == self.home else f"{home}: templates.{name}"
         if found := self._resolved.get(where):
             return found
-        raw = self._local.get(name) if home == self.home else self._frozen(name, home)
+        raw = self._local.get(name) if home == self.home else self._stored(name, home)
         if raw is None:
             raise Invalid(f"{where} is not defined")
         return self._load(raw, home, where)
 
-    def _frozen(self, name: str, home: str) -> Json | None:
+    def _stored(self, name: str, home: str) -> Json | None:
         stored: dict[str, Json] = self._status.get("storedTemplates") or {}
         key = f"{home}/{name}"
         if key not in stored:
-            offered = parse(_spec_of(home, self._facts).get("templates") or [], list[Json], home)
+            offered = parse(_spec_of(home, self._cluster).get("templates") or [], list[Json], home)
             if raw := next((raw for raw in offered if raw.get("name") == name), None):
                 stored = self._status["storedTemplates"] = stored | {key: raw}
         return stored.get(key)
 
-    def _load(self, raw: Json, home: str, where: str) -> Resolved:
+    def _load(self, raw: Json, home: str, where: str) -> ResolvedTemplate:
         parse(raw, Template, where)
         bodies = [body for body in _BODIES if raw.get(body) is not None]
         if len(bodies) != 1:
@@ -121,7 +129,7 @@ class Library:
                 raise unsupported(f"{where}.{field} on a {bodies[0]} template")
         defaults = {k: v for k, v in self._spec.template_defaults.items() if k not in foreign}
         raw = overlay(defaults, raw)
-        self._resolved[where] = Resolved(parse(raw, Template, where), raw, home, where)
+        self._resolved[where] = ResolvedTemplate(parse(raw, Template, where), raw, home, where)
         return self._resolved[where]
 
 

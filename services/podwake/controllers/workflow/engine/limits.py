@@ -5,9 +5,9 @@ NODES = 20_000
 
 OUTPUT_BYTES = 256 * 1024
 OBJECT_BYTES = 1024 * 1024
-"""Of the Workflow as stored, and so of any one value."""
+"""The largest Workflow object that is stored, and so also the largest parameter value."""
 
 WORKING_BYTES = 64 * 1024 * 1024
-"""Of the nodes once decompressed, and of the text that one pass produces by substitution."""
+"""The limit on `status.nodes` once decompressed, and on the text substituted in one pass."""
 
 EXPRESSION_CHARS = 64 * 1024

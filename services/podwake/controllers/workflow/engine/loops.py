@@ -1,4 +1,4 @@
-"""The items of a looped step."""
+"""Expands `withItems`, `withParam` and `withSequence` into a step's items."""
 
 import re
 from collections.abc import Sequence

@@ -14,9 +14,10 @@ CONFIGMAP_TYPE = _ARGO + "configmap-type"
 OUTPUTS = "podwake.io/outputs"
 SCRIPT = "podwake.io/script"
 RUN = "podwake.io/run"
-"""How often the workflow has ended: an annotation on it, and a label on pods made since.
+"""The run number: how many times the workflow has ended.
 
-`argo retry` reuses the workflow's UID and its pods' names, so only this tells the runs apart.
+It is an annotation on the workflow, and a label on each pod. `argo retry` reuses the workflow's UID
+and its pods' names, so only this number tells the runs apart.
 """
 
 MAIN = "main"
@@ -34,7 +35,7 @@ def node_id(workflow: str, node_name: str) -> str:
 
 
 def pod_name(workflow: str, node: str, template: str) -> str:
-    """The pod of the node with the ID `node`."""
+    """The name of the pod for the node whose ID is `node`."""
     if node == workflow or not template:
         return node
     return f"{workflow}-{template}"[:_MAX_POD_PREFIX] + node[len(workflow) :]

@@ -18,7 +18,7 @@ FAILED = "Failed"
 ERROR = "Error"
 SKIPPED = "Skipped"
 OMITTED = "Omitted"
-BAD = (FAILED, ERROR)
+FAILED_OR_ERROR = (FAILED, ERROR)
 FINISHED = frozenset((SUCCEEDED, FAILED, ERROR, SKIPPED, OMITTED))
 
 _TAKES_A_SLOT = ("Pod", "Steps", "DAG")
@@ -83,9 +83,10 @@ class Nodes:
         self.newly_finished: list[Node] = []
         self._workflow = workflow
         self._now = now
-        self._reopen()
+        self._repair_after_resubmit()
         self._by_name: dict[str, Node] = {}
-        self.inside: defaultdict[str, list[Node]] = defaultdict(list)
+        self.by_boundary: defaultdict[str, list[Node]] = defaultdict(list)
+        """The nodes directly inside each Steps or DAG node, by that node's ID."""
         self.active: Counter[str] = Counter()
         self.active_pods = 0
         self.has_failure: set[str] = set()
@@ -133,13 +134,13 @@ class Nodes:
         return [n for n in self.children(retry) if n.retried and n.name.startswith(prefix)]
 
     def items(self, group: Node, step: str) -> dict[int, Node]:
-        """The nodes that the loop with the node name `step` has so far, by index."""
+        """The existing item nodes of the looped step whose node name is `step`, by index."""
         prefix = f"{step}("
         found = (n for n in self.children(group) if n.name.startswith(prefix))
         return {int(n.name[len(prefix) :].partition(":")[0]): n for n in found}
 
     def outbound(self, node: Node) -> list[Node]:
-        """The nodes to which whatever follows `node` is attached."""
+        """The nodes that end `node`, of which its successors become children."""
         last: Iterable[Node] = ()
         if node.type == "Retry":
             last = self.attempts(node)[-1:]
@@ -151,16 +152,18 @@ class Nodes:
         return list({out.id: out for node in nodes for out in self.outbound(node)}.values())
 
     def in_handler(self, node: Node) -> bool:
+        """Whether the node is an exit handler or runs inside one."""
         for _ in range(limits.DEPTH + 1):
             if node.hooked or node.boundary not in self.by_id:
                 break
             node = self.by_id[node.boundary]
         return node.hooked
 
-    def tally(self) -> str:
+    def update_progress(self) -> str:
         """Set each node's progress, and return the workflow's."""
         leaves = [node for node in self if node.type in ("Pod", "Suspend")]
-        # Sets of leaves are bit masks: paths rejoin, so counts could not simply be added.
+        # Branches of a DAG rejoin, so adding up the children's counts would count a leaf twice.
+        # Each node gets the set of leaves below it instead, as a bit mask.
         reach = {node.id: 1 << bit for bit, node in enumerate(leaves)}
         done = sum(reach[node.id] for node in leaves if node.phase == SUCCEEDED)
         parents = {node.id: node.children for node in self if node.children}
@@ -177,27 +180,29 @@ class Nodes:
 
     def _index(self, node: Node) -> None:
         self._by_name[node.name] = node
-        self.inside[node.boundary].append(node)
+        self.by_boundary[node.boundary].append(node)
         self._count(node, 1)
 
-    def _count(self, node: Node, step: int) -> None:
-        if node.phase in BAD:
+    def _count(self, node: Node, change: int) -> None:
+        if node.phase in FAILED_OR_ERROR:
             if not node.retried and not node.hooked:
                 self.has_failure.add(node.boundary)
         elif node.phase not in FINISHED and node.type in _TAKES_A_SLOT:
-            self.active[node.boundary] += step
-            self.active_pods += step * (node.type == "Pod")
+            self.active[node.boundary] += change
+            if node.type == "Pod":
+                self.active_pods += change
 
-    def _reopen(self) -> None:
-        """Tidy what the CLI leaves.
+    def _repair_after_resubmit(self) -> None:
+        """Repair the nodes that `argo resubmit --memoized` leaves.
 
-        `resubmit --memoized` makes every node Pending but the good pods, and strips the start time
-        from the failed ones. Those go, with all that followed them, as in `retry`.
+        That command makes every node Pending except the pods that succeeded, and removes the start
+        time of the pods that failed. Drop the failed pods and their descendants, as `argo retry`
+        does, so that they run again.
         """
-        doomed = [n.id for n in self if n.type == "Pod" and not n.started_at]
-        while doomed:
-            if gone := self.by_id.pop(doomed.pop(), None):
-                doomed += gone.children
+        to_remove = [n.id for n in self if n.type == "Pod" and not n.started_at]
+        while to_remove:
+            if gone := self.by_id.pop(to_remove.pop(), None):
+                to_remove += gone.children
         for node in self:
             if node.children:
                 node.children = [id_ for id_ in node.children if id_ in self.by_id]

@@ -1,4 +1,4 @@
-"""A pod's outputs: the wrapper that sends them, and the reading of what it sent.
+"""A pod's outputs: wraps its command in wrapper.sh, and parses what that script reports.
 
 The wrapper makes a payload of comma-separated fields: stdout, then each file. A field is base64,
 or `-` for what is absent. The termination message is `podwake1:<payload>.` when that fits.
@@ -30,18 +30,23 @@ _NOBODY = 65534
 
 
 def wrap(main: Json, result: bool, files: list[str], containers: int) -> list[str]:
-    """The command that runs the one in `main`, in a pod of so many containers."""
+    """The command that runs `main`'s command under wrapper.sh. `containers` counts the pod's."""
     # The kubelet keeps 4 KiB of a termination message, and 12 KiB of all of a pod's together.
     room = min(4096, 12288 // containers) - len(PREFIX) - 1
     message = main.get("terminationMessagePath") or "/dev/termination-log"
-    # One byte for the newline that is dropped, and one to show that there was more.
+    # Keep two bytes past the limit: one for a trailing newline, which is dropped, and one to detect
+    # an output that is too large.
     keep = limits.OUTPUT_BYTES + 2
     settings = [MOUNT["mountPath"], message, room, keep, int(result), len(files)]
     return [_BUSYBOX, "sh", "-c", _SCRIPT, "podwake", *map(str, settings), *files, *main["command"]]
 
 
-def installer(image: str, main: Json, pod_security: Json) -> Json:
-    """The init container that supplies busybox. Whatever admits `main` admits it too."""
+def busybox_init_container(image: str, main: Json, pod_security: Json) -> Json:
+    """The init container that copies busybox into the pod for the wrapper.
+
+    It takes `main`'s security context and resources, so that a policy or quota that admits `main`
+    also admits it.
+    """
     security = dict(main.get("securityContext", {}))
     effective = pod_security | security
     if effective.get("runAsNonRoot") and "runAsUser" not in effective:
@@ -62,13 +67,14 @@ def lines_in_log(message: str) -> int:
 
 
 def find_in_log(message: str, log: bytes) -> str | None:
-    """The payload, if all of it is there."""
+    """The payload from the pod's log, or None if its checksum shows that part is missing."""
     payload = b"".join(_LOG_LINE.findall(log)[-lines_in_log(message) :])
     whole = message.endswith(f" {hashlib.sha256(payload).hexdigest()}.")
     return payload.decode() if whole else None
 
 
 def paths(declared: list[Parameter]) -> dict[str, str]:
+    """The file of each output parameter that is read from one, by parameter name."""
     return {p.name: p.value_from.path for p in declared if p.value_from and p.value_from.path}
 
 

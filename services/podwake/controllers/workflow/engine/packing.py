@@ -1,4 +1,4 @@
-"""`status.nodes`, which a workflow too large for etcd keeps compressed."""
+"""Reads and writes `status.nodes`, or `status.compressedNodes` if the workflow is too large."""
 
 import base64
 import gzip
@@ -24,7 +24,7 @@ def unpack(status: Json) -> Json:
 
 
 def pack(workflow: Json, nodes: Json, limit: int = limits.OBJECT_BYTES) -> Json:
-    """The workflow, which has no nodes, with these."""
+    """Add `nodes` to a workflow whose status has none, compressed if they would not fit."""
     rest = len(msgspec.json.encode(workflow))
     data = msgspec.json.encode(nodes)
     if rest + len(data) <= limits.OBJECT_BYTES:

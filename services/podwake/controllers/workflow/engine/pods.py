@@ -1,17 +1,17 @@
-"""The pod that runs a container or script template."""
+"""Builds the manifest of the pod that runs a container or script template."""
 
 import math
 from dataclasses import dataclass
 from typing import Any
 
 from podwake.controllers.workflow.engine import names, outputs
+from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import run_number
-from podwake.controllers.workflow.engine.library import Resolved
+from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.controllers.workflow.engine.spec import Json, Spec, Template
 from podwake.controllers.workflow.engine.substitution import Scope
-from podwake.controllers.workflow.engine.validation import check_command
+from podwake.controllers.workflow.engine.validation import needs_wrapper
 from podwake.kinds.base import INSTANCE_LABEL
 
 _STAGING = {"name": "argo-staging", "mountPath": "/argo/staging"}
@@ -28,16 +28,16 @@ _SCRIPT_VOLUME = {
 
 
 @dataclass(frozen=True, slots=True)
-class Builder:
+class PodBuilder:
     workflow: Json
-    """Its metadata."""
+    """The workflow's `metadata`."""
     spec: Spec
     busybox_image: str
 
     def build(
         self,
         node: Node,
-        target: Resolved,
+        target: ResolvedTemplate,
         scope: Scope,
         *,
         parent: Template | None,
@@ -57,10 +57,13 @@ class Builder:
             main["args"] = [*main.get("args", ()), f"{_STAGING['mountPath']}/script"]
             mounts = [*mounts, _STAGING]
             volumes.append(_SCRIPT_VOLUME)
-        if check_command(target, result):
+        if needs_wrapper(target, result):
             metadata["annotations"][names.OUTPUTS] = "true"
             inits.insert(
-                0, outputs.installer(self.busybox_image, main, pod.get("securityContext", {}))
+                0,
+                outputs.busybox_init_container(
+                    self.busybox_image, main, pod.get("securityContext", {})
+                ),
             )
             files = outputs.paths(node.outputs.parameters if node.outputs else [])
             main["command"] = outputs.wrap(main, result, [*files.values()], 1 + len(inits))
@@ -73,9 +76,9 @@ class Builder:
             seconds_left = min(seconds_left, own)
         if seconds_left < 2**31:
             pod["activeDeadlineSeconds"] = max(1, math.ceil(seconds_left))
-        pod |= _set(
+        pod |= _without_none(
             restartPolicy="Never",
-            containers=[main | _set(volumeMounts=mounts or None)],
+            containers=[main | _without_none(volumeMounts=mounts or None)],
             initContainers=inits or None,
             volumes=volumes or None,
         )
@@ -83,7 +86,7 @@ class Builder:
 
     def _metadata(self, node: Node, template: Template, scope: Scope, in_handler: bool) -> Json:
         workflow, shared = self.workflow, self.spec.pod_metadata
-        # podwake knows its pods by these, so they are not the template's to set.
+        # podwake identifies its pods by these labels, so they override the template's.
         labels = scope.render(shared.labels | template.metadata.labels) | {
             names.WORKFLOW: workflow["name"],
             names.COMPLETED: "false",
@@ -102,8 +105,8 @@ class Builder:
         return {
             "name": names.pod_name(workflow["name"], node.id, node.template),
             "namespace": workflow["namespace"],
-            "labels": _set(**labels),
-            "annotations": _set(**annotations),
+            "labels": _without_none(**labels),
+            "annotations": _without_none(**annotations),
             "ownerReferences": [
                 owner
                 | {"name": workflow["name"], "uid": workflow["uid"], "blockOwnerDeletion": True}
@@ -113,7 +116,7 @@ class Builder:
     def _placement(self, template: Template, parent: Template) -> Json:
         spec = self.spec
         automount = template.automount_service_account_token
-        return _set(
+        return _without_none(
             nodeSelector=template.node_selector or parent.node_selector or spec.node_selector,
             affinity=template.affinity or parent.affinity or spec.affinity,
             tolerations=template.tolerations or parent.tolerations or spec.tolerations,
@@ -132,7 +135,7 @@ class Builder:
         )
 
     def _volumes(self, template: Template, scope: Scope, containers: list[Json]) -> list[Json]:
-        """Those that are mounted: a pod should not wait for a claim that it does not use."""
+        """Only the volumes that are mounted, so that the pod does not wait for an unused PVC."""
         offered = {scope.text(v.get("name")): v for v in (*self.spec.volumes, *template.volumes)}
         used = {
             mount["name"]
@@ -149,5 +152,5 @@ def _mirror(init: Json, mounts: list[Json]) -> Json:
     return init
 
 
-def _set(**fields: Any) -> Json:
+def _without_none(**fields: Any) -> Json:
     return {name: value for name, value in fields.items() if value is not None}

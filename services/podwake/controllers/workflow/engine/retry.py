@@ -1,19 +1,19 @@
-"""What follows a failed attempt."""
+"""Applies a `retryStrategy`: whether and when a failed attempt is tried again."""
 
 import math
 from typing import NamedTuple
 
 from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.nodes import BAD, ERROR, FAILED, Node
+from podwake.controllers.workflow.engine.nodes import ERROR, FAILED, FAILED_OR_ERROR, Node
 from podwake.controllers.workflow.engine.spec import Backoff, RetryStrategy
 from podwake.controllers.workflow.engine.substitution import Scope
 
-_RETRIED = {"": (FAILED,), "OnFailure": (FAILED,), "OnError": (ERROR,), "Always": BAD}
+_RETRIED = {"": (FAILED,), "OnFailure": (FAILED,), "OnError": (ERROR,), "Always": FAILED_OR_ERROR}
 _LONGEST_WAIT = 365 * 86400.0
 
 
-class Again(NamedTuple):
+class RetryAt(NamedTuple):
     at: float
     wait: float
 
@@ -27,7 +27,7 @@ class Policy:
         def seconds(value: int | str | None, field: str) -> float:
             if value is None or value == "":
                 return math.inf
-            return times.duration(scope.text(value), f"retryStrategy.backoff.{field}")
+            return times.parse_duration(scope.text(value), f"retryStrategy.backoff.{field}")
 
         backoff = strategy.backoff or Backoff()
         limit = strategy.limit
@@ -43,7 +43,7 @@ class Policy:
     def deadline(self, first_started: float) -> float:
         return first_started + self._max_duration
 
-    def after(self, failed: Node, index: int, deadline: float, now: float) -> Again | GiveUp:
+    def after(self, failed: Node, index: int, deadline: float, now: float) -> RetryAt | GiveUp:
         if failed.phase not in self._retried:
             return GiveUp(failed.message)
         if now > deadline:
@@ -52,7 +52,9 @@ class Policy:
             return GiveUp("No more retries left")
         growth = min(self._factor ** min(index, 64), 2**64)
         wait = min(self._first_wait * growth, self._cap)
-        at = times.instant(failed.finished_at) + wait
+        at = times.parse_time(failed.finished_at) + wait
         return (
-            GiveUp("Backoff would exceed max duration limit") if at > deadline else Again(at, wait)
+            GiveUp("Backoff would exceed max duration limit")
+            if at > deadline
+            else RetryAt(at, wait)
         )

@@ -15,17 +15,19 @@ Count = Annotated[int, Meta(ge=0, le=2**40)]
 T = TypeVar("T")
 
 
-class Part(Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
-    """A piece of a spec."""
+class SpecStruct(
+    Struct, rename="camel", forbid_unknown_fields=True, omit_defaults=True, kw_only=True
+):
+    """The base of the spec's structs: camelCase fields, and an unknown field is an error."""
 
 
-class KeyRef(Part):
+class KeyRef(SpecStruct):
     name: str
     key: str
     optional: bool = False
 
 
-class ValueFrom(Part):
+class ValueFrom(SpecStruct):
     path: str = ""
     parameter: str = ""
     config_map_key_ref: KeyRef | None = None
@@ -33,7 +35,7 @@ class ValueFrom(Part):
     default: Any = None
 
 
-class Parameter(Part):
+class Parameter(SpecStruct):
     name: str
     value: Any = None
     default: Any = None
@@ -43,22 +45,22 @@ class Parameter(Part):
     description: str = ""
 
 
-class Parameters(Part):
+class Parameters(SpecStruct):
     parameters: list[Parameter] = []
 
 
-class Metadata(Part):
+class Metadata(SpecStruct):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 
 
-class TemplateRef(Part):
+class TemplateRef(SpecStruct):
     name: str
     template: str = ""
     cluster_scope: bool = False
 
 
-class Invocation(Part):
+class Invocation(SpecStruct):
     """Names a template and gives it arguments."""
 
     template: str = ""
@@ -66,23 +68,25 @@ class Invocation(Part):
     arguments: Parameters = field(default_factory=Parameters)
 
 
-class Hooks(Part):
+class Hooks(SpecStruct):
     exit: Invocation | None = None
 
 
-class Sequence(Part):
+class Sequence(SpecStruct):
     count: Number | None = None
     start: Number = 0
     end: Number | None = None
     format: str = "%d"
 
 
-class ContinueOn(Part):
+class ContinueOn(SpecStruct):
     error: bool = False
     failed: bool = False
 
 
 class Step(Invocation, kw_only=True):
+    """An entry of a steps template. A DAG's `Task` is a step with dependencies."""
+
     name: str
     inline: Json | None = None
     when: str = ""
@@ -107,30 +111,30 @@ class Task(Step, kw_only=True):
     depends: str = ""
 
 
-class Dag(Part):
+class Dag(SpecStruct):
     tasks: list[Task]
     target: str = ""
     fail_fast: bool = True
 
 
-class Backoff(Part):
+class Backoff(SpecStruct):
     duration: Number = 0
     factor: Number = 1
     cap: Number | None = None
     max_duration: Number | None = None
 
 
-class RetryStrategy(Part):
+class RetryStrategy(SpecStruct):
     limit: Number | None = None
     retry_policy: Literal["", "OnFailure", "OnError", "Always"] = ""
     backoff: Backoff | None = None
 
 
-class Suspend(Part):
+class Suspend(SpecStruct):
     duration: Number = ""
 
 
-class Placement(Part):
+class Placement(SpecStruct):
     """Pod fields that both a workflow and a template can set."""
 
     node_selector: dict[str, str] | None = None
@@ -180,18 +184,18 @@ class Template(Placement):
         return [*self.dag.tasks] if self.dag else [s for group in self.steps or () for s in group]
 
 
-class Expression(Part):
+class Expression(SpecStruct):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
 
 
-class LabelSelector(Part):
+class LabelSelector(SpecStruct):
     match_labels: dict[str, str] = {}
     match_expressions: list[Expression] = []
 
 
-class PodGC(Part):
+class PodGC(SpecStruct):
     strategy: Literal[
         "", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess"
     ] = ""
@@ -199,7 +203,7 @@ class PodGC(Part):
     delete_delay_duration: Number = 5
 
 
-class TtlStrategy(Part):
+class TtlStrategy(SpecStruct):
     seconds_after_completion: Count | None = None
     seconds_after_success: Count | None = None
     seconds_after_failure: Count | None = None
@@ -270,7 +274,7 @@ _MERGE_KEYS = {
 
 
 def overlay(base: Any, top: Any, key: str = "") -> Any:
-    """`top` laid over `base`: objects merge by field, and keyed lists by entry."""
+    """Merge `top` over `base`: objects field by field, and the lists in `_MERGE_KEYS` by key."""
     if isinstance(base, dict) and isinstance(top, dict):
         return base | {name: overlay(base.get(name), item, name) for name, item in top.items()}
     if key in _MERGE_KEYS and isinstance(base, list) and isinstance(top, list):

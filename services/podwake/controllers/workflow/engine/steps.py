@@ -1,20 +1,20 @@
-"""A steps template: groups in order, the steps of a group together."""
+"""Evaluates a steps template: groups run in order, and the steps of a group in parallel."""
 
 from podwake.controllers.workflow.engine.calls import Calls
-from podwake.controllers.workflow.engine.nodes import BAD, FAILED, SUCCEEDED, Node
-from podwake.controllers.workflow.engine.run import Frame, Run
+from podwake.controllers.workflow.engine.evaluator import Evaluator, Frame
+from podwake.controllers.workflow.engine.nodes import FAILED, FAILED_OR_ERROR, SUCCEEDED, Node
 from podwake.controllers.workflow.engine.spec import Step
 
 
-def evaluate(run: Run, frame: Frame) -> None:
-    nodes = run.nodes
+def evaluate(evaluator: Evaluator, frame: Frame) -> None:
+    nodes = evaluator.nodes
     groups = frame.resolved.template.steps or []
     group_of = {s.name: f"{frame.node.name}[{i}]" for i, steps in enumerate(groups) for s in steps}
-    calls = Calls(run, frame, lambda name: (f"{group_of[name]}.{name}", group_of[name]))
+    calls = Calls(evaluator, frame, lambda name: (f"{group_of[name]}.{name}", group_of[name]))
     previous: Node | None = None
 
     def members(group: Node | None) -> list[Node]:
-        """Its steps. An empty group leads straight to the next."""
+        """The group's step nodes. The child of an empty group is the next group, so omit that."""
         children = nodes.children(group) if group else ()
         return [child for child in children if child.type != "StepGroup"]
 
@@ -23,33 +23,33 @@ def evaluate(run: Run, frame: Frame) -> None:
         group = nodes.named(name)
         if group is None:
             after = nodes.outbounds(members(previous)) or [previous or frame.node]
-            group = run.add(name, "StepGroup", frame, after)
+            group = evaluator.add(name, "StepGroup", frame, after)
         if not group.finished:
             over = [_step(calls, step, group) for step in steps]
             if calls.failed_fast() or not all(over) or not all(n.finished for n in members(group)):
                 return
             nodes.finish(group, *_outcome(group, steps, members(group)))
-        if group.phase in BAD:
-            calls.conclude(FAILED, group.message, members(group))
+        if group.phase in FAILED_OR_ERROR:
+            calls.finish_template(FAILED, group.message, members(group))
             return
         previous = group
-    calls.conclude(SUCCEEDED, "", members(previous))
+    calls.finish_template(SUCCEEDED, "", members(previous))
 
 
 def _step(calls: Calls, step: Step, group: Node) -> bool:
     name = f"{group.name}.{step.name}"
     if step.loops:
-        return calls.loop(step, name, calls.expand(step, name, [group]), group)
-    return calls.single(step, name, [group], calls.scope)
+        return calls.run_loop(step, name, calls.expand(step, name, [group]), group)
+    return calls.run_step(step, name, [group], calls.scope)
 
 
 def _outcome(group: Node, steps: list[Step], members: list[Node]) -> tuple[str, str]:
     by_name = {step.name: step for step in steps}
     for node in members:
-        if node.phase in BAD:
+        if node.phase in FAILED_OR_ERROR:
             step = by_name.get(node.name[len(group.name) + 1 :].partition("(")[0])
             if not (step and step.continues_after(node.phase)):
-                # A step that could not even start has a cause worth showing at the top.
+                # For a step that could not start, pass its own message up: it names the cause.
                 unstarted = node.type == "Skipped"
                 return FAILED, node.message if unstarted else f"child '{node.id}' failed"
     return SUCCEEDED, ""

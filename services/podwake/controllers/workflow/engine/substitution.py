@@ -1,7 +1,7 @@
 """`{{ name }}` substitution.
 
-It works on parsed fields and reads each one once, so a value can neither leave its field nor be
-taken for a tag.
+Substitution runs on parsed fields, not on serialized JSON, and scans each field once. So a value
+cannot break out of its field, and a `{{ }}` inside a value is not expanded again.
 """
 
 import re
@@ -15,7 +15,7 @@ from podwake.controllers.workflow.engine import limits
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
 
 TAG = re.compile(r"\{\{([^{}]*)\}\}")
-_OURS = re.compile(
+_ARGO_VARIABLE = re.compile(
     r"(item|retries)$|(inputs|outputs|item|steps|tasks|workflow|pod|node|lastRetry)\."
 )
 
@@ -28,7 +28,7 @@ class Unresolved(Invalid):
 
 
 def as_text(value: Any) -> str:
-    """Every value is a string; what was given as anything else is its JSON."""
+    """Parameter values are strings. Any other JSON value becomes its JSON text."""
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
 
 
@@ -43,22 +43,27 @@ def strings(value: Any) -> Iterator[str]:
 
 
 def variables_in(value: Any) -> Iterator[str]:
-    """The variables that `value` uses. Any other tag is text, perhaps for another tool."""
+    """The Argo variables that `value` uses. Any other tag is left as text, for other tools."""
     tags = (tag.strip() for text in strings(value) for tag in TAG.findall(text))
-    return filter(_OURS.match, tags)
+    return filter(_ARGO_VARIABLE.match, tags)
 
 
 @dataclass(slots=True)
-class Allowance:
-    """How much more text substitution may produce; recursion can double a value at each level."""
+class TextLimit:
+    """How much more text one pass may substitute.
+
+    A recursive template can double a value at each level.
+    """
 
     left: int = limits.WORKING_BYTES
 
 
 @dataclass(frozen=True, slots=True)
 class Scope:
+    """The variables that are visible at one place in the spec."""
+
     lookup: Lookup
-    allowance: Allowance
+    text_limit: TextLimit
 
     def with_values(self, values: Mapping[str, str]) -> "Scope":
         return self.with_lookup(values.get)
@@ -67,7 +72,7 @@ class Scope:
         def lookup(name: str) -> str | None:
             return self.lookup(name) if (value := inner(name)) is None else value
 
-        return Scope(lookup, self.allowance)
+        return Scope(lookup, self.text_limit)
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str):
@@ -90,11 +95,11 @@ class Scope:
 
     def _replace(self, tag: re.Match[str]) -> str:
         name = tag[1].strip()
-        if not _OURS.match(name):
+        if not _ARGO_VARIABLE.match(name):
             return tag[0]
         if (value := self.lookup(name)) is None:
             raise Unresolved(name)
-        self.allowance.left -= len(value)
-        if self.allowance.left < 0:
+        self.text_limit.left -= len(value)
+        if self.text_limit.left < 0:
             raise Abort(f"substitution produced more than {limits.WORKING_BYTES >> 20} MiB of text")
         return value

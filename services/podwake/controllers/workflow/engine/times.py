@@ -1,4 +1,4 @@
-"""Argo's spellings of instants and durations."""
+"""Parses and formats times and durations as Argo writes them."""
 
 import re
 from datetime import UTC, datetime
@@ -10,16 +10,16 @@ _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
 _TERM = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
 
 
-def stamp(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def instant(text: str | None) -> float:
-    """The inverse of `stamp`. An unset time is 0."""
+def parse_time(text: str | None) -> float:
+    """The inverse of `format_time`. An unset time is 0."""
     return datetime.fromisoformat(text).timestamp() if text else 0
 
 
-def duration(text: str, field: str) -> float:
+def parse_duration(text: str, field: str) -> float:
     """Seconds, from a bare number or from a duration such as `1h30m`."""
     if re.fullmatch(_NUMBER, text):
         return float(text)

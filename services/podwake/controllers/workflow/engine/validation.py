@@ -1,4 +1,4 @@
-"""Everything that can be found wrong with a workflow before its first pod."""
+"""Finds the errors in a workflow's spec that can be found before its first pod is created."""
 
 import re
 from collections import Counter
@@ -10,7 +10,11 @@ import msgspec
 
 from podwake.controllers.workflow.engine import depends, outputs, times
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.library import Library, Resolved, is_dynamic
+from podwake.controllers.workflow.engine.library import (
+    ResolvedTemplate,
+    TemplateLibrary,
+    is_dynamic,
+)
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
@@ -31,7 +35,7 @@ from podwake.controllers.workflow.engine.substitution import (
 )
 from podwake.controllers.workflow.engine.variables import NODE_FIELDS, PARAMETER
 
-Known = Callable[[str], bool]
+IsDefined = Callable[[str], bool]
 
 _STEP_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,127}")
 _EXPRESSION = re.compile(r"\{\{\s*=")
@@ -61,7 +65,7 @@ class _Container(msgspec.Struct, rename="camel"):
 
 
 class Validator:
-    def __init__(self, spec: Spec, library: Library, workflow: Scope) -> None:
+    def __init__(self, spec: Spec, library: TemplateLibrary, workflow: Scope) -> None:
         self._spec = spec
         self._library = library
         self._workflow = workflow
@@ -71,7 +75,9 @@ class Validator:
         spec = self._spec
         _refuse_expressions({k: v for k, v in raw.items() if k != "templates"}, "spec")
         parse(spec.template_defaults, Template, "spec.templateDefaults")
-        times.duration(str(spec.pod_gc.delete_delay_duration), "spec.podGC.deleteDelayDuration")
+        times.parse_duration(
+            str(spec.pod_gc.delete_delay_duration), "spec.podGC.deleteDelayDuration"
+        )
         _check_parameters(spec.arguments.parameters, "spec.arguments", "configMapKeyRef")
         for argument in spec.arguments.parameters:
             value = self._workflow.lookup(f"workflow.parameters.{argument.name}")
@@ -91,7 +97,7 @@ class Validator:
                 _check_variables(msgspec.to_builtins(call), self._is_global, "spec")
                 self._check_call(call, None, "spec", spec.arguments.parameters)
 
-    def check_template(self, resolved: Resolved, outer: Known | None = None) -> None:
+    def check_template(self, resolved: ResolvedTemplate, outer: IsDefined | None = None) -> None:
         """Check a template and all that it calls. An inline one sees its caller's variables."""
         if resolved.where in self._checked:
             return
@@ -110,10 +116,10 @@ class Validator:
         if template.type == "Pod":
             self._check_pod(template, where)
         steps = {step.name: step for step in template.calls}
-        _check_unique([step.name for step in template.calls], f"{where}.{resolved.noun}")
+        _check_unique([step.name for step in template.calls], f"{where}.{resolved.call_prefix}")
         precedes = _order(template, where)
 
-        def knows(visible: Callable[[str], bool]) -> Known:
+        def knows(visible: Callable[[str], bool]) -> IsDefined:
             return lambda name: known(name) or self._is_output(name, resolved, steps, visible)
 
         for step in steps.values():
@@ -125,10 +131,14 @@ class Validator:
         return name.startswith(f"workflow.{PARAMETER}") or self._workflow.lookup(name) is not None
 
     def _is_output(
-        self, name: str, caller: Resolved, steps: dict[str, Step], visible: Callable[[str], bool]
+        self,
+        name: str,
+        caller: ResolvedTemplate,
+        steps: dict[str, Step],
+        visible: Callable[[str], bool],
     ) -> bool:
-        noun, step_name, field = (*name.split(".", 2), "", "")[:3]
-        if noun != caller.noun or step_name not in steps or not visible(step_name):
+        call_prefix, step_name, field = (*name.split(".", 2), "", "")[:3]
+        if call_prefix != caller.call_prefix or step_name not in steps or not visible(step_name):
             return False
         if field in NODE_FIELDS or field == "outputs.parameters" or is_dynamic(steps[step_name]):
             return True
@@ -137,8 +147,10 @@ class Validator:
             return target.type == "Pod"
         return any(field == PARAMETER + output.name for output in target.outputs.parameters)
 
-    def _check_step(self, step: Step, caller: Resolved, before: Known, itself: Known) -> None:
-        where = f"{caller.where}.{caller.noun}.{step.name}"
+    def _check_step(
+        self, step: Step, caller: ResolvedTemplate, before: IsDefined, itself: IsDefined
+    ) -> None:
+        where = f"{caller.where}.{caller.call_prefix}.{step.name}"
         if not _STEP_NAME.fullmatch(step.name):
             raise Invalid(f"{where}: a name is at most 128 letters, digits and hyphens")
         if (step.with_items is not None) + bool(step.with_param) + bool(step.with_sequence) > 1:
@@ -154,20 +166,20 @@ class Validator:
         fields.pop("inline", None)
         _check_variables(fields, known, where)
         target = self._check_call(step, caller, where, outer=known)
-        # Like Argo, let a step that `when` may skip get as far as that.
+        # As in Argo, a step with `when` may never run, so its command is checked only if it does.
         if target and not step.when:
-            check_command(target, caller.uses_result_of(step))
+            needs_wrapper(target, caller.uses_result_of(step))
         if handler := exit_handler(step):
             self._check_call(handler, caller, f"{where}.hooks.exit")
 
     def _check_call(
         self,
         call: Invocation,
-        caller: Resolved | None,
+        caller: ResolvedTemplate | None,
         where: str,
         inherited: Iterable[Parameter] = (),
-        outer: Known | None = None,
-    ) -> Resolved | None:
+        outer: IsDefined | None = None,
+    ) -> ResolvedTemplate | None:
         inline = isinstance(call, Step) and call.inline is not None
         if bool(call.template) + bool(call.template_ref) + inline != 1:
             raise Invalid(f"{where} needs exactly one of template, templateRef and inline")
@@ -177,10 +189,10 @@ class Validator:
         target = self._library.resolve(call, caller)
         self.check_template(target, outer if inline else None)
         given = {argument.name for argument in (*inherited, *call.arguments.parameters)}
-        for wanted in target.template.inputs.parameters:
-            sources = (wanted.value, wanted.default, wanted.value_from)
-            if wanted.name not in given and sources == (None, None, None):
-                raise Invalid(f"{where}: inputs.parameters.{wanted.name} was not supplied")
+        for declared in target.template.inputs.parameters:
+            sources = (declared.value, declared.default, declared.value_from)
+            if declared.name not in given and sources == (None, None, None):
+                raise Invalid(f"{where}: inputs.parameters.{declared.name} was not supplied")
         return target
 
     def _check_pod(self, template: Template, where: str) -> None:
@@ -200,8 +212,11 @@ class Validator:
                     raise Invalid(f"{place}: volume '{mount.name}' not found in workflow spec")
 
 
-def check_command(resolved: Resolved, result: bool) -> bool:
-    """Whether the template's command needs the wrapper, for which it must be spelled out."""
+def needs_wrapper(resolved: ResolvedTemplate, result: bool) -> bool:
+    """Whether the template's command must run under the wrapper that captures outputs.
+
+    Raises `Invalid` if so and it has no `command`: the wrapper cannot see the image's entrypoint.
+    """
     template = resolved.template
     wrapped = template.type == "Pod" and (
         result or bool(outputs.paths(template.outputs.parameters))
@@ -212,7 +227,7 @@ def check_command(resolved: Resolved, result: bool) -> bool:
 
 
 def _order(template: Template, where: str) -> Callable[[str, str], bool]:
-    """A test of whether, by the time that one step starts, another has finished."""
+    """Returns a function of (step, other): whether `other` finishes before `step` starts."""
     if template.dag is None:
         group = {step.name: i for i, steps in enumerate(template.steps or ()) for step in steps}
         return lambda step, other: group[other] < group[step]
@@ -262,7 +277,7 @@ def _check_unique(names: list[str], where: str) -> None:
             raise Invalid(f"{where}: the name '{name}' is empty or not unique")
 
 
-def _check_variables(value: Any, known: Known, where: str) -> None:
+def _check_variables(value: Any, known: IsDefined, where: str) -> None:
     for name in variables_in(value):
         if not known(name):
             raise Invalid(f"{where}: {Unresolved(name)}")

@@ -8,11 +8,18 @@ from typing import Any
 import msgspec
 
 from podwake.controllers.workflow.engine import names, parameters, times
+from podwake.controllers.workflow.engine.cluster_state import ClusterState
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import Facts
-from podwake.controllers.workflow.engine.nodes import BAD, SKIPPED, SUCCEEDED, Node, Nodes, Values
+from podwake.controllers.workflow.engine.nodes import (
+    FAILED_OR_ERROR,
+    SKIPPED,
+    SUCCEEDED,
+    Node,
+    Nodes,
+    Values,
+)
 from podwake.controllers.workflow.engine.spec import Json, Spec
-from podwake.controllers.workflow.engine.substitution import Allowance, Scope, as_text
+from podwake.controllers.workflow.engine.substitution import Scope, TextLimit, as_text
 
 _STRFTIME = frozenset("aAbBcdHIjmMpSwxXyYzZ")
 NODE_FIELDS: dict[str, Callable[[Node], str | None]] = {
@@ -28,16 +35,24 @@ PARAMETER = "outputs.parameters."
 
 
 class Globals:
+    """Resolves `{{workflow.…}}`."""
+
     def __init__(
-        self, metadata: Json, spec: Spec, status: Json, nodes: Nodes, facts: Facts, now: float
+        self,
+        metadata: Json,
+        spec: Spec,
+        status: Json,
+        nodes: Nodes,
+        cluster: ClusterState,
+        now: float,
     ) -> None:
-        self.scope = Scope(self._lookup, Allowance())
+        self.scope = Scope(self._lookup, TextLimit())
         self.outcome = "Running"
         self._metadata = metadata
         self._spec = spec
         self._status = status
         self._nodes = nodes
-        self._facts = facts
+        self._cluster = cluster
         self._now = now
         self._arguments = {p.name: p for p in spec.arguments.parameters}
         self._values: dict[str, str | None] = {}
@@ -45,9 +60,9 @@ class Globals:
 
     def parameter(self, name: str) -> str | None:
         if name in self._arguments and name not in self._values:
-            self._values[name] = None  # so that one defined by itself is unresolved
+            self._values[name] = None  # a parameter that refers to itself stays unresolved
             try:
-                value = parameters.value_of(self._arguments[name], self.scope, self._facts)
+                value = parameters.value_of(self._arguments[name], self.scope, self._cluster)
             finally:
                 del self._values[name]
             self._values[name] = value
@@ -89,7 +104,7 @@ class Globals:
             case ["workflow", "priority"]:
                 return str(self._spec.priority)
             case ["workflow", "duration"]:
-                return f"{self._now - times.instant(self._status['startedAt']):f}"
+                return f"{self._now - times.parse_time(self._status['startedAt']):f}"
             case ["workflow", "status"]:
                 return self.outcome
             case ["workflow", "failures"]:
@@ -107,18 +122,19 @@ class Globals:
                 "finishedAt": node.finished_at,
             }
             for node in self._nodes
-            if node.phase in BAD
+            if node.phase in FAILED_OR_ERROR
         ]
 
 
 def _format(stamp: str, part: str) -> str | None:
-    seconds = int(times.instant(stamp))
+    seconds = int(times.parse_time(stamp))
     if part in _STRFTIME:
         return time.strftime(f"%{part}", time.gmtime(seconds))
     return {"": stamp, "RFC3339": stamp, "s": str(seconds)}.get(part)
 
 
 def of_node(node: Node, field: str) -> str | None:
+    """A field of a step or task, such as `status` or `outputs.result`."""
     if field in NODE_FIELDS:
         return NODE_FIELDS[field](node)
     outputs = node.outputs or Values()
@@ -148,7 +164,7 @@ def _name(field: str) -> str:
 
 
 def _parameters(outputs: Values) -> dict[str, str]:
-    found = ((p.name, parameters.produced(p)) for p in outputs.parameters)
+    found = ((p.name, parameters.output_value(p)) for p in outputs.parameters)
     return {name: value for name, value in found if value is not None}
 
 

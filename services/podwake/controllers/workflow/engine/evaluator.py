@@ -1,4 +1,4 @@
-"""One pass over a workflow: runs each template as far as it can go."""
+"""Walks a workflow's templates during one pass, and takes each as far as it can go now."""
 
 import math
 import re
@@ -10,13 +10,17 @@ import msgspec
 
 from podwake.controllers.workflow.engine import limits, names, parameters, retry, times
 from podwake.controllers.workflow.engine.assessment import assess
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.facts import Facts, run_number
-from podwake.controllers.workflow.engine.library import Library, Resolved, is_dynamic
+from podwake.controllers.workflow.engine.library import (
+    ResolvedTemplate,
+    TemplateLibrary,
+    is_dynamic,
+)
 from podwake.controllers.workflow.engine.nodes import (
-    BAD,
     ERROR,
     FAILED,
+    FAILED_OR_ERROR,
     PENDING,
     SUCCEEDED,
     Flags,
@@ -24,7 +28,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Nodes,
     Values,
 )
-from podwake.controllers.workflow.engine.pods import Builder
+from podwake.controllers.workflow.engine.pods import PodBuilder
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
@@ -34,22 +38,22 @@ from podwake.controllers.workflow.engine.spec import (
     Step,
 )
 from podwake.controllers.workflow.engine.substitution import Scope, as_text
-from podwake.controllers.workflow.engine.validation import Validator, check_command
+from podwake.controllers.workflow.engine.validation import Validator, needs_wrapper
 from podwake.controllers.workflow.engine.variables import Globals
 
 _PAST_DEADLINE = "Step exceeded its deadline"
 _GROUP_PREFIX = re.compile(r"^(\[\d+\])?\.")
 
 
-class Wanted(NamedTuple):
-    """An unfinished node of whose pod nothing is known."""
+class PodRequest(NamedTuple):
+    """An unfinished Pod node with no known pod. The caller must find its pod or create one."""
 
     node: str
     pod: str
     manifest: Json | None
-    """None if the node has been Running, so that a new pod would run it twice."""
+    """None if the node has already been Running: a new pod would run the step twice."""
     new: bool
-    """Whether this pass made the node, so that it cannot have had a pod."""
+    """Whether this pass added the node, which proves that it has never had a pod."""
 
 
 @dataclass(slots=True)
@@ -57,25 +61,31 @@ class Frame:
     """A Steps or DAG node under evaluation."""
 
     node: Node
-    resolved: Resolved
+    resolved: ResolvedTemplate
     scope: Scope
     depth: int
     in_handler: bool
-    owes_handler: bool = False
+    handler_pending: bool = False
+    """Whether parallelism is keeping the exit handler of one of its steps from starting."""
 
 
 @dataclass(slots=True)
 class Call:
-    """A template to be run as the node `name`."""
+    """One use of a template, which runs as the node called `name`."""
 
     name: str
     invocation: Invocation
     scope: Scope
     frame: Frame | None = None
+    """The calling Steps or DAG node. None for the entrypoint and the workflow's exit handler."""
     after: Sequence[Node] = ()
+    """The nodes that will list the new node among their `children`."""
     hooked: bool = False
+    """Whether the call is an exit handler."""
     result: bool = False
+    """Whether the caller uses `outputs.result`, so that stdout must be captured."""
     attempt: int | None = None
+    """The index of the attempt, if the call is made by a Retry node."""
     deadline: float = math.inf
 
     @property
@@ -83,35 +93,38 @@ class Call:
         return self.hooked or (self.frame is not None and self.frame.in_handler)
 
 
-Composite = Callable[["Run", Frame], None]
+Composite = Callable[["Evaluator", Frame], None]
 
 
 @dataclass
-class Run:
+class Evaluator:
+    """The state of one pass. It edits `nodes` and `status` in place."""
+
     metadata: Json
     spec: Spec
     status: Json
     nodes: Nodes
-    facts: Facts
+    cluster: ClusterState
     now: float
     composites: Mapping[str, Composite]
-    wanted: dict[str, Wanted] = field(default_factory=dict)
+    """The functions that evaluate Steps and DAG templates. Importing them would be circular."""
+    pod_requests: dict[str, PodRequest] = field(default_factory=dict)
     wake_at: float = math.inf
-    held_at: int | None = None
-    """How many nodes had finished when parallelism first held one back."""
+    finished_when_held: int | None = None
+    """How many nodes had finished in this pass when parallelism first held a node back."""
 
     def __post_init__(self) -> None:
         self.name: str = self.metadata["name"]
-        self.library = Library(self.name, self.spec, self.status, self.facts)
+        self.library = TemplateLibrary(self.name, self.spec, self.status, self.cluster)
         self.globals = Globals(
-            self.metadata, self.spec, self.status, self.nodes, self.facts, self.now
+            self.metadata, self.spec, self.status, self.nodes, self.cluster, self.now
         )
         self.validator = Validator(self.spec, self.library, self.globals.scope)
-        self._builder = Builder(self.metadata, self.spec, self.facts.busybox_image)
-        self._has_pod = set(self.facts.awaited)
+        self._builder = PodBuilder(self.metadata, self.spec, self.cluster.busybox_image)
+        self._has_pod = set(self.cluster.launching)
         self._deadline = math.inf
         if self.spec.active_deadline_seconds is not None:
-            started = times.instant(self.status["startedAt"])
+            started = times.parse_time(self.status["startedAt"])
             self._deadline = started + self.spec.active_deadline_seconds
 
     @property
@@ -125,9 +138,11 @@ class Run:
         return at <= self.now
 
     def track_pods(self) -> None:
-        """Bring the unfinished leaves up to date. This goes on while the workflow is suspended."""
+        """Update unfinished Pod and Suspend nodes, even while the workflow is suspended."""
         run = run_number(self.metadata["annotations"])
-        current = (seen for seen in self.facts.pods if seen.run == run and not seen.void)
+        current = (
+            seen for seen in self.cluster.pods if seen.run == run and not seen.gone_before_start
+        )
         latest = {s.pod.workflow_node: s for s in sorted(current, key=lambda s: s.pod.revision)}
         self._has_pod.update(latest)
         ending = self.spec.shutdown or self.due(self._deadline)
@@ -136,14 +151,16 @@ class Run:
                 continue
             if seen := latest.get(node.id):
                 assess(node, seen, self.nodes)
-            elif refusal := self.facts.refusals.get(node.id):
-                node.message = refusal.message
-                if refusal.final:
-                    self.nodes.finish(node, ERROR, refusal.message)
+            elif problem := self.cluster.launch_problems.get(node.id):
+                node.message = problem.message
+                if problem.final:
+                    self.nodes.finish(node, ERROR, problem.message)
             if ending and not node.finished:
                 self._interrupt(node, self.nodes.in_handler(node))
 
-    def resolve(self, invocation: Invocation, scope: Scope, frame: Frame | None) -> Resolved:
+    def resolve(
+        self, invocation: Invocation, scope: Scope, frame: Frame | None
+    ) -> ResolvedTemplate:
         caller = frame.resolved if frame else None
         if not is_dynamic(invocation):
             return self.library.resolve(invocation, caller)
@@ -152,14 +169,14 @@ class Run:
         return resolved
 
     def execute(self, call: Call) -> Node | None:
-        """The call's node, unless parallelism or failFast keeps it from starting."""
+        """Start or continue a call. Returns its node, or None if it may not start yet."""
         node = self.nodes.named(call.name)
         if node and node.finished:
             return node
         try:
             target = self.resolve(call.invocation, call.scope, call.frame)
             template = target.template
-            if node is None and self._held(call, template.type):
+            if node is None and self._must_wait(call, template.type):
                 return None
             if node and node.id in self._has_pod and not template.timeout:
                 return node
@@ -188,12 +205,12 @@ class Run:
         return node
 
     def handle_exit(self, call: Call) -> bool:
-        """Run an exit handler, and say whether it is over."""
+        """Run an exit handler. Returns whether it has finished, or is not to run at all."""
         if self.spec.shutdown == "Terminate" and not self.nodes.named(call.name):
             return True
         node = self.execute(call)
         if node is None and call.frame:
-            call.frame.owes_handler = True
+            call.frame.handler_pending = True
         return node is not None and node.finished
 
     def add(
@@ -216,7 +233,8 @@ class Run:
                 node.node_flag = Flags(call.hooked, call.attempt is not None)
         return self.nodes.add(node, after)
 
-    def _held(self, call: Call, kind: str) -> bool:
+    def _must_wait(self, call: Call, kind: str) -> bool:
+        """Whether `parallelism` or `failFast` keeps the call from starting."""
         nodes, frame = self.nodes, call.frame
         full = kind == "Pod" and 0 < self.spec.parallelism <= nodes.active_pods
         if frame:
@@ -224,30 +242,33 @@ class Run:
             if parent.fail_fast and frame.node.id in nodes.has_failure and not call.hooked:
                 return True
             full = full or 0 < parent.parallelism <= nodes.active[frame.node.id]
-        if full and self.held_at is None:
-            self.held_at = len(nodes.newly_finished)
+        if full and self.finished_when_held is None:
+            self.finished_when_held = len(nodes.newly_finished)
         return full
 
-    def _start(self, call: Call, target: Resolved, kind: str) -> Node:
+    def _start(self, call: Call, target: ResolvedTemplate, kind: str) -> Node:
         if call.frame and call.frame.depth >= limits.DEPTH:
             raise Invalid(f"Maximum recursion depth exceeded: the limit is {limits.DEPTH}")
         template = target.template
         scope = self._scope(call, target, None)
-        # What the caller does not define, such as {{pod.name}}, is the callee's.
-        given = parameters.passed(
-            call.invocation.arguments, scope.with_lookup(call.scope.lookup), self.facts
+        # A variable that the caller does not define, such as {{pod.name}}, resolves in the scope of
+        # the called template.
+        given = parameters.argument_lookup(
+            call.invocation.arguments, scope.with_lookup(call.scope.lookup), self.cluster
         )
 
-        def argument(wanted: Parameter) -> str | None:
-            value = given(wanted)
-            return value if value is not None or call.frame else self.globals.parameter(wanted.name)
+        def argument(declared: Parameter) -> str | None:
+            value = given(declared)
+            if value is None and call.frame is None:
+                return self.globals.parameter(declared.name)
+            return value
 
-        inputs = parameters.bind(template.inputs, argument, scope, self.facts)
+        inputs = parameters.bind(template.inputs, argument, scope, self.cluster)
         scope = scope.with_values(parameters.input_variables(inputs))
         display_name = scope.text(template.annotations.get(names.DISPLAY_NAME, ""))
         declared = None
         if kind in ("Pod", "Suspend") and (
-            template.outputs.parameters or check_command(target, call.result)
+            template.outputs.parameters or needs_wrapper(target, call.result)
         ):
             rendered = scope.render(msgspec.to_builtins(template.outputs))
             declared = msgspec.convert(rendered, Values)
@@ -261,14 +282,14 @@ class Run:
         node.outputs = declared
         return node
 
-    def _scope(self, call: Call, target: Resolved, node: Node | None) -> Scope:
+    def _scope(self, call: Call, target: ResolvedTemplate, node: Node | None) -> Scope:
         inputs = node.inputs.parameters if node and node.inputs else []
         values = parameters.input_variables(inputs) | {"node.name": call.name}
         if call.attempt is not None or target.template.retry_strategy or self.spec.retry_strategy:
             values["retries"] = str(call.attempt or 0)
         step = call.invocation if isinstance(call.invocation, Step) else None
         if step and call.frame:
-            values[f"{call.frame.resolved.noun}.name"] = step.name
+            values[f"{call.frame.resolved.call_prefix}.name"] = step.name
 
         def lookup(name: str) -> str | None:
             if name == "pod.name" and target.template.type == "Pod":
@@ -285,7 +306,7 @@ class Run:
         """Fail the node if a shutdown or the deadline applies to it."""
         shutdown = self.spec.shutdown
         if shutdown == "Terminate" or (shutdown and not in_handler):
-            # The second space is Argo's, which tools match on.
+            # Argo writes two spaces here for a node with a pod, and tools match on its text.
             gap = "  " if node.id in self._has_pod else " "
             message = f"workflow shutdown with strategy:{gap}{shutdown}"
             self.nodes.finish(node, phase, message if node.type == "Pod" else self.stopped)
@@ -294,16 +315,18 @@ class Run:
         return node.finished
 
     def _suspend(self, node: Node, duration: str) -> None:
-        started = times.instant(node.started_at)
-        if duration and self.due(started + times.duration(duration, "suspend.duration")):
+        started = times.parse_time(node.started_at)
+        if duration and self.due(started + times.parse_duration(duration, "suspend.duration")):
             for output in node.outputs.parameters if node.outputs else ():
-                output.value = parameters.produced(output)
+                output.value = parameters.output_value(output)
             self.nodes.finish(node, SUCCEEDED)
 
-    def _pod(self, node: Node, call: Call, target: Resolved, scope: Scope, new: bool) -> None:
+    def _pod(
+        self, node: Node, call: Call, target: ResolvedTemplate, scope: Scope, new: bool
+    ) -> None:
         deadline = call.deadline if call.in_handler else min(call.deadline, self._deadline)
         if timeout := scope.text(target.template.timeout):
-            expiry = times.instant(node.started_at) + times.duration(timeout, "timeout")
+            expiry = times.parse_time(node.started_at) + times.parse_duration(timeout, "timeout")
             deadline = min(deadline, expiry)
             if node.phase == PENDING and self.due(expiry):
                 self.nodes.finish(node, FAILED, "timeout")
@@ -322,14 +345,14 @@ class Run:
                 seconds_left=deadline - self.now,
             )
         pod = names.pod_name(self.name, node.id, node.template)
-        self.wanted[node.id] = Wanted(node.id, pod, manifest, new)
+        self.pod_requests[node.id] = PodRequest(node.id, pod, manifest, new)
         self._has_pod.add(node.id)
 
     def _retry(self, node: Node, call: Call, strategy: RetryStrategy, scope: Scope) -> None:
         policy = retry.Policy(strategy, scope)
         attempts = self.nodes.attempts(node)
         index = int(attempts[-1].name[len(node.name) + 1 : -1]) if attempts else 0
-        deadline = policy.deadline(times.instant((attempts or [node])[0].started_at))
+        deadline = policy.deadline(times.parse_time((attempts or [node])[0].started_at))
         while True:
             name = f"{node.name}({index})"
             last = self.execute(
@@ -338,13 +361,13 @@ class Run:
             if last is None or not last.finished:
                 node.message = ""
                 return
-            if last.phase not in BAD:
+            if last.phase not in FAILED_OR_ERROR:
                 self.nodes.finish(node, SUCCEEDED)
             elif not self._interrupt(node, call.in_handler, last.phase):
                 match policy.after(last, index, deadline, self.now):
                     case retry.GiveUp(message):
                         self.nodes.finish(node, last.phase, message)
-                    case retry.Again(at, wait) if wait and not self.due(at):
+                    case retry.RetryAt(at, wait) if wait and not self.due(at):
                         node.message = f"Backoff for {wait:g} seconds"
                         return
             if node.finished:
@@ -354,7 +377,7 @@ class Run:
 
 
 def _rendered(invocation: Invocation, scope: Scope) -> Invocation:
-    """The invocation's template name, with its variables filled in."""
+    """The invocation's `template` and `templateRef`, with their variables substituted."""
     ref = invocation.template_ref
     if ref:
         ref = msgspec.structs.replace(

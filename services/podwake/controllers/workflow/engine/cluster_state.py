@@ -1,0 +1,78 @@
+"""The engine's input besides the Workflow object: its pods, and the objects that it refers to."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from podwake.controllers.workflow.engine import names
+from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.spec import Json
+from podwake.kinds.pod import Pod
+
+
+class ObservedPod(Struct, gc=False):
+    """A pod of the workflow as the log last showed it, plus what was read from the API server."""
+
+    pod: Pod
+    gone: bool = False
+    status: Json | None = None
+    """The live pod's `status`, if it was read for its free-text messages."""
+    log: bytes | None = None
+    """The end of the main container's log, if it was read for outputs."""
+
+    @property
+    def run(self) -> int:
+        return run_number(self.pod.labels)
+
+    @property
+    def gone_before_start(self) -> bool:
+        """Whether the pod was deleted without being seen to run, so that it may be replaced."""
+        return self.gone and not (self.pod.started or self.pod.terminal)
+
+
+def run_number(labels: Mapping[str, str]) -> int:
+    """The run that a pod's labels or a workflow's annotations name. See `names.RUN`."""
+    text = labels.get(names.RUN, "")
+    return int(text) if text.isdecimal() else 0
+
+
+class LaunchProblem(NamedTuple):
+    """Why a node has no pod. If `final`, it will never get one and ends in Error."""
+
+    message: str
+    final: bool
+
+
+class ResourceRef(NamedTuple):
+    kind: str
+    name: str
+
+
+class ResourceNeeded(Exception):
+    """The caller must add this object to `ClusterState.resources` and repeat the pass."""
+
+    def __init__(self, ref: ResourceRef) -> None:
+        self.ref = ref
+
+
+@dataclass(frozen=True, slots=True)
+class ClusterState:
+    """What a pass knows of the cluster."""
+
+    busybox_image: str
+    pods: Sequence[ObservedPod] = ()
+    launching: Collection[str] = ()
+    """IDs of nodes that need no `PodRequest`: the caller is creating or reading their pods."""
+    launch_problems: Mapping[str, LaunchProblem] = field(default_factory=dict)
+    """By node ID."""
+    resources: Mapping[ResourceRef, Json | str | None] = field(default_factory=dict)
+    """Each value is the object, the reason why it cannot be read, or None if it does not exist."""
+
+    def resource(self, ref: ResourceRef) -> Json | None:
+        if ref not in self.resources:
+            raise ResourceNeeded(ref)
+        if isinstance(found := self.resources[ref], str):
+            raise Invalid(f"cannot read {ref.kind} '{ref.name}': {found}")
+        return found
