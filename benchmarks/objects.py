@@ -9,7 +9,7 @@ from benchmarks.pods import Json, labels, pod_spec
 from benchmarks.witness import each
 from podwake.kinds.paths import path
 from podwake.kube.client import Client
-from podwake.sandbox.cluster import Cluster
+from tests.support.cluster import Cluster
 
 NODE = "node-1"
 PER_BUDGET = 5

@@ -21,10 +21,10 @@ from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, Pod, project_pod
 from podwake.kinds.workload import REPLICA_SET, Workload, project_workload
 from podwake.kube.client import Client
-from podwake.sandbox.cluster import TWINS, Cluster
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.stack import Stack
 from podwake.settings import CONTROLLERS
+from tests.support.cluster import TWINS, Cluster
 from tests.support.installation import EVERYTHING, Installation
 
 BUDGETS = 2000

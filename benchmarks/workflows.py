@@ -23,7 +23,7 @@ from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.client import MERGE, Client, Json
 from podwake.runtime.writes.pod_writes import AT_ONCE
-from podwake.sandbox.cluster import Cluster
+from tests.support.cluster import Cluster
 from tests.support.installation import Installation
 
 STEP = {"name": "step", "container": {"image": "busybox", "command": ["true"]}}

@@ -4,12 +4,12 @@ import copy
 import shutil
 from contextlib import ExitStack
 
-from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.process import Process, free_port
 from podwake.sandbox.stack import Stack
 from podwake.settings import CONTROLLERS
 from tests.support.api import Api
+from tests.support.cluster import Cluster
 from tests.support.installation import Installation
 from tests.support.proxy import Proxy
 

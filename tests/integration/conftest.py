@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from podwake.sandbox.cluster import Cluster
 from tests.support.api import Api
+from tests.support.cluster import Cluster
 from tests.support.installation import Installation
 from tests.support.proxy import Proxy
 

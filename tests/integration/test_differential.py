@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from podwake.sandbox.cluster import TWINS
 from tests.support import histories
 from tests.support.api import Api
+from tests.support.cluster import TWINS
 from tests.support.histories import BUDGET, NODES, History, name_of
 from tests.support.waiting import eventually
 

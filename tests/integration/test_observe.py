@@ -2,8 +2,8 @@
 
 import pytest
 
-from podwake.sandbox.cluster import TWINS
 from podwake.sandbox.nodes import Nodes
+from tests.support.cluster import TWINS
 from tests.support.waiting import eventually, stays
 
 CLUSTER = {"scheduler": True, "controllers": ["deployment", *TWINS]}

@@ -7,13 +7,13 @@ import uuid
 
 import pytest
 
-from podwake.sandbox.cluster import Cluster
-from podwake.sandbox.kubelet import images
-from podwake.sandbox.kubelet.bubblewrap import Bubblewrap
-from podwake.sandbox.kubelet.inputs import expand
 from podwake.sandbox.kubelet.runtime import EXIT_CODE, READY, RUN_SECONDS, STOP_SECONDS
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.process import SandboxError
+from tests.support.cluster import Cluster
+from tests.support.kubelet import images
+from tests.support.kubelet.bubblewrap import Bubblewrap
+from tests.support.kubelet.inputs import expand
 
 
 @pytest.fixture(scope="module")

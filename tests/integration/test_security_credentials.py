@@ -11,7 +11,7 @@ from podwake.errors import PodwakeError
 from podwake.kube import credentials, kubeconfig, plugin
 from podwake.kube.client import ApiError, Client
 from podwake.sandbox.certificate import self_signed
-from podwake.sandbox.cluster import Cluster
+from tests.support.cluster import Cluster
 
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 HOLDER = "podwake-sandbox"  # the certificate's subject

@@ -8,11 +8,11 @@ import subprocess
 import pytest
 import yaml
 
-from podwake.sandbox.kubelet import images
-from podwake.sandbox.kubelet.bubblewrap import Bubblewrap
 from podwake.sandbox.nodes import Nodes
-from podwake.sandbox.tools import tool
 from tests.support.api import controller_of
+from tests.support.kubelet import images
+from tests.support.kubelet.bubblewrap import Bubblewrap
+from tests.support.tools import tool
 from tests.support.waiting import eventually, stays
 
 CLUSTER = {"scheduler": True}

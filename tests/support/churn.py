@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from podwake.kinds.times import stamp
-from podwake.sandbox.cluster import COMPANIONS, TWINS
+from podwake.sandbox.cluster import COMPANIONS
 from tests.support.api import Api
+from tests.support.cluster import TWINS
 from tests.support.waiting import eventually
 
 CLUSTER = {

@@ -17,7 +17,8 @@ from pathlib import Path
 from podwake.sandbox.kafka import Kafka
 from podwake.sandbox.postgres import Postgres
 from podwake.sandbox.process import Process, free_port, run
-from podwake.sandbox.tools import cache_dir, tool
+from podwake.sandbox.tools import cache_dir
+from tests.support.tools import tool
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]

@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.stack import Stack
 from tests.support import servers_busybox, servers_docker
+from tests.support.cluster import Cluster
 
 
 def fresh_database(postgres):

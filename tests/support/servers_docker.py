@@ -18,6 +18,11 @@ def engine_answers():
         return False
 
 
+def _publish(container, inner, outer):
+    """On loopback only. `with_bind_ports` takes no address, and would listen on every interface."""
+    container.ports[str(inner)] = ("127.0.0.1", outer)
+
+
 def kafka():
     from testcontainers.core.container import DockerContainer
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
@@ -35,7 +40,7 @@ def kafka():
         KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR="1",
         KAFKA_GROUP_INITIAL_REBALANCE_DELAY_MS="0",
     )
-    container.with_bind_ports(port, ("127.0.0.1", port))
+    _publish(container, port, port)
     with container.waiting_for(LogMessageWaitStrategy("Kafka Server started")):
         yield f"127.0.0.1:{port}"
 
@@ -44,6 +49,6 @@ def postgres():
     from testcontainers.community.postgres import PostgresContainer
 
     container = PostgresContainer("postgres:18", driver=None)
-    container.with_bind_ports(5432, ("127.0.0.1", free_port()))
+    _publish(container, 5432, free_port())
     with container.with_command("postgres -c fsync=off -c max_connections=300"):
         yield container.get_connection_url()

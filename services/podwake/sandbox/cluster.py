@@ -12,20 +12,23 @@ from http.client import HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Self
 
-from podwake.sandbox import audit
 from podwake.sandbox.certificate import self_signed
 from podwake.sandbox.process import Process, SandboxError, free_port, run
 from podwake.sandbox.tools import tool
 
 CRDS = Path(__file__).parents[1] / "deploy" / "crds.yaml"
 
-# What a cluster needs beside podwake's controllers.
+# The built-in controllers that a cluster needs in addition to podwake's.
 COMPANIONS = ("deployment", "statefulset", "garbagecollector", "namespace", "resourcequota",
               "serviceaccount")  # fmt: skip
-# What podwake's controllers replace.
-TWINS = ("replicaset", "replicationcontroller", "podgc", "disruption")
+# The built-in controllers that each of podwake's replaces.
+TWINS_OF = {
+    "replica": ("replicaset", "replicationcontroller"),
+    "node-cleanup": ("podgc",),
+    "disruption": ("disruption",),
+}
 
-# Each has full rights, and its own name so that the audit log tells them apart.
+# Users with full rights. Each component has its own, so that its requests can be told apart.
 _ADMINS = ("admin", "kube-scheduler", "kube-controller-manager", "kubelet")
 _UNTHROTTLED = ("--kube-api-qps=10000", "--kube-api-burst=10000")
 
@@ -45,8 +48,7 @@ class Cluster:
         controllers: Sequence[str] = (),
         manager_flags: Sequence[str] = (),
         api_flags: Sequence[str] = (),
-        users: Sequence[str] = ("podwake", "alice", "bob"),
-        audited: bool = True,
+        users: Sequence[str] = (),
         port: int = 0,
     ) -> None:
         self.data_dir = data_dir = data_dir.absolute()
@@ -57,10 +59,9 @@ class Cluster:
         self.certificate, key = self_signed(data_dir)
         self.tokens = {user: secrets.token_hex(16) for user in (*_ADMINS, *users)}
         self.kubeconfig = self.kubeconfig_for("admin")
-        self.audit_log = data_dir / "audit.log"
         self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self.etcd = self._etcd()
-        self.api = self._api_server(key, [*(self._audit_flags() if audited else ()), *api_flags])
+        self.api = self._api_server(key, api_flags)
         if scheduler:
             self._component("kube-scheduler", (), ready="Starting Kubernetes Scheduler")
         if controllers:
@@ -79,9 +80,7 @@ class Cluster:
         for server in reversed(self.servers):
             server.stop()
 
-    def controller_manager(
-        self, controllers: Sequence[str] = TWINS, flags: Sequence[str] = ()
-    ) -> Process:
+    def controller_manager(self, controllers: Sequence[str], flags: Sequence[str] = ()) -> Process:
         """One more kube-controller-manager, to `start()` and `stop()`. It ends with the cluster."""
         flags = f"--controllers={','.join(controllers)}", *flags
         return self._component("kube-controller-manager", flags, ready="Started controller")
@@ -117,25 +116,21 @@ class Cluster:
         self.kubectl("wait", "--for=jsonpath={.status.acceptedNames.kind}", "-f", CRDS)
         self.kubectl("wait", "--for=condition=Established", "-f", CRDS)
 
-    def requests(self, user: str | None = None) -> list[audit.Request]:
-        """The audit log so far. A request enters it just after its reply has left."""
-        return [entry for entry in audit.read(self.audit_log) if user in (None, entry.user)]
-
     def _write(self, name: str, text: str) -> Path:
         file = self.data_dir / name
-        if not file.exists() or file.read_text() != text:  # Someone may be reading it.
+        if not file.exists() or file.read_text() != text:  # A client may be reading the file.
             file.touch(0o600)
             file.write_text(text)
         return file
 
     def _add(self, program: str, flags: Sequence[str], ready: str | Callable[[], bool]) -> Process:
-        twins = sum(server.name == program for server in self.servers)
+        copies = sum(server.name == program for server in self.servers)
         server = Process(
             program,
             [tool(program), *flags],
-            self.data_dir / f"{program}{twins or ''}.log",
+            self.data_dir / f"{program}{copies or ''}.log",
             ready=ready,
-            # None of them loses data when killed, and an orderly stop waits for open watches.
+            # These programs lose no data when killed, and an orderly stop waits for open watches.
             stop_signal=signal.SIGKILL,
             env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() != "x86_64" else {},
         )
@@ -181,13 +176,6 @@ class Cluster:
             *extra,
         )
         return self._add("kube-apiserver", flags, ready=self._api_is_ready)
-
-    def _audit_flags(self) -> Sequence[str]:
-        return (
-            f"--audit-policy-file={self._write('audit-policy.json', json.dumps(audit.POLICY))}",
-            f"--audit-log-path={self.audit_log}",
-            "--audit-log-maxsize=100000",  # MB: rotating would hide requests from `requests`.
-        )
 
     def _api_is_ready(self) -> bool:
         context = ssl.create_default_context(cafile=self.certificate)

@@ -69,10 +69,10 @@ def _host_java() -> str | None:
 
 
 def _trust_options(directory: Path) -> str:
-    """Make a Java of our own trust what Python does, such as a company's proxy."""
+    """Make conda-forge's Java trust the CAs that Python does, such as a company proxy's."""
     if not (authorities := ssl.create_default_context().get_ca_certs(binary_form=True)):
         return ""
-    with warnings.catch_warnings(action="ignore"):  # Some old authorities bend the standard.
+    with warnings.catch_warnings(action="ignore"):  # Some old authorities violate the standard.
         loaded = [x509.load_der_x509_certificate(der) for der in authorities]
     entries = [pkcs12.PKCS12Certificate(c, b"%d" % n) for n, c in enumerate(loaded)]
     (directory / "trust.p12").write_bytes(pkcs12.serialize_java_truststore(entries, NoEncryption()))

@@ -9,7 +9,8 @@ from podwake.sandbox.process import Process, run
 
 _JVM_FLAGS = (
     "-Xms384m",
-    "-Xmn192m",  # Or waiting fetches reach the old generation, whose collection stops everything.
+    # With a smaller young generation, long-polling fetches are promoted and cause full collections.
+    "-Xmn192m",
     "-Xmx768m",
     "-XX:+UseSerialGC",
     "-XX:TieredStopAtLevel=1",

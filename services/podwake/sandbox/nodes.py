@@ -11,7 +11,7 @@ from typing import Any, Self
 from podwake.kube.client import Client
 from podwake.sandbox.kubelet import logs
 from podwake.sandbox.kubelet.fleet import Fleet
-from podwake.sandbox.kubelet.runtime import Pretend, Runtime
+from podwake.sandbox.kubelet.runtime import Runtime, Simulated
 from podwake.sandbox.process import SandboxError, free_port
 
 _VERSION = "v1.34.0"
@@ -23,7 +23,7 @@ class Nodes:
     def __init__(
         self, kubeconfig: Path, names: Sequence[str] = ("node-1",), runtime: Runtime | None = None
     ) -> None:
-        self._kubeconfig, self._names, self._runtime = kubeconfig, names, runtime or Pretend()
+        self._kubeconfig, self._names, self._runtime = kubeconfig, names, runtime or Simulated()
 
     def __enter__(self) -> Self:
         self._started: Future[Fleet] = Future()

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive us, and the loopback ports that they listen on."""
+"""Child processes that end when podwake does, and the loopback ports that they listen on."""
 
 import os
 import random
@@ -52,18 +52,18 @@ def in_parallel(*jobs: Callable[[], object]) -> None:
             future.result()
 
 
-def last_words(output: str) -> str:
+def error_line(output: str) -> str:
     """The line of a program's output that most likely says why it failed."""
     lines = [line.strip() for line in output.splitlines() if line.strip()]
-    blamed = (line for line in lines if any(w in line for w in ("ERROR", "FATAL", "Exception")))
-    return next(blamed, lines[-1] if lines else "no output")[:300]
+    errors = (line for line in lines if any(w in line for w in ("ERROR", "FATAL", "Exception")))
+    return next(errors, lines[-1] if lines else "no output")[:300]
 
 
 def run(what: str, command: Sequence[str | Path], **options: Any) -> str:
     """Run a command to its end and return its standard output."""
     done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     if done.returncode:
-        raise SandboxError(f"{what} failed: {last_words(done.stdout + done.stderr)}")
+        raise SandboxError(f"{what} failed: {error_line(done.stdout + done.stderr)}")
     return str(done.stdout)
 
 
@@ -143,7 +143,7 @@ class Process:
     def check(self) -> None:
         """Raise if it has exited."""
         if not self.running:
-            raise SandboxError(f"{self.name} exited: {last_words(self.output())}; see {self.log}")
+            raise SandboxError(f"{self.name} exited: {error_line(self.output())}; see {self.log}")
 
     def stop(self, timeout: float = 15) -> None:
         """Shut it down in good order, or kill it after `timeout`."""

@@ -12,7 +12,7 @@ RUN_ALL = (*PODWAKE, "run", "ingest", "history", *CONTROLLERS, "console")
 
 
 def variables(settings: Settings) -> dict[str, str]:
-    """The settings, for a child. Flags would show a password to every user of the machine."""
+    """The settings as a child's environment. Flags would show passwords in `ps`."""
     values = {name: getattr(settings, name) for name in DEFINED}
     values["enforce"] = ",".join(settings.enforce)
     values["workflow_instance"] = settings.workflow_instance or "none"
@@ -20,7 +20,7 @@ def variables(settings: Settings) -> dict[str, str]:
 
 
 def console_address(wanted: str = Settings().console_address) -> str:
-    """The default gives way to whatever has its port. An address that the user chose does not."""
+    """Use another port if the default one is taken. An address that the user chose is kept."""
     host, _, port = wanted.rpartition(":")
     taken = wanted == Settings().console_address and not is_free(int(port))
     return f"{host}:{free_port()}" if taken else wanted

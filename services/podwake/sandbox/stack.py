@@ -13,7 +13,7 @@ from podwake.sandbox.postgres import Postgres
 from podwake.sandbox.process import Process, SandboxError, free_port, in_parallel, is_free
 
 
-def claim(data_dir: Path, cleanup: ExitStack) -> None:
+def lock_directory(data_dir: Path, cleanup: ExitStack) -> None:
     """Create the directory, and keep other podwakes out of it until the cleanup."""
     try:
         data_dir.mkdir(0o700, parents=True, exist_ok=True)
@@ -24,8 +24,8 @@ def claim(data_dir: Path, cleanup: ExitStack) -> None:
         raise SandboxError(f"cannot use {data_dir} ({cause}): choose another --data-dir") from error
 
 
-def kept_ports(file: Path, count: int) -> list[int]:
-    """Those that the file has from the last run, where they are free."""
+def saved_ports(file: Path, count: int) -> list[int]:
+    """The ports that the last run saved in `file`, with a new one for each that is now taken."""
     earlier = json.loads(file.read_text()) if file.exists() else [0] * count
     ports = [port if port and is_free(port) else free_port() for port in earlier]
     file.write_text(json.dumps(ports))
@@ -81,9 +81,9 @@ class Stack:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            claim(self.data_dir, cleanup)
+            lock_directory(self.data_dir, cleanup)
             self.env_file.unlink(missing_ok=True)  # Left by a stack that was killed.
-            client, controller, sql = kept_ports(self.data_dir / "ports.json", 3)
+            client, controller, sql = saved_ports(self.data_dir / "ports.json", 3)
             self.servers = []
             if self._kafka is not None:
                 self.broker = Kafka(self.data_dir, client, controller, self._kafka)
@@ -103,7 +103,7 @@ class Stack:
         self._cleanup.close()
 
     def _publish(self) -> None:
-        """Scripts wait for the file, so it appears whole."""
+        """Write `env_file` atomically: scripts read it as soon as it exists."""
         draft = self.env_file.with_suffix(".new")
         draft.touch(0o600)
         draft.write_text("".join(f"{name}={value}\n" for name, value in self.env.items()))

@@ -6,30 +6,25 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from podwake.kube import kubeconfig, route
-from podwake.sandbox.cluster import COMPANIONS, Cluster
+from podwake.sandbox.cluster import COMPANIONS, TWINS_OF, Cluster
 from podwake.sandbox.foreground import supervise, until_interrupted
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.process import SandboxError
-from podwake.sandbox.stack import claim, kept_ports
+from podwake.sandbox.stack import lock_directory, saved_ports
 from podwake.sandbox.tools import tool
 
 _NODES = ("node-1", "node-2", "node-3")
 _SAMPLE = Path(__file__).parent / "demo" / "web.yaml"
-_TWINS_OF = {
-    "replica": ("replicaset", "replicationcontroller"),
-    "node-cleanup": ("podgc",),
-    "disruption": ("disruption",),
-}
 
 
 def run(directory: Path, enforce: Collection[str], port: int, host: str, bind: str) -> None:
     """`directory/kubeconfig` exists only while the cluster answers."""
-    if bind not in ("127.0.0.1", "0.0.0.0"):  # Its own components come by loopback.
+    if bind not in ("127.0.0.1", "0.0.0.0"):  # The scheduler and nodes connect over loopback.
         raise SandboxError(f"--bind cannot be {bind!r}: give 127.0.0.1 or 0.0.0.0")
-    twins = [twin for name, some in _TWINS_OF.items() if name not in enforce for twin in some]
+    twins = [twin for name, some in TWINS_OF.items() if name not in enforce for twin in some]
     published = directory / "kubeconfig"
     with until_interrupted(), ExitStack() as running:
-        claim(directory, running)
+        lock_directory(directory, running)
         published.unlink(missing_ok=True)  # Left by a run that was killed.
         _link_kubectl(directory / "bin")
         cluster = Cluster(
@@ -37,9 +32,7 @@ def run(directory: Path, enforce: Collection[str], port: int, host: str, bind: s
             scheduler=True,
             controllers=[*COMPANIONS, *twins],
             api_flags=[f"--bind-address={bind}"],
-            users=(),
-            audited=False,
-            port=port or kept_ports(directory / "api-port.json", 1)[0],
+            port=port or saved_ports(directory / "api-port.json", 1)[0],
         )
         running.enter_context(cluster).install_crds()
         running.enter_context(Nodes(cluster.kubeconfig_for("kubelet"), _NODES))

@@ -11,7 +11,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from podwake.sandbox.process import SandboxError, last_words, run
+from podwake.sandbox.process import SandboxError, error_line, run
 
 _MARKER = ".installed"
 _KUBERNETES = ("etcd 3.*", "kubernetes-server 1.34.*", "kubernetes-client 1.34.*")
@@ -20,25 +20,17 @@ _PACKAGES = {
     "kubernetes": _KUBERNETES,
     "openjdk": ("openjdk 21.*",),
     "maven": ("maven 3.9.*", "openjdk 21.*"),
-    "argo": ("argo-cli 4.0.*",),
-    "bubblewrap": ("bubblewrap",),
-    "docker-compose": ("docker-compose",),
 }
 _PROVIDER = {
     "postgres": "postgresql",
     "initdb": "postgresql",
-    "psql": "postgresql",
     "etcd": "kubernetes",
-    "etcdctl": "kubernetes",
     "kube-apiserver": "kubernetes",
     "kube-controller-manager": "kubernetes",
     "kube-scheduler": "kubernetes",
     "kubectl": "kubernetes",
     "java": "openjdk",
     "mvn": "maven",
-    "argo": "argo",
-    "bwrap": "bubblewrap",
-    "docker-compose": "docker-compose",
 }
 
 
@@ -49,7 +41,11 @@ def cache_dir() -> Path:
 def tool(program: str) -> Path:
     """The path of a program named in `_PROVIDER`, which is installed if need be."""
     name = _PROVIDER[program]
-    specs = _PACKAGES[name]
+    return environment(name, _PACKAGES[name]) / "bin" / program
+
+
+def environment(name: str, specs: tuple[str, ...]) -> Path:
+    """The directory of these conda-forge packages, which are installed if need be."""
     # Root runs Postgres as nobody, who cannot read root's home.
     shared = name == "postgresql" and os.geteuid() == 0
     root = Path("/var/cache/podwake") if shared else cache_dir()
@@ -60,7 +56,7 @@ def tool(program: str) -> Path:
             run("Making Postgres readable", ["chmod", "-R", "a+rX", root])
 
     digest = hashlib.sha256(repr(specs).encode()).hexdigest()[:8]
-    return install_once(name, root / f"{name}-{digest}", install) / "bin" / program
+    return install_once(name, root / f"{name}-{digest}", install)
 
 
 def is_installed(target: Path) -> bool:
@@ -73,7 +69,7 @@ def install_once(
     """Fill `target` by calling `install(target, advance)`, unless that has been done.
 
     Conda packages embed their location, so a finished install cannot be renamed into place.
-    A marker, written last and under a lock, tells it from an interrupted one.
+    A marker, written last and under a lock, tells a finished install from an interrupted one.
     """
     if is_installed(target):
         return target
@@ -90,7 +86,7 @@ def install_once(
             progress.update(task, total=1, completed=1)
     except Exception as error:  # rattler's errors share no base class.
         raise SandboxError(
-            f"could not install {name} into {target.parent}: {last_words(str(error))}; "
+            f"could not install {name} into {target.parent}: {error_line(str(error))}; "
             "check the network and the disk, then try again"
         ) from error
     return target

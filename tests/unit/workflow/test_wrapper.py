@@ -10,7 +10,7 @@ import pytest
 from podwake.controllers.workflow.engine import outputs
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Parameter, ValueFrom
-from podwake.sandbox.kubelet.inputs import expand
+from tests.support.kubelet.inputs import expand
 
 LIMIT = 256 * 1024
 

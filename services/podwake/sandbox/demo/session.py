@@ -1,4 +1,4 @@
-"""Sets the stage for the demo, and takes it down again."""
+"""Starts the servers that the demo needs, runs it, and stops them."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ def run(*, stay: bool) -> None:
     directory = Path(tempfile.mkdtemp(prefix="podwake-demo-"))
     try:
         with until_interrupted(), ExitStack() as running:
-            _perform(directory, running, stay)
+            _start_and_play(directory, running, stay)
     except SandboxError as error:
         if str(directory) in str(error):
             raise
@@ -33,10 +33,10 @@ def run(*, stay: bool) -> None:
     shutil.rmtree(directory)
 
 
-def _perform(directory: Path, running: ExitStack, stay: bool) -> None:
+def _start_and_play(directory: Path, running: ExitStack, stay: bool) -> None:
     print("Starting Kafka, Postgres and a throwaway Kubernetes cluster", flush=True)
     stack = Stack(directory)
-    cluster = Cluster(directory, scheduler=True, controllers=COMPANIONS, audited=False)
+    cluster = Cluster(directory, scheduler=True, controllers=COMPANIONS, users=["podwake"])
 
     def start_cluster() -> None:
         running.enter_context(cluster).install_crds()

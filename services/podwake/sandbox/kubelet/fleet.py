@@ -27,7 +27,7 @@ class Fleet:
         self._client, self._tasks, self._runtime, self._log_port = client, tasks, runtime, log_port
         self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
         self._addresses = count(int(IPv4Address("10.128.0.1")))
-        self._live: dict[str, str] = {}  # Each node that acts, and why it rejects pods, if it does.
+        self._live: dict[str, str] = {}  # By live node: its reason for rejecting pods, or "".
         self._pods: dict[str, Json] = {}
         self._workers: dict[str, tuple[PodWorker, asyncio.Task[None]]] = {}
         self._binding: set[str] = set()  # Unscheduled pods that have claims.

@@ -12,7 +12,7 @@ from podwake.errors import Outage
 from podwake.kinds.paths import path
 from podwake.kube.client import ApiError, Client, Json
 from podwake.sandbox.kubelet.logs import Log
-from podwake.sandbox.kubelet.runtime import READY, Container, Exit, NotYet, Runtime
+from podwake.sandbox.kubelet.runtime import READY, CannotStart, Container, Exit, Runtime
 
 HOST_IP = "127.0.0.1"
 _RETRY_SECONDS = 1.0
@@ -151,7 +151,7 @@ class PodWorker:
             slot.process = await self._runtime.start(
                 self._client, pod, slot.spec, log, partial(self._exited, slot, log)
             )
-        except NotYet as why:
+        except CannotStart as why:
             slot.state = {"waiting": {"reason": why.reason, "message": why.message}}
             slot.start_at = time.monotonic() + _RETRY_SECONDS
         else:
@@ -194,7 +194,7 @@ class PodWorker:
             status |= self._failure
             if self._failure is not _DEADLINE:
                 return status  # A rejected pod never had containers.
-        willing = self.pod["metadata"].get("annotations", {}).get(READY) != "false"
+        passing = self.pod["metadata"].get("annotations", {}).get(READY) != "false"
         for slot in self._slots:
             status.setdefault("initContainerStatuses" if slot.init else "containerStatuses", [])
             status["initContainerStatuses" if slot.init else "containerStatuses"].append(
@@ -204,7 +204,7 @@ class PodWorker:
                     "imageID": "",
                     "state": slot.state,
                     "started": slot.process is not None,
-                    "ready": slot.exit_code == 0 if slot.init else willing and bool(slot.process),
+                    "ready": slot.exit_code == 0 if slot.init else passing and bool(slot.process),
                     "restartCount": max(0, slot.starts - 1),
                 }
             )
@@ -226,7 +226,7 @@ class PodWorker:
         return status | {"conditions": conditions, "podIP": self._ip, "hostIP": HOST_IP}
 
     async def _report(self) -> None:
-        # Compared with our last report and not with the pod, so that a test's own edits stay.
+        # Compared with our last report and not with the pod, so that edits by other clients stay.
         if self._ended or (status := self._status()) == self._reported:
             return
         patch = {"metadata": {"uid": self.pod["metadata"]["uid"]}, "status": status}

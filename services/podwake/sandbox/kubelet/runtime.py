@@ -1,4 +1,4 @@
-"""What runs a pod's containers, and the default that only pretends to."""
+"""What runs a pod's containers, and the default runtime, which only simulates them."""
 
 import asyncio
 import math
@@ -22,7 +22,7 @@ class Exit:
     reason: str = ""
 
 
-class NotYet(Exception):
+class CannotStart(Exception):
     """A container cannot be started. It waits with this reason, and is tried again."""
 
     def __init__(self, reason: str, message: str) -> None:
@@ -46,7 +46,7 @@ class Runtime(Protocol):
 
 
 @dataclass(frozen=True)
-class Pretend:
+class Simulated:
     """Runs nothing. A pod's annotations override these times, and give its exit code."""
 
     run_seconds: float = 0.2
@@ -57,26 +57,26 @@ class Pretend:
         self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
     ) -> Container:
         if spec in pod["spec"].get("initContainers", ()):
-            return _Pretended(exited, 0, 0, 0, 0)
-        notes = pod["metadata"].get("annotations", {})
-        serves = pod["spec"]["restartPolicy"] == "Always"
+            return _SimulatedContainer(exited, 0, 0, 0, 0)
+        annotations = pod["metadata"].get("annotations", {})
+        long_running = pod["spec"]["restartPolicy"] == "Always"
         try:
-            return _Pretended(
+            return _SimulatedContainer(
                 exited,
-                float(notes.get(RUN_SECONDS, math.inf if serves else self.run_seconds)),
-                int(notes.get(EXIT_CODE, 0)),
-                float(notes.get(STOP_SECONDS, self.stop_seconds)),
-                0 if serves else 143,
+                float(annotations.get(RUN_SECONDS, math.inf if long_running else self.run_seconds)),
+                int(annotations.get(EXIT_CODE, 0)),
+                float(annotations.get(STOP_SECONDS, self.stop_seconds)),
+                0 if long_running else 143,
             )
         except ValueError as error:
             message = f"a sandbox.podwake.io annotation is not a number: {error}"
-            raise NotYet("CreateContainerConfigError", message) from None
+            raise CannotStart("CreateContainerConfigError", message) from None
 
     async def remove(self, pod: Json) -> None:
         """Nothing was made."""
 
 
-class _Pretended:
+class _SimulatedContainer:
     def __init__(
         self, exited: Callable[[Exit], None], run: float, code: int, stop: float, stop_code: int
     ) -> None:

@@ -12,11 +12,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from podwake.kube.client import Client, Json
-from podwake.sandbox.kubelet import images, inputs, volumes
 from podwake.sandbox.kubelet.logs import Log
-from podwake.sandbox.kubelet.runtime import Container, Exit, NotYet
+from podwake.sandbox.kubelet.runtime import CannotStart, Container, Exit
 from podwake.sandbox.process import run
-from podwake.sandbox.tools import tool
+from tests.support.kubelet import images, inputs, volumes
+from tests.support.tools import tool
 
 _MESSAGE_BYTES = 4096
 # As in a real container the command is process 1, and so ignores signals that it does not handle.
@@ -49,7 +49,7 @@ class Bubblewrap:
         command += (inputs.expand(word, variables) for word in spec.get("args", ()))
         if not command:
             message = f"no command specified, and the stand-in for {spec['image']} has none"
-            raise NotYet("CreateContainerError", message)
+            raise CannotStart("CreateContainerError", message)
 
         directory = self._directory(pod) / "containers" / spec["name"]
         hostname, workdir = pod["metadata"]["name"][:63], spec.get("workingDir", "/")
@@ -59,7 +59,7 @@ class Bubblewrap:
             directory.mkdir(parents=True, exist_ok=True)
             (directory / "message").write_bytes(b"")
         except OSError as error:
-            raise NotYet("CreateContainerError", str(error)) from None
+            raise CannotStart("CreateContainerError", str(error)) from None
         options += "--bind", str(directory / "message"), spec["terminationMessagePath"]
         options += "--dir", workdir, "--chdir", workdir
         defaults = {"PATH": images.PATH, "HOME": "/root", "HOSTNAME": hostname}

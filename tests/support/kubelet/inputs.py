@@ -7,14 +7,14 @@ from typing import Any
 
 from podwake.kinds.paths import resource_path
 from podwake.kube.client import ApiError, Client, Json
-from podwake.sandbox.kubelet.runtime import NotYet
+from podwake.sandbox.kubelet.runtime import CannotStart
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _FIELD = re.compile(r"(\w+)\.(\w+)(?:\['(.*)'\])?")
 
 
-def misconfigured(message: str) -> NotYet:
-    return NotYet("CreateContainerConfigError", message)
+def misconfigured(message: str) -> CannotStart:
+    return CannotStart("CreateContainerConfigError", message)
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from podwake.kube.client import Client, Json
-from podwake.sandbox.kubelet import claims, inputs
+from podwake.sandbox.kubelet import claims
+from tests.support.kubelet import inputs
 
 
 async def mounts(client: Client, root: Path, pod: Json, container: Json) -> list[str]:

@@ -1,0 +1,17 @@
+"""Programs from conda-forge: those that only tests need, and the sandbox's own."""
+
+from podwake.sandbox import tools
+
+_PACKAGES = {
+    "argo": ("argo", "argo-cli 4.0.*"),
+    "bwrap": ("bubblewrap", "bubblewrap"),
+    "docker-compose": ("docker-compose", "docker-compose"),
+}
+_BESIDE = {"etcdctl": "etcd", "psql": "postgres", "pg_dump": "postgres"}
+
+
+def tool(program):
+    if program in _PACKAGES:
+        name, *specs = _PACKAGES[program]
+        return tools.environment(name, tuple(specs)) / "bin" / program
+    return tools.tool(_BESIDE.get(program, program)).with_name(program)
