@@ -23,7 +23,7 @@ app.command("explain")(explain.main)
 def prepare(context: typer.Context) -> None:
     """Measure podwake. With no name, race kube-controller-manager."""
     compileall.compile_dir(podwake.__path__[0], quiet=1)  # as pip does for a user
-    gc.freeze()  # a long collection here would count as the runner's delay
+    gc.freeze()  # a long GC pause here would be measured as the controller's delay
     if context.invoked_subcommand is None:
         race.main()
 

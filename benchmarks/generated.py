@@ -1,4 +1,4 @@
-"""A generated cluster, served as list and watch, for loads that no one API server here can feed."""
+"""A generated cluster, served as list and watch, for rates that a local API server cannot reach."""
 
 import asyncio
 import json
@@ -41,7 +41,7 @@ class _Pod:
 
 
 class Generated:
-    """Owners of ten pods, each under a budget, and a namespace for each awkward shape."""
+    """Owners of ten pods, each under a budget, plus a namespace for each worst-case shape."""
 
     def __init__(self, pods: int, seed: int = 7) -> None:
         self._rng = random.Random(seed)

@@ -1,4 +1,4 @@
-"""Meters, and a place to run."""
+"""CPU and memory meters, and the servers that a benchmark runs on."""
 
 import os
 import tempfile

@@ -26,7 +26,7 @@ def labels(app: str) -> dict[str, str]:
 
 
 def full_pod(namespace: str, name: str, app: str, node: str, ready: str) -> Json:
-    """As a watch would give it."""
+    """A whole pod, as a watch delivers it."""
     spec = pod_spec(node)
     fields = {
         f'k:{{"name":"{v["name"]}"}}': {".": {}, "f:name": {}, "f:value": {}}

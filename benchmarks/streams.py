@@ -52,7 +52,7 @@ def _drain(podwake: Installation, cluster: Generated, services: tuple[str, ...])
 
 
 def _start(podwake: Installation, service: str) -> tuple[Worker, float]:
-    """The worker, and the time from taking its partitions until it has caught up."""
+    """Start a worker. Returns it, and its time from taking partitions to catching up."""
     worker = podwake.start(service, kafka_session_timeout_ms=300_000)
     podwake.wait_for(service, "observing", worker, timeout=600)
     lines = worker.output().splitlines()
@@ -66,7 +66,7 @@ def _start(podwake: Installation, service: str) -> tuple[Worker, float]:
 def _rates(
     podwake: Installation, cluster: Generated, workers: dict[str, Worker], shape: str, backlog: bool
 ) -> list[str]:
-    """Changes per CPU-second. For a backlog, the consumers are frozen and then let go in turn."""
+    """Changes per CPU-second. To build a backlog, consumers are paused, then resumed in turn."""
     before = {service: cpu(worker.pid) for service, worker in workers.items()}
     for service in CONSUMERS if backlog else ():
         workers[service].send_signal(signal.SIGSTOP)

@@ -17,6 +17,8 @@ LISTS = Counter("podwake_ingest_lists", "Lists of a whole kind.", ["kind", "reas
 
 
 class Standing(NamedTuple):
+    """A service's state in this process, from which its gauges and `/readyz` are computed."""
+
     partitions: int
     fresh_at: float | None
     ready: bool
@@ -25,7 +27,7 @@ class Standing(NamedTuple):
 
 
 STANDINGS: dict[str, Callable[[], Standing]] = {}
-"""By service, for those that have started in this process. Call these on the event loop."""
+"""A function for each service that has started in this process. Call it on the event loop."""
 
 _GAUGES: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
     "partitions": ("Partitions that this worker owns.", lambda s: s.partitions),

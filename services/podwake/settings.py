@@ -11,7 +11,7 @@ from podwake.errors import PodwakeError
 CONTROLLERS = ("replica", "node-cleanup", "disruption", "workflow")
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_DURATION_TERM = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
 _KAFKA_PREFIX = "PODWAKE_KAFKA_"
 # Kubernetes gives each pod such variables for every Service whose name starts with "podwake".
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_|_PORT=(tcp|udp)://")
@@ -28,12 +28,12 @@ def duration(text: str) -> float:
     text = text.strip().lower()
     if re.fullmatch(r"\d+(\.\d+)?", text):
         return float(text)
-    if not text or _SPAN.sub("", text).strip():
+    if not text or _DURATION_TERM.sub("", text).strip():
         raise ValueError("give a duration such as 30s, 10m or 14d")
-    return sum(float(number) * _UNITS[unit] for number, unit in _SPAN.findall(text))
+    return sum(float(number) * _UNITS[unit] for number, unit in _DURATION_TERM.findall(text))
 
 
-def _span(least: str) -> Callable[[str], float]:
+def _duration_at_least(least: str) -> Callable[[str], float]:
     def parse(text: str) -> float:
         if (seconds := duration(text)) < duration(least):
             raise ValueError(f"give at least {least}")
@@ -42,7 +42,7 @@ def _span(least: str) -> Callable[[str], float]:
     return parse
 
 
-def _whole(least: int, most: int) -> Callable[[str], int]:
+def _integer(least: int, most: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not text.isdecimal() or not least <= int(text) <= most:
             raise ValueError(f"give a whole number from {least} to {most}")
@@ -60,7 +60,7 @@ def _choice(*choices: str) -> Callable[[str], str]:
     return parse
 
 
-def _like(pattern: str, wanted: str) -> Callable[[str], str]:
+def _matching(pattern: str, wanted: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"give {wanted}")
@@ -75,10 +75,10 @@ def _enforce(text: str) -> frozenset[str]:
 
 
 def _instance(text: str) -> str:
-    return "" if text == "none" else _like(r"[-\w.]{0,63}", "a label value, or none")(text)
+    return "" if text == "none" else _matching(r"[-\w.]{0,63}", "a label value, or none")(text)
 
 
-_ADDRESS = _like(r"(\S*:\d{1,5})?", "host:port, such as 127.0.0.1:9090")
+_ADDRESS = _matching(r"(\S*:\d{1,5})?", "host:port, such as 127.0.0.1:9090")
 
 
 def _setting(default: str, meaning: str, parse: Callable[[str], Any] = str) -> Any:
@@ -88,52 +88,74 @@ def _setting(default: str, meaning: str, parse: Callable[[str], Any] = str) -> A
 
 @dataclass(frozen=True, repr=False)
 class Settings:
-    kafka: str = _setting("", "Kafka's bootstrap servers, as host:port, with commas between.")
+    kafka: str = _setting("", "Kafka's bootstrap servers, as a comma-separated list of host:port.")
     database_url: str = _setting("", "Postgres, as postgresql://user:password@host/database.")
-    kubeconfig: str = _setting("", "The kubeconfig. Otherwise found as kubectl finds it.")
-    context: str = _setting("", "The kubeconfig's context. Otherwise the current one.")
+    kubeconfig: str = _setting(
+        "", "The kubeconfig file. If unset, it is found as kubectl finds it."
+    )
+    context: str = _setting("", "The kubeconfig context. If unset, the current one.")
     enforce: frozenset[str] = _setting(
-        "", "The controllers that act, with commas between, or all. The others observe.", _enforce
+        "",
+        "The controllers that write to the cluster, comma-separated, or all. The rest observe.",
+        _enforce,
     )
     own_namespace: str = _setting(
         "default",
-        "Where an enforcing controller keeps its Lease and canary.",
-        _like(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name"),
+        "The namespace in which an enforcing controller keeps its Lease and canary.",
+        _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a namespace's name"),
     )
     topic_prefix: str = _setting(
         "podwake",
-        "Starts the name of every topic and consumer group.",
-        _like(r"[-A-Za-z0-9_.]{1,200}", "letters, digits, '.', '_' and '-'"),
+        "The prefix of every topic and consumer group name.",
+        _matching(r"[-A-Za-z0-9_.]{1,200}", "letters, digits, '.', '_' and '-'"),
     )
     partitions: int = _setting(
-        "16", "Partitions per topic, when migrate creates the topics.", _whole(1, 256)
+        "16", "Partitions per topic, when migrate creates the topics.", _integer(1, 256)
     )
     log_retention: float = _setting(
-        "3d", "How long Kafka keeps records, when migrate creates the topics.", _span("2h")
+        "3d",
+        "How long Kafka keeps records, when migrate creates the topics.",
+        _duration_at_least("2h"),
     )
-    history_retention: float = _setting("14d", "How long Postgres keeps the past.", _span("1s"))
-    watch_time: float = _setting("5s", "How long each watch lasts.", _span("1s"))
-    relist_every: float = _setting("1h", "How often ingest checks itself by a list.", _span("1s"))
+    history_retention: float = _setting(
+        "14d", "How long Postgres keeps history.", _duration_at_least("1s")
+    )
+    watch_time: float = _setting(
+        "5s",
+        "How long each watch lasts. A finished watch proves the log fresh.",
+        _duration_at_least("1s"),
+    )
+    relist_every: float = _setting(
+        "1h",
+        "How often ingest lists every kind, to find changes that a watch missed.",
+        _duration_at_least("1s"),
+    )
     stale_after: float = _setting(
-        "30s", "The age of the log past which nothing is enforced and budgets close.", _span("3s")
+        "30s",
+        "When the log is older than this, enforcing stops and enforced budgets allow no evictions.",
+        _duration_at_least("3s"),
     )
     twin_wait: float = _setting(
-        "3s", "How long a built-in controller gets to show itself.", _span("0.2s")
+        "3s",
+        "How long to wait for a built-in controller to write to the canary before enforcing.",
+        _duration_at_least("0.2s"),
     )
     finding_after: float = _setting(
-        "30s", "How long a disagreement lasts before it is a finding.", duration
+        "30s",
+        "How long the cluster must disagree with a controller before a finding opens.",
+        duration,
     )
     node_quarantine: float = _setting(
-        "40s", "How long a pod outlives its deleted node, in case that returns.", duration
+        "40s", "How long to keep the pods of a deleted node, in case the node comes back.", duration
     )
     finished_pod_threshold: int = _setting(
-        "12500", "How many finished pods the cluster keeps; 0 for no limit.", _whole(0, 10**9)
+        "12500", "How many finished pods the cluster keeps; 0 for no limit.", _integer(0, 10**9)
     )
     finished_pod_max_age: float = _setting(
         "0", "How long a finished pod is kept; 0 for no limit.", duration
     )
     disruption_timeout: float = _setting(
-        "120s", "How long an eviction may take to delete its pod.", _span("1s")
+        "120s", "How long an eviction may take to delete its pod.", _duration_at_least("1s")
     )
     workflow_instance: str = _setting(
         "podwake", "The instance id of the workflows to run, or none.", _instance
@@ -147,9 +169,11 @@ class Settings:
     console_address: str = _setting(
         "127.0.0.1:8080",
         "Where the console listens. Any address but loopback needs a token.",
-        _like(r"\S*:\d{1,5}", "host:port, such as 127.0.0.1:8080"),
+        _matching(r"\S*:\d{1,5}", "host:port, such as 127.0.0.1:8080"),
     )
-    console_token: str = _setting("", "What the console asks for, as a password or bearer token.")
+    console_token: str = _setting(
+        "", "The secret that the console requires, as a password or bearer token."
+    )
     log_level: str = _setting(
         "info", "debug, info, warning or error.", _choice("debug", "info", "warning", "error")
     )
@@ -158,7 +182,8 @@ class Settings:
     """From PODWAKE_KAFKA_*: PODWAKE_KAFKA_SASL_USERNAME sets librdkafka's sasl.username."""
 
     def __post_init__(self) -> None:
-        # Else a healthy log would count as stale, or hold no snapshot to restore a view from.
+        # Below these bounds, a healthy log would count as stale, or Kafka would hold no snapshot to
+        # restore a view from.
         for name, least, basis in (
             ("stale_after", self.watch_time + 2, "watch_time"),
             ("log_retention", self.relist_every * 1.5, "relist_every"),
@@ -171,7 +196,7 @@ class Settings:
 
     @property
     def fresh_within(self) -> float:
-        """The greatest age of a healthy log: one watch may fail and the next still prove it."""
+        """The greatest age of a healthy log, allowing for one failed watch."""
         return min(2 * self.watch_time + 3, self.stale_after)
 
     def required(self, name: str) -> str:

@@ -34,7 +34,11 @@ def configure(settings: Settings) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """An error, fit for a log. A foreign error's text can quote an object, so is left out."""
+    """Describe an error for the log.
+
+    The text of an error that is not podwake's own can quote an object, and so a secret. For those,
+    give only the type and where it was raised.
+    """
     if isinstance(error, PodwakeError):
         return str(error)
     frames = traceback.extract_tb(error.__traceback__)[-4:]

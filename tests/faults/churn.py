@@ -11,7 +11,7 @@ from tests.support.api import Refused
 
 ON_NODE = {"nodeName": "node-1"}
 GUARDED = {"min": {"minAvailable": 3}, "max": {"maxUnavailable": "20%"}}
-"""Budgets, each over a ReplicaSet of that name, whose pods go by eviction alone."""
+"""Budgets, each over the ReplicaSet of the same name, whose pods are only ever evicted."""
 MUST_STAY_HEALTHY = {"min": 3, "max": 4}
 
 

@@ -27,7 +27,7 @@ def fault(function):
 
 @contextmanager
 def frozen(*pids):
-    """With their children. To a client this is a network that has gone silent."""
+    """Pause these processes and their children. To a client, the network has gone silent."""
     tree = [p for pid in pids for p in (psutil.Process(pid), *psutil.Process(pid).children(True))]
 
     def send(how):
@@ -62,7 +62,7 @@ def kill_worker(world, rng):
 
 @fault
 def kill_workers_in_mid_call(world, rng):
-    """Just before a pod's creation or deletion lands, or just after."""
+    """Kill workers just before or just after a pod's creation or deletion reaches the server."""
     method, lands = rng.choice(["POST", "POST", "DELETE"]), rng.random() < 0.7
     victims = list(world.workers)
 
@@ -176,7 +176,7 @@ def damage_a_record(world, rng):
 @fault
 def let_retention_pass(world, rng):
     def snapshots():
-        # Just after a wipe, the only reports may be about the topics that are gone.
+        # Just after Kafka is wiped, the only progress reports may describe the deleted topics.
         topics = Topics(world.podwake.settings)
         report = asyncio.run(read_claims(topics, topics.layout().id))[0].latest
         return report and report.topics["pods"].snapshots

@@ -44,7 +44,7 @@ class Judge:
         self.begin()
 
     def begin(self):
-        """Take the cluster as it is. Call it while nothing changes."""
+        """Record the cluster's initial state. Call this while nothing is changing."""
         lists = [self._api.call("GET", path(kind)) for kind in KINDS]
         self._revision = revision(lists[0])
         self._pods = {pod["metadata"]["uid"]: pod for pod in lists[0]["items"]}
@@ -75,7 +75,7 @@ class Judge:
                 self.seen[f"deleted {request.name.partition('-')[0]}"] += 1
 
     def _unsettled(self):
-        time.sleep(0.3)  # looking is costly
+        time.sleep(0.3)  # each poll is expensive
         pods = self._api.call("GET", path("Pod"))["items"]
         healthy = Counter(controller_of(pod) for pod in pods if active(pod) and ready(pod))
         owned = Counter(controller_of(pod) for pod in pods if active(pod))
@@ -103,7 +103,7 @@ class Judge:
     def _replay(self):
         """Every change since the last call, in etcd's order."""
         space = self._churn.spaces[0]
-        # A change to each kind marks where its watch may be left.
+        # Change an object of each kind, as a marker at which to stop reading that kind's watch.
         note = {"metadata": {"annotations": {"judged": str(self._revision)}}}
         marks = space.patch("Pod", "bystander", note), space.patch("ReplicaSet", "steady", note)
         events = []
@@ -161,7 +161,10 @@ class Judge:
         known = dict(sql("SELECT uid, deleted_at IS NULL FROM objects WHERE kind = 'Pod'"))
         live = {pod["metadata"]["uid"] for pod in self._api.call("GET", path("Pod"))["items"]}
         gaps = [
-            ((since - timedelta(seconds=1)).timestamp(), until.timestamp())  # stamps are cut short
+            (
+                (since - timedelta(seconds=1)).timestamp(),
+                until.timestamp(),
+            )  # timestamps are rounded down
             for since, until in sql("SELECT since, until FROM gaps WHERE kind = 'Pod'")
         ]
         unexplained = [
@@ -172,7 +175,7 @@ class Judge:
         return [*unexplained, *(live ^ {uid for uid, exists in known.items() if exists})]
 
     def _tidy(self):
-        """Keep the cluster from growing."""
+        """Delete finished objects, so that the cluster does not grow from round to round."""
         for space in self._churn.spaces:
             for pod in space.list("Pod"):
                 if pod["metadata"]["name"].startswith("spared-"):

@@ -14,7 +14,7 @@ from tests.faults.world import World
 from tests.support.waiting import eventually
 
 RESTORE = "restore_etcd"
-# History cannot tell of a gap that it has itself forgotten, so no other fault shares this round.
+# These faults run alone: wiping Postgres also erases the gaps that other faults recorded.
 ALONE = RESTORE, "wipe_postgres"
 
 

@@ -1,4 +1,4 @@
-"""The servers and podwake processes that faults are done to."""
+"""The servers and podwake processes into which faults are injected."""
 
 import copy
 import shutil
@@ -80,7 +80,7 @@ class World:
         self.cluster.etcd.start()
 
     def restore_etcd(self):
-        """As the manual for Kubernetes says: with all else stopped, and restarted afterwards."""
+        """Restore etcd as the Kubernetes manual says: stop the control plane, then restart it."""
         self._nodes.__exit__()
         for server in reversed(self.cluster.servers):
             server.stop()

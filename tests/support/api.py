@@ -80,7 +80,7 @@ class Api:
         return self.call("DELETE", self.path(kind, name), options)
 
     def status(self, kind, name, *fields):
-        """The named numbers of a status."""
+        """The values of the named fields of an object's status."""
         status = self.get(kind, name)["status"]
         return tuple(status.get(field, 0) for field in fields)
 
@@ -147,7 +147,7 @@ class Api:
         return self.set_ready(name) if ready else made
 
     def active(self, owner=None):
-        """The names of the pods, of this owner if given, that are not ending or ended."""
+        """The names of the pods, of this owner if given, that are neither terminating nor done."""
         return sorted(
             pod["metadata"]["name"]
             for pod in self.list("Pod")
@@ -157,7 +157,7 @@ class Api:
         )
 
     def names(self):
-        """The names of all the pods, ending and ended ones too."""
+        """The names of all the pods, including terminating and finished ones."""
         return sorted(pod["metadata"]["name"] for pod in self.list("Pod"))
 
     def ready_pods(self, prefix, count, labels, owner=None, node="somewhere"):

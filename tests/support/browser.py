@@ -14,7 +14,7 @@ _QUIET = "--disable-quic", "--disable-background-networking", "--disable-compone
 
 
 def _executable():
-    """None stands for Playwright's own build, which needs no root."""
+    """The browser's path, or None for Playwright's own build, which installs without root."""
     if found := next(filter(None, map(shutil.which, _NAMES)), None):
         return found
     try:

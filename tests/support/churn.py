@@ -115,7 +115,7 @@ class Churn:
         cluster.kubectl("create", "priorityclass", "urgent", "--value=1000")
 
     def run(self, apps, scenes):
-        """All at once, and in shared namespaces, so that each cause has others around it."""
+        """End pods in all ways at once, in shared namespaces, so that causes could be confused."""
         jobs = [partial(getattr(self, scene), f"s{i}") for i, scene in enumerate(scenes)]
         jobs += [partial(self.lifetime, f"app{i}", _KINDS[i % len(_KINDS)]) for i in range(apps)]
         with ThreadPoolExecutor(8) as pool:
@@ -176,6 +176,6 @@ class Churn:
         api, spec = self._shared[0], {"restartPolicy": "Never"}
         names = [f"{name}-{i:02}" for i in range(self._size + 1)]
         pods = [api.pod(pod, node="general-1", spec=spec) for pod in names]
-        # The collector keeps one.
+        # The pod garbage collector keeps one finished pod.
         self.truth.update({pod["metadata"]["uid"]: "finished-pod-cleanup" for pod in pods[:-1]})
         _wait(lambda: not any(api.get("Pod", pod) for pod in names[:-1]))

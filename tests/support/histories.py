@@ -66,7 +66,7 @@ def _selects(owner, pod):
 
 
 def unrest(objects):
-    """What the replica controller or the garbage collector has yet to do, if anything."""
+    """The work that the replica controller or the garbage collector has yet to do, if any."""
     pods, owners = objects["Pod"], objects[RS] + objects[RC]
     staying = {owner["metadata"]["uid"] for owner in owners if not ending(owner)}
     if any(controller_of(pod) not in {None, *staying} and not ending(pod) for pod in pods):
@@ -90,7 +90,7 @@ def unrest(objects):
 
 
 def settled_state(objects):
-    """All that clients can see, less generated names, UIDs and times."""
+    """All that clients can see, except generated names, UIDs and times."""
     state = {}
     for pod in objects["Pod"]:
         meta = pod["metadata"]
@@ -110,7 +110,7 @@ def settled_state(objects):
             for c in status.pop("conditions", ())
         ]
         if told and told[0][2] == "SyncFailed":
-            # The other numbers are those of whichever calculation was the last to succeed.
+            # After SyncFailed the other numbers are left over from the last sync, so ignore them.
             status, told = status["disruptionsAllowed"], told[0][:3]
         state[BUDGET, name_of(budget)] = status, told
     return state
@@ -209,7 +209,7 @@ class History:
         return f"{verb} #{chosen}"
 
     def _expression(self):
-        """One that the labels of every template satisfy."""
+        """A selector expression that the labels of every template satisfy."""
         return self._random.choice(
             [
                 {"key": "tier", "operator": "In", "values": ["front", "side"]},
@@ -298,7 +298,7 @@ class History:
         return f"budget {form} '{name}' {spec}"
 
     def _bare_pod(self):
-        # It must have its serial number before any owner can adopt it, so it matches none yet.
+        # The pod matches no selector yet, so that it gets its serial number before it is adopted.
         name = f"bare-{len(self.told)}"
         for api in self.apis:
             api.pod(name, {"tier": "front"})

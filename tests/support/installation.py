@@ -22,7 +22,7 @@ from tests.support.waiting import eventually
 RBAC = Path(__file__).parents[2] / "deploy" / "rbac.yaml"
 EVERYTHING = ("ingest", "history", *settings.CONTROLLERS)
 QUICK = {"partitions": 2, "watch_time": "1s", "twin_wait": "0.5s", "finding_after": "2s"}
-"""Long waits, scaled down."""
+"""Settings that shorten podwake's long waits."""
 
 
 def grant(cluster, controllers=(), user="podwake", namespace="default"):
@@ -69,7 +69,10 @@ class Worker(subprocess.Popen):
 
 
 class Installation:
-    """Its own topics and database. Keyword arguments are settings, on top of `base`."""
+    """An installation with its own topics and database.
+
+    Keyword arguments are settings that override `base`.
+    """
 
     def __init__(self, kafka, postgres, cluster, directory, user="podwake", base=QUICK, **given):
         self.cluster, self.directory, self._postgres = cluster, directory, postgres
@@ -154,7 +157,7 @@ class Installation:
             return cursor.fetchall() if cursor.description else None
 
     def findings(self, namespace):
-        """The open ones, as (rule, name)."""
+        """The open findings, as (rule, name)."""
         query = "SELECT rule, name FROM findings WHERE namespace = %s AND closed_at IS NULL"
         return sorted(map(tuple, self.sql(query, namespace)))
 
@@ -174,7 +177,7 @@ class Installation:
         return found
 
     def rewind(self):
-        """Depose every worker, and have its successor read the log from the start."""
+        """Revoke every worker's token, and have the next owners read the log from the start."""
         self.sql(
             "UPDATE partitions SET token = 'rewound', offsets = (SELECT jsonb_object_agg(topic,"
             " jsonb_build_object('next', 0, 'restore', 0)) FROM jsonb_object_keys(offsets) topic)"

@@ -22,7 +22,7 @@ _REQUIREMENTS = (
 
 
 def make(cls, name, owner=None, **fields):
-    """Its UID is its name."""
+    """Build a record whose UID is its name."""
     if owner:
         version = "v1" if owner.kind == REPLICATION_CONTROLLER else "apps/v1"
         named = {"owner_kind": owner.kind, "owner_name": owner.name, "owner_uid": owner.uid}
@@ -44,7 +44,7 @@ class Cluster:
             self.put(obj)
 
     def put(self, obj, deleted=False, at=NOW):
-        """Return the keys that it marks."""
+        """Apply a change, and return the keys that the index marks for a decision."""
         return set(self.index.apply(self.view.apply(obj, deleted, at)))
 
     def churn(self, random, obj):

@@ -43,7 +43,7 @@ class Proxy:
 
     @contextmanager
     def holding(self, *resources):
-        """Their watches stay open and silent. Afterwards they break, and resume with no loss."""
+        """Keep these resources' watches open but silent. On exit they break, and resume intact."""
         self._held.update(resources)
         try:
             yield
@@ -52,7 +52,7 @@ class Proxy:
 
     @contextmanager
     def intercepting(self, hook):
-        """`await hook(request, forward)` answers a request, or returns None to let it be."""
+        """`await hook(request, forward)` answers a request, or returns None to pass it on."""
         self._hooks.append(hook)
         try:
             yield
@@ -132,7 +132,7 @@ class Proxy:
 
 
 def hang_up(request):
-    """To the caller, this is what a timeout is: no answer, and no telling what happened."""
+    """Close the connection unanswered. As after a timeout, the caller cannot tell what happened."""
     if request.transport:
         request.transport.abort()
     return web.Response()

@@ -6,9 +6,11 @@ from podwake.kinds.base import Object
 
 
 class Finding(NamedTuple):
-    """It opens once a controller has reported it without a break for `after` seconds.
+    """A disagreement between the cluster and a controller's rules.
 
-    By default that is the `finding_after` setting. The summary holds allowlisted facts only.
+    It opens once the controller has reported it without a break for `after` seconds, which defaults
+    to the `finding_after` setting. `summary` is stored, so it may quote only fields that the log
+    holds.
     """
 
     subject: Object

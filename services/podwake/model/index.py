@@ -1,4 +1,4 @@
-"""Helpers for indexes that must not keep a trace of what has left them."""
+"""Helpers for dict indexes. They delete empty entries, so that memory does not leak."""
 
 from typing import TypeVar
 

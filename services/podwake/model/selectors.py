@@ -7,7 +7,7 @@ from podwake.model.index import discard
 
 Selector = tuple[Requirement, ...]
 _Term = tuple[str, ...]
-"""A namespace, then optionally a label key, then optionally its value."""
+"""An index key: (namespace,), (namespace, label key) or (namespace, label key, value)."""
 
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
@@ -17,7 +17,7 @@ def valid(selector: Selector) -> bool:
 
 
 def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
-    """No selector matches nothing; an empty one matches everything."""
+    """As in Kubernetes, None matches nothing and an empty selector matches everything."""
     if selector is None:
         return False
     for r in selector:
@@ -41,7 +41,7 @@ def render(selector: Selector) -> str:
 
 
 class Group:
-    """The members that share a namespace and a set of labels, and who selects them."""
+    """The members with the same namespace and labels, and the selectors that match them."""
 
     __slots__ = ("labels", "members", "namespace", "selected_by")
 
@@ -66,10 +66,11 @@ def _group_key(namespace: str, labels: Mapping[str, str]) -> _Term:
 
 
 class Matcher:
-    """Keeps which selectors match which members, as both come and go.
+    """Tracks which selectors match which members (pods), as both are added and removed.
 
-    Each selector is filed under its rarest requirement, so a new label set is tried only against
-    selectors that could match it, and a new selector only against such label sets.
+    Members with equal labels form a `Group`, which is matched once for all of them. Each selector
+    is indexed under its rarest requirement. So a new group is tested only against the selectors
+    that could match it, and a new selector only against the groups that it could match.
     """
 
     def __init__(self) -> None:
@@ -106,7 +107,7 @@ class Matcher:
         return group
 
     def select(self, name: str, namespace: str, selector: Selector | None) -> None:
-        """Set the selector called `name`. None, or an invalid one, removes it."""
+        """Add or replace the selector called `name`. None or an invalid selector removes it."""
         if old := self._selectors.pop(name, None):
             for term in old[1]:
                 discard(self._selectors_at, term, name)
@@ -139,8 +140,8 @@ class Matcher:
             if r.operator in ("In", "Exists")
         ]
 
-        def crowd(terms: list[_Term]) -> int:
+        def entries_under(terms: list[_Term]) -> int:
             indexes = (self._groups_with, self._selectors_at)
             return sum(len(index.get(term, ())) for index in indexes for term in terms)
 
-        return min(options, key=crowd, default=[(namespace,)])
+        return min(options, key=entries_under, default=[(namespace,)])

@@ -46,7 +46,10 @@ def document(rows: Sequence[Row]) -> str:
 
 
 def source(parameter: str, columns: Sequence[Column[Any]], partitions: Any = None) -> Rows:
-    """Selects these columns from a document: of every row, or of those in some partitions."""
+    """A SELECT of `columns` from the JSON document that is bound to `parameter`.
+
+    If `partitions` is given, only the rows of those partitions are selected.
+    """
     types = {c.name: Double() if isinstance(c.type, DateTime) else c.type for c in columns}
     declared = (column(*named) for named in ({"partition": SmallInteger()} | types).items())
     rows = func.jsonb_to_recordset(cast(bindparam(parameter, type_=Text), JSONB))
@@ -63,18 +66,22 @@ def source(parameter: str, columns: Sequence[Column[Any]], partitions: Any = Non
 
 
 def appending(table: Table, rows: Source) -> Insert:
-    """Adds the rows whose key is new."""
+    """Inserts the rows, skipping any whose key exists."""
     columns = [c for c in table.c if c.identity is None]
     return insert(table).from_select(columns, rows(columns)).on_conflict_do_nothing()
 
 
 def putting(table: Table, rows: Source) -> Insert:
+    """Inserts the rows, replacing any whose key exists."""
     adding = insert(table).from_select(list(table.c), rows(list(table.c)))
     updated = {c.name: adding.excluded[c.name] for c in table.c if not c.primary_key}
     return adding.on_conflict_do_update(index_elements=list(table.primary_key), set_=updated)
 
 
 def deleting(table: Table, rows: Source) -> Delete:
-    """Spares a row that another partition has put since, after a change in their number."""
+    """Deletes the rows, matching on partition as well as key.
+
+    After the number of partitions changes, another partition may have taken a row over.
+    """
     key = [*table.primary_key, table.c.partition]
     return delete(table).where(tuple_(*key).in_(rows(key)))

@@ -15,12 +15,12 @@ from podwake.store import tables
 
 _MIGRATIONS = resources.files("podwake") / "migrations"
 _MIGRATION_LOCK = 0x706F6477
-_CONNECTING = {
+_CONNECTION_DEFAULTS = {
     "connect_timeout": "5",
     "application_name": "podwake",
     "tcp_user_timeout": "15000",
     "keepalives_idle": "10",
-    # A frozen worker must not keep its partitions' rows locked against its successor.
+    # The timeout keeps a frozen worker's row locks from blocking the partition's next owner.
     "options": "-c idle_in_transaction_session_timeout=5000 -c jit=off",
 }
 
@@ -45,10 +45,10 @@ class Database:
             )
         self._where = f"{url.host or 'its socket'}:{url.port or 5432}/{url.database or ''}"
         self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg", query={**_CONNECTING, **url.query}),
+            url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query}),
             json_deserializer=msgspec.json.decode,
             hide_parameters=True,
-            pool_use_lifo=True,  # the last one used has its statements prepared
+            pool_use_lifo=True,  # reuse the connection that has its statements prepared
         )
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
@@ -66,16 +66,16 @@ class Database:
                 yield connection
         except exc.DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
-            told = str(error.orig).partition("\n")[0].rpartition("failed: ")[2].strip()
-            if state == "42P01":
+            reason = str(error.orig).partition("\n")[0].rpartition("failed: ")[2].strip()
+            if state == "42P01":  # undefined_table
                 raise Outage(
                     f"the database {self._where} lacks podwake's tables: run `podwake migrate`"
                 ) from None
-            if state == "42501":
-                raise Outage(f"Postgres refused ({told}): grant this user the right") from None
+            if state == "42501":  # insufficient_privilege
+                raise Outage(f"Postgres refused ({reason}): grant this user the right") from None
             if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError):
                 raise Outage(
-                    f"cannot use Postgres at {self._where} ({told}): "
+                    f"cannot use Postgres at {self._where} ({reason}): "
                     f"check that it runs, and {variable('database_url')}"
                 ) from None
             raise
@@ -93,13 +93,13 @@ class Database:
             command.upgrade(settings, "head")
 
     def check(self) -> None:
-        """Raise unless the tables are those of this version."""
+        """Raise unless the database has been migrated to this version's schema."""
         with self.transaction() as connection:
             if self._revision(connection) != revisions()[-1]:
                 raise Outage(f"the database {self._where} is out of date: run `podwake migrate`")
 
     def bind(self, cluster: str) -> None:
-        """Tie the database to a cluster, or refuse one other than its own."""
+        """Tie the database to a cluster on first use. Raise if it belongs to another cluster."""
         table = tables.installation
         with self.transaction() as connection:
             connection.execute(

@@ -1,4 +1,9 @@
-"""Taking a partition, and committing to it for as long as the token holds."""
+"""Partition ownership in Postgres, enforced by a fencing token.
+
+A worker that takes a partition writes a new random token to that partition's row of `partitions`.
+Each commit names its token, and is stored only if the row still has it. So a worker that has lost a
+partition, even without knowing it, can store nothing more.
+"""
 
 import uuid
 from collections import defaultdict
@@ -16,20 +21,23 @@ from podwake.store.bulk import Row
 from podwake.store.database import Database
 
 _P = tables.partitions
-_INHERITED = (tables.intents, tables.tombstones, tables.findings)
+_LOADED_ON_TAKE = (tables.intents, tables.tombstones, tables.findings)
 
 
 class Offsets(TypedDict):
     """How far a partition has been read in one topic."""
 
     next: int
+    """The offset of the next record to process."""
     restore: int
+    """The offset of the snapshot from which the view can be rebuilt."""
     blind_until: NotRequired[float]
+    """When the latest gap ended. Changes before this time may be missing from the log."""
 
 
 @dataclass
 class StoredPartition:
-    """What a partition's last owner left."""
+    """The state that a partition's previous owner stored."""
 
     partition: int
     token: str
@@ -41,10 +49,10 @@ class StoredPartition:
 
 @dataclass
 class Batch:
-    """One partition's share of a transaction."""
+    """The rows that one partition contributes to a commit."""
 
     head: Row = field(default_factory=dict)
-    """Its row of `partitions`, which names the token."""
+    """The partition's new row of `partitions`, with its token and commit number."""
     puts: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     deletes: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     appends: dict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
@@ -61,18 +69,18 @@ class Ownership:
     def take(
         self, partitions: Sequence[int], count: int, derived: Sequence[Table] = ()
     ) -> list[StoredPartition]:
-        """Write a fresh token, so that no earlier owner can commit again."""
-        claim = {
+        """Write a new token, so that no earlier owner can commit again, and load the state."""
+        ownership = {
             "token": uuid.uuid4().hex,
             "worker": self._worker,
             "commits": 0,
             "mode": "catching up",
             "seen_at": func.now(),
         }
-        rows = [{"service": self._service, "partition": p, **claim} for p in sorted(partitions)]
-        taking = insert(_P).values(rows).on_conflict_do_update(_P.primary_key, set_=claim)
+        rows = [{"service": self._service, "partition": p, **ownership} for p in sorted(partitions)]
+        taking = insert(_P).values(rows).on_conflict_do_update(_P.primary_key, set_=ownership)
         with self._database.transaction() as connection:
-            self._extend(connection, count)
+            self._add_new_partitions(connection, count)
             taken = {
                 row["partition"]: StoredPartition(
                     row["partition"],
@@ -83,7 +91,7 @@ class Ownership:
                 )
                 for row in plain_rows(connection, taking.returning(_P))
             }
-            for table in (_P, *_INHERITED, *derived):
+            for table in (_P, *_LOADED_ON_TAKE, *derived):
                 ours = [table.c.service == self._service] if "service" in table.c else []
                 if table is tables.findings:
                     ours.append(table.c.closed_at.is_(None))
@@ -95,9 +103,10 @@ class Ownership:
         return list(taken.values())
 
     def commit(self, batches: Sequence[Batch]) -> set[int]:
-        """Store the batches whose token still holds, and return their partitions.
+        """Store the batches whose token is still current, and return their partitions.
 
-        It is safe to repeat: a batch that was stored after all is not stored again.
+        It is safe to retry after a lost answer: the commit number shows that a batch is already
+        stored, and it is not stored twice.
         """
         work: dict[tuple[bulk.Write, Table], list[Row]] = defaultdict(list)
         for batch in batches:
@@ -111,10 +120,10 @@ class Ownership:
         documents = {f"rows{n}": bulk.document(work[write]) for n, write in enumerate(writes)}
         documents["heads"] = bulk.document([batch.head for batch in batches])
         with self._database.statement() as connection:
-            return set(connection.scalars(_committing(tuple(writes)), documents))
+            return set(connection.scalars(_commit_statement(tuple(writes)), documents))
 
-    def _extend(self, connection: Connection, count: int) -> None:
-        """Partitions that the topics have gained start from what the earlier ones had seen."""
+    def _add_new_partitions(self, connection: Connection, count: int) -> None:
+        """If the topics have more partitions now, give the new ones the oldest `fresh_at`."""
         known = select(func.count(), func.min(_P.c.fresh_at)).where(_P.c.service == self._service)
         had, fresh_at = connection.execute(known).one()
         if fresh_at and had < count:
@@ -123,7 +132,7 @@ class Ownership:
             connection.execute(insert(_P).values(rows).on_conflict_do_nothing())
 
     def release(self, tokens: Sequence[str]) -> None:
-        """Mark partitions as given up in good order."""
+        """Clear these tokens, to record that their partitions were released cleanly."""
         ours = (_P.c.service == self._service, _P.c.token.in_(tokens))
         with self._database.transaction() as connection:
             connection.execute(update(_P).where(*ours).values(token=None))
@@ -138,14 +147,14 @@ def served(service: str, within: float) -> Select[int]:
 
 
 def freshness(database: Database, service: str) -> dict[int, float]:
-    """By partition, up to when its latest owner had seen every change."""
+    """For each partition, the time up to which its latest owner had seen every change."""
     query = select(_P.c.partition, _P.c.fresh_at).where(_P.c.service == service)
     with database.transaction() as connection:
         return {row["partition"]: row["fresh_at"] or 0 for row in plain_rows(connection, query)}
 
 
 def plain_rows(connection: Connection, query: Executable) -> list[Row]:
-    """Rows as `bulk` takes them."""
+    """A query's rows in the form that `bulk` takes: dicts, with times in Unix seconds."""
     return [
         {k: v.timestamp() if isinstance(v, datetime) else v for k, v in row.items()}
         for row in connection.execute(query).mappings()
@@ -153,8 +162,11 @@ def plain_rows(connection: Connection, query: Executable) -> list[Row]:
 
 
 @cache
-def _committing(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executable:
-    """One statement, so one round trip, and no lock that a frozen worker could sit on."""
+def _commit_statement(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executable:
+    """The whole commit as one statement.
+
+    That takes one round trip, and a worker that freezes cannot be left holding a lock.
+    """
     columns = [c for c in _P.c if c.name not in ("worker", "seen_at")]
     sent = bulk.source("heads", columns).cte("sent")
     identity = ("service", "partition", "token")

@@ -1,4 +1,4 @@
-"""Each budget's pods and their owners, tallied as they change."""
+"""Running counts of each budget's pods and of their owners."""
 
 from collections.abc import Iterable, Mapping
 
@@ -13,7 +13,7 @@ from podwake.model.view import Change, View
 
 
 class Tally:
-    """A budget, and the pods that it selects."""
+    """A budget, with counts of the pods that it selects."""
 
     __slots__ = ("budget", "healthy", "matched", "owners", "scale", "staying", "unmanaged")
 
@@ -22,9 +22,9 @@ class Tally:
         self.matched = self.healthy = self.unmanaged = 0
         self.owners: dict[Owner, int] = {}
         self.staying: dict[str, int] = {}
-        """By owner, its pods that are not terminating."""
+        """How many selected pods are not terminating, by owner UID."""
         self.scale: Scale | None = None
-        """Kept until what it rests on changes."""
+        """A cache, cleared when the set of owners or an owner's replica count changes."""
 
 
 def healthy(pod: Pod) -> bool:
@@ -36,10 +36,10 @@ class Index:
         self.view = view
         self.tallies: dict[str, Tally] = {}
         self.pods_owned: dict[str, int] = {}
-        """By UID, how many pods name it as their controller."""
+        """How many pods each controller owns, by its UID."""
         self._matcher = selectors.Matcher()
-        self._named: dict[str, dict[str, str]] = {}
-        self._budgets_over: dict[str, set[str]] = {}
+        self._uid_by_name: dict[str, dict[str, str]] = {}
+        self._budgets_by_owner: dict[str, set[str]] = {}
         self._children: dict[str, set[str]] = {}
 
     def apply(self, change: Change) -> Iterable[str]:
@@ -47,17 +47,17 @@ class Index:
         old, new = change.old, change.new
         if isinstance(new, Pod):
             assert old is None or isinstance(old, Pod)
-            return self._pod(old, None if change.deleted else new)
+            return self._apply_pod(old, None if change.deleted else new)
         if isinstance(new, Workload):
             assert old is None or isinstance(old, Workload)
-            return self._workload(old, new, change.deleted)
+            return self._apply_workload(old, new, change.deleted)
         if isinstance(new, Budget):
-            self._budget(new, change.deleted or CANARY_LABEL in new.labels)
+            self._apply_budget(new, change.deleted or CANARY_LABEL in new.labels)
             return (new.uid,)
         return ()
 
     def scale(self, tally: Tally, readings: Mapping[str, Reading] | None = None) -> Scale:
-        """How many pods the selected pods' owners want. A live reading wins over the log."""
+        """How many pods the selected pods' owners want. Live `readings` override the log."""
         if readings:
             return resolve(self.view, tally.owners, tally.staying, readings)
         if tally.scale is None:
@@ -65,7 +65,7 @@ class Index:
         return tally.scale
 
     def pod_named(self, namespace: str, name: str) -> Pod | None:
-        return self.view.pods.get(self._named.get(namespace, {}).get(name, ""))
+        return self.view.pods.get(self._uid_by_name.get(namespace, {}).get(name, ""))
 
     def budgets_of(self, pod: Pod) -> tuple[str, ...]:
         """The budgets that select a pod of the view."""
@@ -74,69 +74,69 @@ class Index:
     def pods_of(self, budget: Budget) -> list[Pod]:
         return [self.view.pods[uid] for uid in self._matcher.selected(budget.uid)]
 
-    def _pod(self, old: Pod | None, new: Pod | None) -> tuple[str, ...]:
+    def _apply_pod(self, old: Pod | None, new: Pod | None) -> tuple[str, ...]:
         if old is not None and new is not None and old.labels == new.labels:
             budgets = self.budgets_of(new)
             if old.deletion_at != new.deletion_at or old.owner != new.owner:
                 self._count(new, 1, budgets)
                 return self._count(old, -1, budgets)
-            if not (step := healthy(new) - healthy(old)):
+            if not (delta := healthy(new) - healthy(old)):
                 return ()
             for uid in budgets:
-                self.tallies[uid].healthy += step
+                self.tallies[uid].healthy += delta
             return budgets
         budgets = ()
         if old is not None:
             group = self._matcher.remove(old.uid, old.namespace, old.labels)
             budgets += self._count(old, -1, group.selected_by)
-            names = self._named.setdefault(old.namespace, {})
+            names = self._uid_by_name.setdefault(old.namespace, {})
             if names.get(old.name) == old.uid:
                 del names[old.name]
             if not names:
-                del self._named[old.namespace]
+                del self._uid_by_name[old.namespace]
         if new is not None:
             group = self._matcher.add(new.uid, new.namespace, new.labels)
             budgets += self._count(new, 1, group.selected_by)
-            self._named.setdefault(new.namespace, {})[new.name] = new.uid
+            self._uid_by_name.setdefault(new.namespace, {})[new.name] = new.uid
         return budgets
 
-    def _count(self, pod: Pod, step: int, budgets: tuple[str, ...]) -> tuple[str, ...]:
+    def _count(self, pod: Pod, delta: int, budgets: tuple[str, ...]) -> tuple[str, ...]:
         if pod.owner_uid:
-            count(self.pods_owned, pod.owner_uid, step)
+            count(self.pods_owned, pod.owner_uid, delta)
         for uid in budgets:
-            self._tally(self.tallies[uid], pod, step)
+            self._tally(self.tallies[uid], pod, delta)
         return budgets
 
-    def _tally(self, tally: Tally, pod: Pod, step: int) -> None:
-        tally.matched += step
-        tally.healthy += step * healthy(pod)
+    def _tally(self, tally: Tally, pod: Pod, delta: int) -> None:
+        tally.matched += delta
+        tally.healthy += delta * healthy(pod)
         if (owner := pod.owner) is None:
-            tally.unmanaged += step
+            tally.unmanaged += delta
             return
-        pods = count(tally.owners, owner, step)
+        pods = count(tally.owners, owner, delta)
         if not pod.deletion_at:
-            count(tally.staying, owner.uid, step)
+            count(tally.staying, owner.uid, delta)
         if pods == 0:
-            discard(self._budgets_over, owner.uid, tally.budget.uid)
+            discard(self._budgets_by_owner, owner.uid, tally.budget.uid)
             tally.scale = None
-        elif pods == step:
-            self._budgets_over.setdefault(owner.uid, set()).add(tally.budget.uid)
+        elif pods == delta:
+            self._budgets_by_owner.setdefault(owner.uid, set()).add(tally.budget.uid)
             tally.scale = None
 
-    def _budget(self, budget: Budget, deleted: bool) -> None:
+    def _apply_budget(self, budget: Budget, deleted: bool) -> None:
         if tally := self.tallies.get(budget.uid):
             if not deleted and tally.budget.selector == budget.selector:
                 tally.budget = budget
                 return
             for owner in self.tallies.pop(budget.uid).owners:
-                discard(self._budgets_over, owner.uid, budget.uid)
+                discard(self._budgets_by_owner, owner.uid, budget.uid)
         self._matcher.select(budget.uid, budget.namespace, None if deleted else budget.selector)
         if not deleted:
             tally = self.tallies[budget.uid] = Tally(budget)
             for pod in self.pods_of(budget):
                 self._tally(tally, pod, 1)
 
-    def _workload(self, old: Workload | None, new: Workload, deleted: bool) -> set[str]:
+    def _apply_workload(self, old: Workload | None, new: Workload, deleted: bool) -> set[str]:
         if old and not deleted and (old.replicas, old.owner_uid) == (new.replicas, new.owner_uid):
             return set()
         if old:
@@ -144,7 +144,7 @@ class Index:
         if new.owner_uid and not deleted:
             self._children.setdefault(new.owner_uid, set()).add(new.uid)
         owners = (new.uid, *self._children.get(new.uid, ()))
-        budgets = {uid for owner in owners for uid in self._budgets_over.get(owner, ())}
+        budgets = {uid for owner in owners for uid in self._budgets_by_owner.get(owner, ())}
         for uid in budgets:
             self.tallies[uid].scale = None
         return budgets

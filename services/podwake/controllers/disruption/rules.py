@@ -1,4 +1,4 @@
-"""What a budget's status should be."""
+"""Pure rules for the status of a PodDisruptionBudget (a *budget*)."""
 
 import re
 from typing import NamedTuple
@@ -19,12 +19,14 @@ _PERCENTAGE = re.compile(r"[-+]?[0-9]{1,9}%")
 
 
 class Given(Struct, frozen=True, omit_defaults=True):
-    """What a status rests on besides the log."""
+    """A decision's inputs that are not in the log. They are stored with it, for `replay`."""
 
     timeout: float
     """How long an eviction may take to delete its pod."""
     fresh_at: float = 0
+    """The time up to which the log is known to be complete."""
     readings: dict[str, Reading] = {}
+    """Owners' scales that were read from the API server, by UID."""
     present: tuple[str, ...] = ()
     """The UIDs of evicted pods that a live read found still in place."""
     budget: Budget | None = None
@@ -48,10 +50,13 @@ class Status(Struct, frozen=True, omit_defaults=True):
 
 class Assessment(NamedTuple):
     status: Status | None
-    """None until the `unread` owners have been read."""
+    """None if the owners in `unread` must first be read from the API server."""
     unread: tuple[Owner, ...] = ()
     overdue: tuple[Pod, ...] = ()
-    """Evicted pods that should be gone by now. Their entries stay until a live read agrees."""
+    """Evicted pods that should be gone by now.
+
+    Each keeps its `disruptedPods` entry until a live read confirms that it was not deleted.
+    """
     wake_at: float | None = None
 
 
@@ -60,6 +65,7 @@ def uses_scale(budget: Budget) -> bool:
 
 
 def reported(budget: Budget) -> Status:
+    """The status that the budget has now."""
     return Status(
         budget.expected_pods,
         budget.desired_healthy,
@@ -99,6 +105,7 @@ def desired_healthy(budget: Budget, expected: int) -> int:
 
 
 def outdated(budget: Budget, status: Status) -> bool:
+    """Whether the budget's status must be written to match `status`."""
     if budget.condition_reason != status.reason:
         return True
     if status.error:
@@ -112,7 +119,7 @@ def loosens(budget: Budget, status: Status) -> bool:
     return not status.error and (
         status.allowed > budget.disruptions_allowed
         or status.desired < budget.desired_healthy
-        # An unready pod may go as soon as enough others are healthy.
+        # The API server admits the eviction of an unready pod once enough others are healthy.
         or (status.healthy >= status.desired and budget.current_healthy < budget.desired_healthy)
         or (status.allowed > 0 and budget.observed_generation != budget.generation)
     )
@@ -121,18 +128,18 @@ def loosens(budget: Budget, status: Status) -> bool:
 def findings(budget: Budget, status: Status) -> list[Finding]:
     said = reported(budget)
     if status.error:
-        truth = f"its status cannot be worked out: {status.error}"
+        actual = f"its status cannot be worked out: {status.error}"
     else:
-        truth = (
+        actual = (
             f"{status.healthy} of {status.expected} pods are healthy and "
             f"{status.desired} must be, which allows {status.allowed}"
         )
     if said.allowed > status.allowed:
-        return [Finding(budget, "budget-too-open", f"allows {said.allowed}, but {truth}")]
+        return [Finding(budget, "budget-too-open", f"allows {said.allowed}, but {actual}")]
     if status.error:
-        return [Finding(budget, "budget-broken", f"allows no eviction, since {truth}")]
+        return [Finding(budget, "budget-broken", f"allows no eviction, since {actual}")]
     if said != status:
-        summary = f"reports {said.healthy} of {said.expected} and allows {said.allowed}; {truth}"
+        summary = f"reports {said.healthy} of {said.expected} and allows {said.allowed}; {actual}"
         return [Finding(budget, "budget-status", summary)]
     return []
 
@@ -160,15 +167,17 @@ def _failed(budget: Budget, error: str) -> Assessment:
 def _evictions(
     index: Index, budget: Budget, given: Given, now: float
 ) -> tuple[dict[str, int], list[Pod], float | None]:
-    """The entries of disruptedPods to keep, the pods that they stand for, and when to look again.
+    """The `disruptedPods` entries to keep, the pods yet to leave, and when to check again.
 
-    An entry goes only once the log cannot show its pod as healthy any more.
+    The API server adds an entry when it admits an eviction, before it deletes the pod. If the entry
+    were dropped while a lagging log still showed the pod as healthy, the pod would be counted again
+    and the budget would open. So an entry stays until the log has caught up with the eviction.
     """
     kept, leaving, wake = {}, [], []
     for name, at in budget.disrupted_pods.items():
         pod = index.pod_named(budget.namespace, name)
         if pod and pod.created_at > at:
-            continue  # a later namesake
+            continue  # a newer pod with the same name
         if pod and not pod.terminating and selectors.matches(budget.selector, pod.labels):
             expires_at = at + given.timeout
             if now < expires_at or pod.uid not in given.present:
@@ -176,8 +185,13 @@ def _evictions(
                 leaving.append(pod)
                 wake.append(expires_at if now < expires_at else now + 1)
             continue
-        asked_to_go = max(pod.disruption_at, pod.deletion_at - pod.deletion_grace) if pod else 0
-        if not (pod and pod.terminating and asked_to_go >= at) and given.fresh_at <= at + 1:
+        deletion_requested_at = (
+            max(pod.disruption_at, pod.deletion_at - pod.deletion_grace) if pod else 0
+        )
+        if (
+            not (pod and pod.terminating and deletion_requested_at >= at)
+            and given.fresh_at <= at + 1
+        ):
             kept[name] = at
             wake.append(now + 0.5)
     return kept, leaving, min(wake, default=None)

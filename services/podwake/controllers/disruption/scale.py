@@ -1,4 +1,7 @@
-"""How many pods their owners want: the base of percentages and of maxUnavailable."""
+"""A budget's *scale*: how many pods the owners of its pods want in total.
+
+Percentages and `maxUnavailable` are calculated from it.
+"""
 
 from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
@@ -21,11 +24,11 @@ _GROUPS = {
 
 
 class Reading(Struct, frozen=True, omit_defaults=True):
-    """An owner's scale, or else the problem with it."""
+    """An owner's replica count or, in `problem`, why it could not be read."""
 
     replicas: int = 0
     parent: Owner | None = None
-    """A ReplicaSet's controller: of one that is gone, its last."""
+    """A ReplicaSet's controller. For a deleted ReplicaSet, the last one that it had."""
     problem: str = ""
 
 
@@ -43,7 +46,7 @@ def built_in(owner: Owner) -> bool:
 
 
 def logged(view: View, owner: Owner) -> Reading | None:
-    """None if the log does not hold the very object that the reference names."""
+    """The owner's scale from the log, or None unless its UID, kind and name all match there."""
     found = view.workload(owner.uid)
     if found and (found.kind, found.name) == (owner.kind, owner.name) and built_in(owner):
         return Reading(found.replicas, found.owner)
@@ -53,7 +56,10 @@ def logged(view: View, owner: Owner) -> Reading | None:
 def resolve(
     view: View, owners: Iterable[Owner], staying: Container[str], readings: Mapping[str, Reading]
 ) -> Scale:
-    """`staying` holds the owners that have a pod which is not terminating."""
+    """Add up the owners' replicas, counting a Deployment in place of its ReplicaSets.
+
+    `staying` holds the UIDs of the owners that have a pod which is not terminating.
+    """
     sources: dict[str, tuple[Owner, int]] = {}
     unread: list[Owner] = []
     errors: list[str] = []
@@ -67,8 +73,8 @@ def resolve(
         if (reading := look(owner)) is None:
             continue
         parent = reading.parent if owner.kind == REPLICA_SET else None
-        # The last pods of a deleted ReplicaSet still stand for its Deployment. To skip them
-        # would shrink the scale, and open a budget that spans several Deployments.
+        # The terminating pods of a deleted ReplicaSet still count toward its Deployment. Skipping
+        # them would shrink the scale, and open a budget that spans several Deployments.
         attributable = not reading.problem or (reading.problem == GONE and owner.uid not in staying)
         if attributable and parent and parent.kind == DEPLOYMENT and built_in(parent):
             if (above := look(parent)) is None:

@@ -1,4 +1,4 @@
-"""Which pods are on which node, and which of them any rule could apply to."""
+"""Tracks which pods are on which node, and which pods a cleanup rule could apply to."""
 
 from collections.abc import Iterable
 
@@ -13,14 +13,14 @@ class Index:
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.nodes = {node.name: node for node in nodes}
         self.missing_since: dict[str, float] = {}
-        """By name, for missing nodes that have pods."""
+        """When each node went missing, by name, for as long as pods are bound to it."""
         self._pods_on: dict[str, set[str]] = {}
 
     def apply(self, change: Change) -> Iterable[str]:
         """Return the pods that the change affects."""
         old, new = change.old, change.new
         if isinstance(new, Node):
-            return self._node(new, change)
+            return self._apply_node(new, change)
         assert isinstance(new, Pod) and (old is None or isinstance(old, Pod))
         was_on = old.node if old else ""
         is_on = "" if change.deleted else new.node
@@ -34,11 +34,12 @@ class Index:
         return (new.uid,) if self.suspect(new) or (old and self.suspect(old)) else ()
 
     def suspect(self, pod: Pod) -> bool:
+        """Whether any rule could apply. This cheap test spares healthy pods a decision."""
         if pod.deletion_at or (pod.node and pod.node not in self.nodes):
             return True
         return pod.phase != "Running" and rules.collectable(pod)
 
-    def _node(self, node: Node, change: Change) -> Iterable[str]:
+    def _apply_node(self, node: Node, change: Change) -> Iterable[str]:
         before = self.nodes.get(node.name)
         if not change.deleted:
             self.nodes[node.name] = node

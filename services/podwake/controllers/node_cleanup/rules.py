@@ -1,4 +1,4 @@
-"""Which pods no kubelet will remove, and when they are due."""
+"""Pure rules for pod garbage collection: which pods to force-delete, and when."""
 
 import re
 from typing import NamedTuple
@@ -17,12 +17,12 @@ TOO_OLD = "finished-too-old"
 NODE_RULES = (NODE_MISSING, OUT_OF_SERVICE, OLD_KUBELET)
 
 _OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
-_REMOVAL_TAKES = 2
+_REMOVAL_WAIT = 2
 _VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.[0-9]")
 
 
 class Given(Struct, frozen=True, omit_defaults=True):
-    """What a decision rests on besides the log."""
+    """A decision's inputs that are not in the log. They are stored with it, for `replay`."""
 
     quarantine: float
     max_age: float = 0
@@ -37,7 +37,7 @@ class Due(NamedTuple):
 
 
 def node_rule(node: Node | None) -> str:
-    """Why the node will not finish the deletion of its pods, if so."""
+    """The rule under which this node cannot finish deleting its pods, or an empty string."""
     if node is None:
         return NODE_MISSING
     if not node.ready and any(taint.key == _OUT_OF_SERVICE_TAINT for taint in node.taints):
@@ -50,19 +50,20 @@ def node_rule(node: Node | None) -> str:
 
 
 def collectable(pod: Pod) -> bool:
-    """Whether it counts as a finished pod. A kubelet would only recreate a mirror pod."""
+    """Whether the pod counts as finished. A mirror pod does not: its kubelet would recreate it."""
     running = pod.phase in ("Pending", "Running", "Unknown")
     return not running and not pod.mirror and not pod.force_deleted
 
 
 def due(pod: Pod, node: Node | None, given: Given) -> Due | None:
-    """The earliest rule that removes the pod."""
+    """The rule that removes the pod soonest, and when, or None if no rule applies."""
     if pod.force_deleted:
         return None
     found = []
     rule = node_rule(node) if pod.node else UNSCHEDULED
     if rule == NODE_MISSING:
-        # Each pod gets the whole wait, or a recreated mirror pod would be deleted in a loop.
+        # Count the quarantine from the pod's creation if that is later. Otherwise a recreated
+        # mirror pod would be deleted in a loop.
         at = max(given.missing_since, pod.created_at) + given.quarantine
         found.append(Due(rule, min(at, pod.deletion_at) if pod.terminating else at))
     elif rule and pod.terminating:
@@ -74,6 +75,7 @@ def due(pod: Pod, node: Node | None, given: Given) -> Due | None:
             found.append(Due(TOO_OLD, pod.finished_at + given.max_age))
     first = min(found, key=lambda one: one.at, default=None)
     if first and pod.terminating and not pod.deletion_grace and not pod.finalizers:
-        # The call that left it so goes on to remove it, unless the API server dies in between.
-        return first._replace(at=max(first.at, pod.deletion_at + _REMOVAL_TAKES))
+        # Another client's DELETE has set the grace period to 0, and is about to remove the pod.
+        # Wait, and step in only if the API server died between those two writes.
+        return first._replace(at=max(first.at, pod.deletion_at + _REMOVAL_WAIT))
     return first
