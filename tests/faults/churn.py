@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.log.topics import partition_of
 from tests.faults.world import PARTITIONS
-from tests.support.api import Refused
+from tests.support.api import Api, Refused
 
 ON_NODE = {"nodeName": "node-1"}
 GUARDED = {"min": {"minAvailable": 3}, "max": {"maxUnavailable": "20%"}}
@@ -19,16 +19,20 @@ class Churn:
     """In each namespace, `steady` loses pods, `scaled` is scaled, and the guarded are evicted from.
 
     Pods named `doomed-*` are for node-cleanup to remove, and `spared-*` ones it must leave.
+    With `resume`, the cluster has the objects of an earlier run.
     """
 
-    def __init__(self, api, rng):
+    def __init__(self, api, rng, resume=False):
         self._rng = rng
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(10_000 if resume else 0)
         self._running = threading.Lock()
         self._stopped = threading.Event()
         self._failure = None
         self.evictions = 0
         by_partition = {partition_of(f"churn-{n}", PARTITIONS): f"churn-{n}" for n in range(30)}
+        if resume:
+            self.spaces = [Api(api.cluster, name) for name in by_partition.values()]
+            return
         self.spaces = [api.fresh_namespace(name) for name in by_partition.values()]
         for space in self.spaces:
             space.pod("bystander", node="node-1")

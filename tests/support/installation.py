@@ -46,11 +46,10 @@ def grant(cluster, controllers=(), user="podwake", namespace="default"):
 class Worker(subprocess.Popen):
     """One `podwake run`."""
 
-    def __init__(self, services, env, log):
+    def __init__(self, services, env, log, podwake=(sys.executable, "-m", "podwake")):
         self.services, self.log = services, log
         with log.open("ab") as out:
-            command = [sys.executable, "-m", "podwake", "run", *services]
-            super().__init__(command, env=env, stdout=out, stderr=out)
+            super().__init__([*podwake, "run", *services], env=env, stdout=out, stderr=out)
 
     def stop(self, how=signal.SIGTERM):
         self.send_signal(how)
