@@ -12,7 +12,7 @@ from benchmarks.witness import each, until, watching
 from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, Pod, project_pod
-from podwake.kube.client import Client
+from podwake.kube.writable import WritableClient
 from podwake.log.topics import partition_of
 from tests.support.installation import Installation, Worker
 
@@ -20,7 +20,9 @@ NAMESPACES = 200
 SERVICES = ("ingest", "replica", "disruption")
 
 
-async def _trials(api: Client, podwake: Installation, workers: dict[str, list[Worker]]) -> None:
+async def _trials(
+    api: WritableClient, podwake: Installation, workers: dict[str, list[Worker]]
+) -> None:
     """In a namespace of each partition, a pod must be replaced and a budget must change."""
     count = podwake.settings.partitions
     probes = {partition_of(f"team-{n}", count): n for n in range(NAMESPACES)}.values()
@@ -86,5 +88,7 @@ def main() -> None:
                 pair.append(podwake.run(service))
             time.sleep(20)  # for every budget's first status
             uvloop.run(
-                _trials(Client(str(cluster.kubeconfig), agent="benchmark"), podwake, workers)
+                _trials(
+                    WritableClient(str(cluster.kubeconfig), agent="benchmark"), podwake, workers
+                )
             )

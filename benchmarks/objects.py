@@ -8,7 +8,7 @@ import uvloop
 from benchmarks.pods import Json, labels, pod_spec
 from benchmarks.witness import each
 from podwake.kinds.paths import path
-from podwake.kube.client import Client
+from podwake.kube.writable import WritableClient
 from tests.support.cluster import Cluster
 
 NODE = "node-1"
@@ -19,21 +19,21 @@ def readiness(ready: bool) -> Json:
     return {"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}}
 
 
-async def namespace(api: Client, name: str) -> None:
+async def namespace(api: WritableClient, name: str) -> None:
     await api.post(path("Namespace"), {"metadata": {"name": name}})
 
 
-async def node(api: Client, name: str, ready: bool) -> None:
+async def node(api: WritableClient, name: str, ready: bool) -> None:
     status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
     await api.post(path("Node"), {"metadata": {"name": name}, "status": status})
 
 
-async def pod(api: Client, where: str, name: str, app: str, on: str = NODE) -> None:
+async def pod(api: WritableClient, where: str, name: str, app: str, on: str = NODE) -> None:
     body = {"metadata": {"name": name, "labels": labels(app)}, "spec": pod_spec(on)}
     await api.request("POST", path("Pod", where), body)
 
 
-async def replica_set(api: Client, where: str, name: str, replicas: int, on: str) -> None:
+async def replica_set(api: WritableClient, where: str, name: str, replicas: int, on: str) -> None:
     template = {"metadata": {"labels": labels(name)}, "spec": pod_spec(on)}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
     await api.post(path("ReplicaSet", where), {"metadata": {"name": name}, "spec": spec})
@@ -42,7 +42,7 @@ async def replica_set(api: Client, where: str, name: str, replicas: int, on: str
 def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
     """Fill an etcd with budgets that have no status yet, each over five ready pods."""
 
-    async def fill(api: Client) -> None:
+    async def fill(api: WritableClient) -> None:
         async def one(n: int) -> None:
             where, app = f"team-{n % namespaces}", f"app-{n}"
             spec = {"selector": {"matchLabels": {"app": app}}, "minAvailable": PER_BUDGET - 2}
@@ -59,7 +59,7 @@ def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
             await each(one, range(budgets))
 
     with Cluster(directory / f"filled-{budgets}-{namespaces}", audited=False) as cluster:
-        uvloop.run(fill(Client(str(cluster.kubeconfig))))
+        uvloop.run(fill(WritableClient(str(cluster.kubeconfig))))
     return cluster.data_dir / "etcd"
 
 

@@ -20,7 +20,7 @@ from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, Pod, project_pod
 from podwake.kinds.workload import REPLICA_SET, Workload, project_workload
-from podwake.kube.client import Client
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.nodes import Nodes
 from podwake.sandbox.stack import Stack
 from podwake.settings import CONTROLLERS
@@ -36,7 +36,7 @@ Results = dict[str, float]
 @dataclass
 class Runner:
     cluster: Cluster
-    api: Client
+    api: WritableClient
     start: Callable[[], None]
     """Returns at once."""
     wait: Callable[[], None]
@@ -48,7 +48,7 @@ class Runner:
 
 @contextmanager
 def _entered(name: str, stack: Stack, cluster: Cluster) -> Iterator[Runner]:
-    api = Client(str(cluster.kubeconfig), agent="benchmark")
+    api = WritableClient(str(cluster.kubeconfig), agent="benchmark")
     if name == PEER:
         manager = cluster.controller_manager(TWINS, ["--concurrent-replicaset-syncs=50"])
         yield Runner(cluster, api, manager.start, manager.check, lambda: [manager.pid], [], PEER)

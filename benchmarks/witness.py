@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from podwake.kinds.paths import path
-from podwake.kube.client import Client
 from podwake.kube.watch import identity_of, watch
+from podwake.kube.writable import WritableClient
 
 Hook = Callable[[str, Any, float], None]
 """Gets an event's type, its object as a record, and when it arrived."""
@@ -16,10 +16,10 @@ Hook = Callable[[str, Any, float], None]
 
 @asynccontextmanager
 async def watching(
-    api: Client, kind: str, project: Callable[[Any], Any], hook: Hook, namespace: str = ""
+    api: WritableClient, kind: str, project: Callable[[Any], Any], hook: Hook, namespace: str = ""
 ) -> AsyncIterator[None]:
     where = path(kind, namespace)
-    revision = identity_of(await api.request("GET", where, params={"limit": 1}))[1]
+    revision = identity_of(await api.read(where, params={"limit": 1}))[1]
 
     async def follow(revision: int) -> None:
         while True:  # the server drops a watch that falls behind

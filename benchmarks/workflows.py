@@ -18,10 +18,11 @@ from benchmarks.measure import row, workbench
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.advance import advance
 from podwake.controllers.workflow.engine.cluster_state import ClusterState
+from podwake.kinds.api_json import MERGE, Json
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
 from podwake.kube import watch
-from podwake.kube.client import MERGE, Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.runtime.writes.pod_writes import AT_ONCE
 from tests.support.cluster import Cluster
 from tests.support.installation import Installation
@@ -46,7 +47,7 @@ def workflow(name: str, length: int, width: int) -> Json:
 class Kubelet:
     """Ends each pod of a namespace after `run_for` seconds, and notes when things happen."""
 
-    def __init__(self, api: Client, namespace: str, pods: int, run_for: float) -> None:
+    def __init__(self, api: WritableClient, namespace: str, pods: int, run_for: float) -> None:
         self.api, self.namespace = api, namespace
         self.seconds = 0.0
         self.appeared: list[float] = []
@@ -88,7 +89,7 @@ class Kubelet:
 
 
 @asynccontextmanager
-async def timed(api: Client, pods: int, run_for: float = 0) -> AsyncIterator[Kubelet]:
+async def timed(api: WritableClient, pods: int, run_for: float = 0) -> AsyncIterator[Kubelet]:
     name = f"bench-{uuid.uuid4().hex[:8]}"
     made = await api.post(path("Namespace"), {"metadata": {"name": name}})
     kubelet = Kubelet(api, name, pods, run_for)
@@ -100,7 +101,7 @@ async def timed(api: Client, pods: int, run_for: float = 0) -> AsyncIterator[Kub
 
 
 async def with_podwake(
-    api: Client, count: int, length: int, width: int, run_for: float = 0
+    api: WritableClient, count: int, length: int, width: int, run_for: float = 0
 ) -> Kubelet:
     async with timed(api, count * length * width, run_for) as kubelet:
         where = path("Workflow", kubelet.namespace)
@@ -112,7 +113,7 @@ async def with_podwake(
     return kubelet
 
 
-async def bare(api: Client, count: int, length: int, width: int) -> Kubelet:
+async def bare(api: WritableClient, count: int, length: int, width: int) -> Kubelet:
     """Create, await and label the pods that podwake would, as many at a time as it does."""
     sample = workflow("wf", 1, 1)
     sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
@@ -142,7 +143,7 @@ async def bare(api: Client, count: int, length: int, width: int) -> Kubelet:
     return kubelet
 
 
-async def after_force_delete(api: Client) -> float:
+async def after_force_delete(api: WritableClient) -> float:
     """Seconds from force-deleting a running step's pod until its workflow has ended."""
     name = f"wf-{uuid.uuid4().hex[:8]}"
     await api.post(path("Workflow", "default"), workflow(name, 1, 1))
@@ -165,7 +166,10 @@ async def measure(plain: Cluster, served: Cluster, fan_out: int, repeats: int) -
     shapes = {f"A fan-out of {width:,}": (1, 1, width) for width in (fan_out // 10, fan_out)}
     shapes["200 workflows of 3 steps"] = (200, 3, 1)
     shapes["200 workflows of 1 step"] = (200, 1, 1)
-    async with Client(str(plain.kubeconfig)) as alone, Client(str(served.kubeconfig)) as api:
+    async with (
+        WritableClient(str(plain.kubeconfig)) as alone,
+        WritableClient(str(served.kubeconfig)) as api,
+    ):
         await bare(alone, 1, 2, 50)  # to warm the servers up
         await with_podwake(api, 1, 2, 50)
         chain = await with_podwake(api, 1, 61, 1, run_for=0.1)

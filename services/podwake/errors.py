@@ -1,9 +1,58 @@
-"""The errors that reach a user. Their text is one line, and never holds a secret."""
+"""The errors that reach a user. Their text is one line, and never holds a secret.
+
+A running service treats an error by its kind:
+
+- An `Outage` affects every object, and is waited out.
+- A `Refusal` concerns one call. Only the key that made the call backs off.
+- Any other error while working on a key is a fault in that key's object, which is set aside.
+"""
+
+from collections.abc import Sequence
 
 
 class PodwakeError(Exception):
-    """Names a cause and its fix. Raised as it is, waiting will not help."""
+    """Names a cause and its fix."""
 
 
-class Outage(PodwakeError):
+class CallError(PodwakeError):
+    """A call to a server failed."""
+
+    retry_after: float = 0
+    """How many seconds the server asked us to wait."""
+
+
+class Outage(CallError):
     """A server cannot be used just now. It fails a start; a running service waits it out."""
+
+
+class Unreachable(Outage):
+    """The API server gave no answer, so a write may or may not have landed."""
+
+
+class ApiError(CallError):
+    """The API server answered with an error.
+
+    `message` can quote an object's content, so send it only back to the cluster.
+    """
+
+    def __init__(
+        self, text: str, status: int, reason: str, message: str, causes: Sequence[str] = ()
+    ) -> None:
+        super().__init__(text)
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.causes = causes
+
+    @property
+    def definite(self) -> bool:
+        """Whether the call certainly had no effect."""
+        return self.status < 500 and self.status != 408
+
+
+class Refusal(ApiError):
+    """The API server works, and rejects this call: a conflict, a quota or a policy, for example."""
+
+
+class ApiOutage(ApiError, Outage):
+    """The API server is failing, throttling us, or does not accept our credentials."""

@@ -7,9 +7,9 @@ from base64 import b64encode
 
 import pytest
 
-from podwake.errors import PodwakeError
+from podwake.errors import ApiError, PodwakeError
 from podwake.kube import credentials, kubeconfig, plugin
-from podwake.kube.client import ApiError, Client
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.certificate import self_signed
 from tests.support.cluster import Cluster
 
@@ -61,7 +61,7 @@ async def name_of(api):
 
 def who(file=None, context=None):
     async def ask():
-        async with Client(file, context) as api:
+        async with WritableClient(file, context) as api:
             return await name_of(api)
 
     return asyncio.run(ask())
@@ -72,7 +72,7 @@ def becomes(file, first, change, then):
 
     async def follow():
         refusals = []
-        async with asyncio.timeout(40), Client(file) as api:
+        async with asyncio.timeout(40), WritableClient(file) as api:
             assert await name_of(api) == first
             change()
             while True:
@@ -156,7 +156,7 @@ def test_a_rotated_token_file_is_read_again(cluster, write, tmp_path, monkeypatc
 
 def test_a_refused_token_is_read_again_without_waiting(cluster, write):
     async def follow():
-        async with Client(write({"token": SECRET})) as api:
+        async with WritableClient(write({"token": SECRET})) as api:
             write({"token": cluster.tokens["bob"]})
             await asyncio.sleep(1.1)  # Refusals reload at most once a second.
             with pytest.raises(ApiError, match="401"):

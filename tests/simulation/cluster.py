@@ -6,7 +6,7 @@ from collections import defaultdict
 from podwake.ingest.follower import projection
 from podwake.kinds.paths import RESOURCES
 from podwake.kinds.times import stamp
-from podwake.kube.client import ApiError
+from podwake.kube.client import api_error
 from podwake.model import entries
 from podwake.settings import Settings
 
@@ -86,7 +86,7 @@ class Cluster:
     def serve(self, method, path, body, params):
         def refuse(code, reason, message=""):
             told = json.dumps({"reason": reason, "message": message}).encode()
-            return ApiError(method, path, code, told)
+            return api_error(method, path, code, told)
 
         scope = "/v1/" if "/nodes/" in path else f"/namespaces/{NAMESPACE}/"
         plural, name, *_ = *path.partition(scope)[2].split("/"), ""

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import msgspec
 
-from podwake.errors import Outage
-from podwake.kube.client import Client, Unreachable
+from podwake.errors import CallError, Outage, Unreachable
+from podwake.kube.writable import WritableClient
 from podwake.model.entries import NODES
 from podwake.model.view import Fold
-from podwake.runtime.api import Context
 from podwake.runtime.loop.committer import Committer
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.settings import Settings
 from podwake.store.ownership import StoredPartition
@@ -37,7 +37,7 @@ class Call:
         if self.outcome is None:
             try:
                 self.outcome = self.answer.set_result, self.perform()
-            except Outage as refusal:
+            except CallError as refusal:
                 self.outcome = self.answer.set_exception, refusal
 
     def reply(self):
@@ -73,9 +73,12 @@ class Loop(asyncio.SelectorEventLoop):
             await asyncio.sleep(0)
 
 
-class Api(Client):
+class Api(WritableClient):
     def __init__(self, cluster):
         self._cluster = cluster
+
+    async def read(self, path, params=None, timeout=None):
+        return await self.request("GET", path, params=params)
 
     async def request(self, method, path, body=None, *, params=None, **_):
         sent = json.loads(msgspec.json.encode(body))

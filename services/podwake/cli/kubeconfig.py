@@ -94,9 +94,9 @@ def _seconds(lifetime: str) -> float | None:
 
 async def _enrol(settings: Settings, lifetime: float | None) -> tuple[str, float | None]:
     from podwake.kube import observer
-    from podwake.kube.client import Client
+    from podwake.kube.writable import WritableClient
 
-    async with Client(settings.kubeconfig or None, settings.context or None) as api:
+    async with WritableClient(settings.kubeconfig or None, settings.context or None) as api:
         return await observer.enrol(api, settings.own_namespace, lifetime)
 
 

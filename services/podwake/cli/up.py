@@ -52,5 +52,5 @@ async def _cluster_uid(settings: Settings) -> str:
     from podwake.kube.access import cluster_uid
     from podwake.kube.client import Client
 
-    async with Client(settings.kubeconfig or None, settings.context or None, read_only=True) as api:
+    async with Client(settings.kubeconfig or None, settings.context or None) as api:
         return await cluster_uid(api)

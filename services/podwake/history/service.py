@@ -11,7 +11,8 @@ from podwake.kinds.pod import Pod
 from podwake.log.topics import partition_of
 from podwake.model.entries import TOPIC_OF, Marker
 from podwake.model.view import Change
-from podwake.runtime.api import Context, Controller, Service
+from podwake.runtime.api import Controller, Service
+from podwake.runtime.loop.context import Context
 from podwake.runtime.supervise import retry_on_outage, together
 from podwake.store import history, tables
 

@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 
 from podwake import metrics
-from podwake.errors import Outage, PodwakeError
+from podwake.errors import ApiError, CallError, PodwakeError, Unreachable
 from podwake.ingest.publisher import Publisher, Slot
 from podwake.kinds.base import Object
 from podwake.kinds.budget import BUDGET, project_budget
@@ -24,7 +24,7 @@ from podwake.kinds.workload import (
     WORKLOAD_KINDS,
     project_workload,
 )
-from podwake.kube.client import ApiError, Client, Unreachable
+from podwake.kube.client import Client
 from podwake.kube.watch import WatchEvent, identity_of, pages, watch
 from podwake.model.entries import Reason
 from podwake.runtime.supervise import Pacer
@@ -194,10 +194,10 @@ class Follower:
         """Whether the server's revision is below ours. A watch would just stay silent."""
         try:
             at_least = {"resourceVersion": self._state.revision}
-            await self._api.request("GET", probe_path(self._kind), params=at_least)
+            await self._api.read(probe_path(self._kind), params=at_least)
         except ApiError as error:
             if "ResourceVersionTooLarge" in error.causes:  # or its cache is merely behind
-                page = await self._api.request("GET", self._path, params={"limit": 1})
+                page = await self._api.read(self._path, params={"limit": 1})
                 return identity_of(page)[1] < self._state.revision
             if error.status != 404:
                 raise
@@ -248,7 +248,7 @@ class Follower:
         """
         try:
             (_, listed), listed_at = audit.result()
-        except Outage as error:
+        except CallError as error:
             log.warning("the periodic list failed, and will be tried again", error=str(error))
             self._audit_not_before = time.time() + self._settings.relist_every / 12
             self._end_audit()

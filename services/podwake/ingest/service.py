@@ -6,11 +6,12 @@ import time
 import structlog
 
 from podwake import metrics
+from podwake.errors import ApiError
 from podwake.ingest.follower import Follower, probe_path
 from podwake.ingest.publisher import Publisher
 from podwake.kinds.registry import TYPES
 from podwake.kube import access
-from podwake.kube.client import ApiError, Client
+from podwake.kube.client import Client
 from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
@@ -29,7 +30,7 @@ _LOOK_FOR_FOREIGN_EVERY = 5.0
 async def run(settings: Settings) -> None:
     topics = Topics(settings)
     await asyncio.to_thread(topics.layout)
-    async with Client(settings.kubeconfig or None, settings.context or None, read_only=True) as api:
+    async with Client(settings.kubeconfig or None, settings.context or None) as api:
         ingest = Ingest(settings, topics, api, await access.cluster_uid(api))
         await _check_permissions(api)
         metrics.STANDINGS["ingest"] = ingest.standing

@@ -1,12 +1,8 @@
-"""Which cluster this is, and what these credentials may do in it."""
-
-from collections.abc import Iterable
+"""Which cluster this is."""
 
 from podwake.errors import PodwakeError
-from podwake.kinds.paths import RESOURCES, path
+from podwake.kinds.paths import path
 from podwake.kube.client import Client
-
-_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
 async def cluster_uid(api: Client) -> str:
@@ -18,25 +14,4 @@ def same_cluster(ours: str, logged: str) -> None:
         raise PodwakeError(
             "the topics belong to another cluster: switch the kubeconfig's context, "
             "or give this cluster a PODWAKE_TOPIC_PREFIX and a database of its own"
-        )
-
-
-async def require(api: Client, purpose: str, needs: Iterable[tuple[str, str]]) -> None:
-    """Raise unless each verb is allowed on its `Kind` or `Kind/subresource` in all namespaces.
-
-    QueryContext is itself a write, so only a service that is told to enforce does it.
-    """
-    lacking = []
-    for verb, target in needs:
-        kind, _, subresource = target.partition("/")
-        api_version, plural = RESOURCES[kind]
-        group = api_version.rpartition("/")[0]
-        asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
-        review = await api.post(_REVIEWS, {"spec": {"resourceAttributes": asked}})
-        if not review["status"]["allowed"]:
-            lacking.append(f"{verb} {plural}/{subresource}".rstrip("/"))
-    if lacking:
-        raise PodwakeError(
-            f"{purpose} needs permission to {', '.join(lacking)}: "
-            "bind its role from deploy/, or leave it observing"
         )

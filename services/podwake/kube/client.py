@@ -1,54 +1,22 @@
-"""HTTP calls to the API server."""
+"""Reads from the API server. The client that can also write is in `writable`."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from typing import Any, Self
+from typing import Self
 
 import aiohttp
 import msgspec
 
-from podwake.errors import Outage, PodwakeError
+from podwake.errors import ApiError, ApiOutage, PodwakeError, Refusal, Unreachable
+from podwake.kinds.api_json import Json
 from podwake.kube import credentials
 
-Json = dict[str, Any]
 Params = Mapping[str, str | int] | None
 
-MERGE = "application/merge-patch+json"
-STRATEGIC = "application/strategic-merge-patch+json"
-
-_TIMEOUT = 15.0
-
-
-class Unreachable(Outage):
-    """No answer came, so a write may or may not have landed."""
-
-
-class ApiError(Outage):
-    """A refusal. `message` can echo an object's content: send it only back to the cluster."""
-
-    def __init__(self, method: str, path: str, status: int, body: bytes, retry_after: float = 0):
-        try:
-            told = msgspec.json.decode(body, type=_Status)
-        except msgspec.DecodeError:
-            told = _Status()
-        self.status = status
-        self.reason = told.reason
-        self.message = told.message
-        self.causes = [cause.reason for cause in told.details.causes]
-        self.retry_after = retry_after or told.details.retryAfterSeconds
-        fix = ""
-        if status == 401:
-            fix = ": check that the kubeconfig's credentials work with kubectl"
-        elif status == 403 and " cannot " in told.message:
-            fix = ": grant the permission, as the roles in deploy/rbac.yaml do"
-        super().__init__(f"the API server refused {method} {path} ({status} {told.reason}){fix}")
-
-    @property
-    def definite(self) -> bool:
-        """Whether the call certainly had no effect."""
-        return self.status < 500 and self.status != 408
+JSON = "application/json"
+TIMEOUT = 15.0
 
 
 class _Cause(msgspec.Struct):
@@ -66,19 +34,36 @@ class _Status(msgspec.Struct):
     details: _Details = msgspec.field(default_factory=_Details)
 
 
+def api_error(method: str, path: str, status: int, body: bytes, retry_after: float = 0) -> ApiError:
+    """The error for an answer with that HTTP status."""
+    try:
+        told = msgspec.json.decode(body, type=_Status)
+    except msgspec.DecodeError:
+        told = _Status()
+    fix = ""
+    if status == 401:
+        fix = ": check that the kubeconfig's credentials work with kubectl"
+    elif status == 403 and " cannot " in told.message:
+        fix = ": grant the permission, as the roles in deploy/rbac.yaml do"
+    text = f"the API server refused {method} {path} ({status} {told.reason}){fix}"
+    kind = ApiOutage if status >= 500 or status in (401, 408, 429) else Refusal
+    causes = [cause.reason for cause in told.details.causes]
+    error = kind(text, status, told.reason, told.message, causes)
+    error.retry_after = retry_after or told.details.retryAfterSeconds
+    return error
+
+
 class Client:
-    """Use as `async with`. A read-only client refuses to send anything but GET."""
+    """Use as `async with`. It sends nothing but GET."""
 
     def __init__(
         self,
         kubeconfig: str | None = None,
         context: str | None = None,
         *,
-        read_only: bool = False,
         agent: str = "podwake",
     ) -> None:
         self._source = (kubeconfig, context)
-        self._read_only = read_only
         self._agent = agent
         self._refreshing = asyncio.Lock()
 
@@ -98,50 +83,24 @@ class Client:
         await self._session.close()
 
     async def get(self, path: str, params: Params = None) -> Json:
-        return _json(await self.request("GET", path, params=params))
+        return msgspec.json.decode(await self.read(path, params), type=Json)
 
     async def find(self, path: str) -> bytes | None:
         """An object's JSON, or None if there is no such object."""
         try:
-            return await self.request("GET", path)
+            return await self.read(path)
         except ApiError as error:
             if error.status == 404 and error.reason == "NotFound":
                 return None
             raise
 
-    async def post(self, path: str, body: object) -> Json:
-        return _json(await self.request("POST", path, body))
-
-    async def put(self, path: str, body: object) -> Json:
-        return _json(await self.request("PUT", path, body))
-
-    async def patch(self, path: str, body: object, content_type: str = STRATEGIC) -> Json:
-        return _json(await self.request("PATCH", path, body, content_type=content_type))
-
-    async def delete(self, path: str, uid: str, **options: object) -> None:
-        """Delete that very object. It is no error if it is gone or a namesake has its place."""
-        try:
-            await self.request("DELETE", path, {"preconditions": {"uid": uid}, **options})
-        except ApiError as error:
-            if error.status != 404 and not (error.status == 409 and "UID" in error.message):
-                raise
-
-    async def request(
-        self,
-        method: str,
-        path: str,
-        body: object = None,
-        *,
-        params: Params = None,
-        content_type: str = "application/json",
-        timeout: float = _TIMEOUT,
-    ) -> bytes:
-        async with self._send(method, path, body, params, content_type, timeout) as response:
+    async def read(self, path: str, params: Params = None, timeout: float = TIMEOUT) -> bytes:
+        async with self._send("GET", path, None, params, JSON, timeout) as response:
             return await response.read()
 
     async def lines(self, path: str, params: Params, timeout: float) -> AsyncIterator[list[bytes]]:
         """Stream whole lines, as many at a time as have arrived."""
-        async with self._send("GET", path, None, params, "application/json", timeout) as response:
+        async with self._send("GET", path, None, params, JSON, timeout) as response:
             rest = b""
             async for chunk in response.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -154,8 +113,6 @@ class Client:
     async def _send(
         self, method: str, path: str, body: object, params: Params, content: str, timeout: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._read_only and method != "GET":
-            raise RuntimeError(f"{method} {path} from a client that only observes")
         if method == "GET":
             await self._refresh(self._credentials.lasts)
         elif time.monotonic() - self._loaded_at >= self._credentials.lasts:
@@ -183,7 +140,7 @@ class Client:
                         await self._refresh(1.0)
                     wait = response.headers.get("Retry-After", "")
                     pause = int(wait) if wait.isdecimal() else 0
-                    raise ApiError(method, path, response.status, await response.read(), pause)
+                    raise api_error(method, path, response.status, await response.read(), pause)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unreachable(
@@ -202,8 +159,3 @@ class Client:
                 if loaded.server == self._credentials.server:
                     self._credentials = loaded
             self._loaded_at = time.monotonic()
-
-
-def _json(data: bytes) -> Json:
-    decoded: Json = msgspec.json.decode(data)
-    return decoded

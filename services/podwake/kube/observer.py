@@ -6,10 +6,11 @@ from importlib import resources
 
 import yaml
 
-from podwake.errors import PodwakeError
+from podwake.errors import ApiError, PodwakeError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import resource_path
 from podwake.kinds.times import parse
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 
 NAME = "podwake-compose"
 
@@ -40,7 +41,9 @@ def objects(namespace: str, lifetime: float | None) -> list[Json]:
     return [account, role, binding, *([secret] if lifetime is None else [])]
 
 
-async def enrol(api: Client, namespace: str, lifetime: float | None) -> tuple[str, float | None]:
+async def enrol(
+    api: WritableClient, namespace: str, lifetime: float | None
+) -> tuple[str, float | None]:
     """Return a token and when it expires, which the server may make sooner than asked."""
     wanted = objects(namespace, lifetime)
     try:
@@ -67,7 +70,7 @@ async def enrol(api: Client, namespace: str, lifetime: float | None) -> tuple[st
     return status["token"], parse(status["expirationTimestamp"])
 
 
-async def _stored_token(api: Client, secret: str) -> str:
+async def _stored_token(api: WritableClient, secret: str) -> str:
     try:
         async with asyncio.timeout(_FILLED_WITHIN):
             while True:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from podwake.kube.client import ApiError, Client
+from podwake.kube.client import Client, api_error
 
 _PAGE = 1000
 _SILENCE = 3.0
@@ -47,7 +47,7 @@ async def pages(
     """One consistent list and its revision, a page at a time. An expired list raises a 410."""
     params.setdefault("limit", _PAGE)
     while True:
-        page = _page(await client.request("GET", path, params=params, timeout=60))
+        page = _page(await client.read(path, params=params, timeout=60))
         yield int(page.metadata.resourceVersion), page.items
         if not page.metadata.token:
             return
@@ -71,4 +71,4 @@ async def watch(
             continue
         status = bytes(events.pop().object)
         yield events
-        raise ApiError("WATCH", path, msgspec.json.decode(status, type=_Failure).code, status)
+        raise api_error("WATCH", path, msgspec.json.decode(status, type=_Failure).code, status)

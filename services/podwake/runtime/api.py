@@ -1,24 +1,18 @@
 """What a service gives the loop, and what the loop gives it."""
 
-import asyncio
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from podwake.kinds.base import Object
-from podwake.kube.client import Client
-from podwake.kube.events import Recorder
 from podwake.model.entries import TOPIC_OF, Marker
 from podwake.model.findings import Finding
-from podwake.model.view import Change, View
-from podwake.runtime.writes.gate import Gate
-from podwake.settings import Settings
+from podwake.model.view import Change
 from podwake.store.bulk import Row, Table
-from podwake.store.database import Database
 
 if TYPE_CHECKING:
+    from podwake.runtime.loop.context import Context
     from podwake.runtime.loop.shard import Shard
 
 
@@ -88,24 +82,3 @@ class Service:
     @property
     def topics(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(TOPIC_OF[kind] for kind in self.kinds))
-
-
-@dataclass
-class Context:
-    """What all of a worker's partitions share."""
-
-    service: Service
-    settings: Settings
-    database: Database
-    api: Client
-    """Read-only unless the service is told to enforce. History's is never opened."""
-    gate: Gate
-    events: Recorder
-    clock: Callable[[], float] = time.time
-    shards: dict[int, "Shard"] = field(default_factory=dict)
-    nodes: View = field(default_factory=View)
-    partitions: int = 0
-    log_id: str = ""
-    acts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
-    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
-    """These bound the acts, and their creations and deletions: each takes a connection."""

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import structlog
 
-from podwake.errors import Outage
+from podwake.errors import CallError, Outage
 from podwake.log.topics import LogMoved
 
 log = structlog.get_logger()
@@ -24,13 +24,13 @@ class Pacer:
         self._failures = 0
         self._told_at = 0.0
 
-    async def failed(self, error: Outage) -> None:
+    async def failed(self, error: CallError) -> None:
         if not self._failures or time.monotonic() - self._told_at > _REMIND_EVERY:
             self._told_at = time.monotonic()
             log.warning("waiting out an outage", error=str(error))
         self._failures += 1
         pause = min(0.1 * 2.0 ** min(self._failures, 8), 2.0)
-        await asyncio.sleep(max(pause, getattr(error, "retry_after", 0)))
+        await asyncio.sleep(max(pause, error.retry_after))
 
     def succeeded(self) -> None:
         if self._failures:

@@ -8,7 +8,7 @@ from pathlib import Path
 from threading import Thread
 from typing import Any, Self
 
-from podwake.kube.client import Client
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet import logs
 from podwake.sandbox.kubelet.fleet import Fleet
 from podwake.sandbox.kubelet.runtime import Runtime, Simulated
@@ -79,7 +79,7 @@ class Nodes:
 
     async def _act(self) -> None:
         port = free_port()
-        client = Client(str(self._kubeconfig), agent="podwake-sandbox-kubelet")
+        client = WritableClient(str(self._kubeconfig), agent="podwake-sandbox-kubelet")
         async with client, asyncio.TaskGroup() as tasks:
             fleet = Fleet(client, tasks, self._runtime, port)
             async with logs.serve(port, fleet.log):

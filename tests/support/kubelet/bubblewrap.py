@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from podwake.kube.client import Client, Json
+from podwake.kinds.api_json import Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.runtime import CannotStart, Container, Exit
 from podwake.sandbox.process import run
@@ -40,7 +41,12 @@ class Bubblewrap:
         run("bubblewrap, which needs user namespaces to be allowed,", probe)
 
     async def start(
-        self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
+        self,
+        client: WritableClient,
+        pod: Json,
+        spec: Json,
+        log: Log,
+        exited: Callable[[Exit], None],
     ) -> Container:
         image = next(image for name, image in self._images if fnmatchcase(spec["image"], name))
         variables = await inputs.environment(client, pod, spec)

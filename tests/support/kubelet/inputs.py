@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from podwake.errors import ApiError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import resource_path
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.runtime import CannotStart
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
@@ -22,7 +24,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
     return _REFERENCE.sub(lambda m: "$" if m[1] is None else variables.get(m[1], m[0]), text)
 
 
-async def environment(client: Client, pod: Json, container: Json) -> dict[str, str]:
+async def environment(client: WritableClient, pod: Json, container: Json) -> dict[str, str]:
     variables: dict[str, str] = {}
     for source in container.get("envFrom", ()):
         kind = "secret" if "secretRef" in source else "configMap"
@@ -44,7 +46,7 @@ async def environment(client: Client, pod: Json, container: Json) -> dict[str, s
     return variables
 
 
-async def files(client: Client, pod: Json, volume: Json) -> dict[str, bytes]:
+async def files(client: WritableClient, pod: Json, volume: Json) -> dict[str, bytes]:
     """The content of a volume that the kubelet fills, by relative path."""
     match volume:
         case {"secret": source}:
@@ -68,7 +70,7 @@ def _field(pod: Json, field_path: str) -> str:
     return str(value)
 
 
-async def _items(client: Client, pod: Json, kind: str, source: Json) -> dict[str, bytes]:
+async def _items(client: WritableClient, pod: Json, kind: str, source: Json) -> dict[str, bytes]:
     data = await _data(client, pod, kind, source)
     if "items" not in source:
         return data
@@ -78,7 +80,7 @@ async def _items(client: Client, pod: Json, kind: str, source: Json) -> dict[str
     return {item["path"]: data[item["key"]] for item in source["items"] if item["key"] in data}
 
 
-async def _data(client: Client, pod: Json, kind: str, source: Json) -> dict[str, bytes]:
+async def _data(client: WritableClient, pod: Json, kind: str, source: Json) -> dict[str, bytes]:
     name, namespace = source.get("name", ""), pod["metadata"]["namespace"]
     try:
         found = await client.get(resource_path("v1", f"{kind.lower()}s", namespace, name))

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from podwake.kube.client import Client, Json
+from podwake.kinds.api_json import Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet import claims
 from tests.support.kubelet import inputs
 
 
-async def mounts(client: Client, root: Path, pod: Json, container: Json) -> list[str]:
+async def mounts(client: WritableClient, root: Path, pod: Json, container: Json) -> list[str]:
     """Prepare the volumes, and return the bubblewrap options that mount them."""
     volumes = {volume["name"]: volume for volume in pod["spec"].get("volumes", ())}
     options = []

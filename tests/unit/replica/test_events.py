@@ -1,7 +1,7 @@
 import asyncio
 
 from podwake.kinds.workload import ReplicaSet
-from podwake.kube.events import Recorder
+from podwake.runtime.writes.events import Recorder
 from tests.support.objects import make
 
 

@@ -7,13 +7,12 @@ import structlog
 
 from podwake.controllers.disruption import live
 from podwake.controllers.disruption.rules import Status
-from podwake.errors import Outage
+from podwake.errors import ApiError, CallError
 from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path, path_of
-from podwake.kube.client import ApiError
 from podwake.kube.watch import pages
 from podwake.log.topics import partition_of
-from podwake.runtime.api import Context
+from podwake.runtime.loop.context import Context
 from podwake.runtime.supervise import together
 from podwake.runtime.writes.pod_writes import AT_ONCE
 from podwake.runtime.writes.status_writes import conditional
@@ -43,7 +42,7 @@ class Closer:
         context = self._context
         while True:
             if len(context.shards) < context.partitions:
-                with suppress(Outage):
+                with suppress(CallError):
                     asked = asyncio.to_thread(ownership.freshness, context.database, "disruption")
                     self._note(await asked)
             await asyncio.sleep(self._limit / 10)
@@ -59,7 +58,7 @@ class Closer:
                 try:
                     if await self._close_all():
                         await asyncio.sleep(self._limit / 6)
-                except Outage as error:
+                except CallError as error:
                     log.warning("cannot close the budgets", error=str(error))
 
     def _note(self, served_at: dict[int, float]) -> None:

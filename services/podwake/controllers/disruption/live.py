@@ -7,13 +7,15 @@ import msgspec
 
 from podwake.controllers.disruption.rules import Status
 from podwake.controllers.disruption.scale import DENIED, GONE, Reading, built_in
+from podwake.errors import ApiError, Unreachable
+from podwake.kinds.api_json import Json
 from podwake.kinds.base import Owner
 from podwake.kinds.budget import Budget
 from podwake.kinds.paths import group_path, path, resource_path
 from podwake.kinds.pod import Pod
 from podwake.kinds.times import stamp
 from podwake.kinds.workload import REPLICA_SET, project_workload
-from podwake.kube.client import ApiError, Client, Json, Unreachable
+from podwake.kube.client import Client
 from podwake.runtime.writes.pod_writes import AT_ONCE
 from podwake.runtime.writes.status_writes import conditional
 

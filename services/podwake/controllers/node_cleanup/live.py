@@ -5,12 +5,13 @@ import asyncio
 import msgspec
 
 from podwake.controllers.node_cleanup import rules
+from podwake.kinds.api_json import Json
 from podwake.kinds.node import NODE, Node, project_node
 from podwake.kinds.paths import path
 from podwake.kinds.pod import Pod
 from podwake.kinds.times import stamp
 from podwake.kinds.workflow import WORKFLOW, project_workflow
-from podwake.kube.client import Client, Json
+from podwake.kube.client import Client
 from podwake.runtime.writes.status_writes import conditional
 
 _WAITING_OWNERS = (("batch", "Job"), ("argoproj.io", WORKFLOW))

@@ -12,7 +12,8 @@ from podwake.kinds.paths import path_of
 from podwake.kinds.pod import POD, Pod
 from podwake.model.findings import Finding
 from podwake.model.view import Change
-from podwake.runtime.api import Context, Controller, Service, Verdict
+from podwake.runtime.api import Controller, Service, Verdict
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.store import finished, tables
 from podwake.store.bulk import Row, Table

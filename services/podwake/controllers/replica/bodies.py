@@ -3,11 +3,11 @@
 import random
 
 from podwake.controllers.replica.rules import Counts
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import RESOURCES
 from podwake.kinds.pod import Pod
 from podwake.kinds.times import stamp
 from podwake.kinds.workload import REPLICA_SET, Workload
-from podwake.kube.client import Json
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
 _MAX_PREFIX = 58

@@ -8,11 +8,11 @@ import msgspec
 
 from podwake.controllers.replica import bodies, rules
 from podwake.controllers.replica.index import Family, Index
-from podwake.errors import Outage
+from podwake.errors import CallError
+from podwake.kinds.api_json import STRATEGIC, Json
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.pod import POD, Pod, project_pod
 from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER, project_workload
-from podwake.kube.client import STRATEGIC, Json
 from podwake.kube.watch import pages
 from podwake.model import selectors
 from podwake.model.intents import State
@@ -193,10 +193,10 @@ class Scaling:
             self._shard.context.events.emit(source, self._owner, reason, message)
 
 
-def _succeeded(names: Sequence[str], errors: Sequence[Outage | None]) -> list[str]:
+def _succeeded(names: Sequence[str], errors: Sequence[CallError | None]) -> list[str]:
     return [name for name, error in zip(names, errors, strict=True) if error is None]
 
 
-def _raise_first(errors: Sequence[Outage | None]) -> None:
+def _raise_first(errors: Sequence[CallError | None]) -> None:
     for error in filter(None, errors):
         raise error

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from podwake.controllers.replica import bodies, rules
 from podwake.controllers.replica.index import KINDS, Family, Index
 from podwake.controllers.replica.scaling import Scaling, Unconfirmed, Unlabelled, pending
+from podwake.errors import ApiError
 from podwake.kinds.pod import POD
 from podwake.kinds.workload import WORKLOAD_KINDS, Workload, project_workload
-from podwake.kube.client import ApiError
 from podwake.model.entries import Marker
 from podwake.model.view import Change
 from podwake.runtime.api import Controller, Service, Verdict

@@ -16,7 +16,7 @@ from podwake.controllers.workflow.pacing import Pacing
 from podwake.controllers.workflow.pod_calls import PodCalls, each
 from podwake.controllers.workflow.sightings import Sightings
 from podwake.controllers.workflow.workflow_store import WorkflowStore
-from podwake.errors import Outage
+from podwake.errors import CallError
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow
 from podwake.model.entries import PODS
@@ -179,7 +179,7 @@ class Driver:
             pods = sorted(self._to_complete.values(), key=lambda pod: pod.terminal)
             await each(pods, complete, lambda: self._clock() < until)
             await self._delete_some()
-        except Outage as error:
+        except CallError as error:
             log.warning("will retry", key=self._subject.uid, error=str(error))
             self._tidy_at = self._clock() + MAX_RETRY
         else:

@@ -9,10 +9,11 @@ import msgspec
 from podwake.controllers.workflow.engine import limits, names, outputs
 from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.launches import Launch, State
+from podwake.errors import ApiError
+from podwake.kinds.api_json import MERGE, Json
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.pod import POD, Pod
 from podwake.kinds.workflow import Workflow
-from podwake.kube.client import MERGE, ApiError, Json
 from podwake.kube.watch import identity_of
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.loop.work_queue import backoff
@@ -119,7 +120,7 @@ class PodCalls:
                 "tailLines": outputs.lines_in_log(pod.outputs) + slack,
                 "limitBytes": limits.WORKING_BYTES,
             }
-            log = await self._api.request("GET", path_of(pod, "log"), params=params)
+            log = await self._api.read(path_of(pod, "log"), params=params)
             if outputs.find_in_log(pod.outputs, log) is not None:
                 break
         return log

@@ -8,9 +8,9 @@ from podwake.controllers.workflow.engine.assessment import needs_status
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.pod_calls import PodCalls, each
-from podwake.errors import Outage
+from podwake.errors import ApiError, CallError
+from podwake.kinds.api_json import Json
 from podwake.kinds.pod import Pod
-from podwake.kube.client import ApiError, Json
 
 _LOG_PATIENCE = 120.0
 _RETRY_LOG = 1.0
@@ -49,7 +49,7 @@ class Sightings:
         async def read_log(pod: Pod) -> None:
             try:
                 self._logs[pod.uid] = await self._calls.log(pod)
-            except Outage as error:
+            except CallError as error:
                 hopeless = isinstance(error, ApiError) and error.status in (403, 404)
                 if (
                     hopeless

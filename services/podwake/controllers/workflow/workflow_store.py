@@ -14,10 +14,11 @@ from podwake.controllers.workflow.engine.cluster_state import (
     ResourceNeeded,
     ResourceRef,
 )
+from podwake.errors import ApiError
+from podwake.kinds.api_json import Json
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.workflow import Workflow
-from podwake.kube.client import ApiError, Json
 from podwake.runtime.loop.shard import Shard
 from podwake.telemetry import describe
 

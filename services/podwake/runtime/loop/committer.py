@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from podwake.runtime.api import Context
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage
 from podwake.store.ownership import Ownership

@@ -24,8 +24,8 @@ from podwake.model.entries import (
     Unreadable,
 )
 from podwake.model.view import Change, Fold, View
-from podwake.runtime.api import Context
 from podwake.runtime.loop.committer import Committer
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage, together
 from podwake.store.ownership import Ownership

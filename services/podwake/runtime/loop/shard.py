@@ -12,7 +12,7 @@ from podwake.kinds.registry import TYPES
 from podwake.model.entries import Marker, Stream, Unreadable
 from podwake.model.intents import Intent, Intents, State
 from podwake.model.view import Change, View
-from podwake.runtime.api import Context
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.cursor import Cursor
 from podwake.runtime.loop.findings import Findings
 from podwake.runtime.loop.journal import Journal

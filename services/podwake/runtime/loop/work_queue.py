@@ -6,7 +6,7 @@ from typing import Any
 
 import structlog
 
-from podwake.errors import Outage
+from podwake.errors import CallError
 from podwake.telemetry import describe
 
 log = structlog.get_logger()
@@ -111,7 +111,7 @@ class WorkQueue:
         except Exception as error:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
             if failures.bit_count() == 1:  # ever more rarely
-                say = log.warning if isinstance(error, Outage) else log.error
+                say = log.warning if isinstance(error, CallError) else log.error
                 say("will retry", key=key, failures=failures, error=describe(error))
             await asyncio.sleep(backoff(failures, error))
             self._again.add(key)

@@ -7,13 +7,15 @@ import structlog
 
 from podwake import metrics
 from podwake.kube import access
-from podwake.kube.client import Client
-from podwake.kube.events import Recorder
+from podwake.kube.writable import WritableClient
 from podwake.log.reader import Reader
 from podwake.log.topics import Topics
-from podwake.runtime.api import Context, Service
+from podwake.runtime.api import Service
+from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.session import Session
 from podwake.runtime.supervise import retry_on_outage, together
+from podwake.runtime.writes import permissions
+from podwake.runtime.writes.events import Recorder
 from podwake.runtime.writes.gate import Gate
 from podwake.settings import CONTROLLERS, Settings
 from podwake.store.database import Database
@@ -25,7 +27,7 @@ async def run(service: Service, settings: Settings) -> None:
     """Every server must answer at the start. After that, outages are waited out."""
     database, topics = Database(settings), Topics(settings)
     enforce = service.name in settings.enforce
-    api = Client(settings.kubeconfig or None, settings.context or None, read_only=not enforce)
+    api = WritableClient(settings.kubeconfig or None, settings.context or None)
     gate = Gate(api, settings, service.name, service.canaries)
     context = Context(service, settings, database, api, gate, Recorder(api))
     await asyncio.to_thread(database.check)
@@ -36,7 +38,7 @@ async def run(service: Service, settings: Settings) -> None:
             cluster = await access.cluster_uid(await stack.enter_async_context(api))
             await asyncio.to_thread(database.bind, cluster)
         if enforce:
-            await access.require(api, f"enforcing {service.name}", service.permissions)
+            await permissions.require(api, f"enforcing {service.name}", service.permissions)
 
         async def session() -> None:
             async with Reader(topics, patient=not (enforce and service.urgent)) as reader:

@@ -7,13 +7,14 @@ from contextlib import suppress
 import msgspec
 import structlog
 
-from podwake.errors import Outage
+from podwake.errors import ApiError, CallError
 from podwake.kinds import times
+from podwake.kinds.api_json import MERGE, Json
 from podwake.kinds.base import CANARY_LABEL
 from podwake.kinds.budget import BUDGET
 from podwake.kinds.paths import path
 from podwake.kinds.workload import REPLICATION_CONTROLLER
-from podwake.kube.client import MERGE, ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.settings import Settings
 
 log = structlog.get_logger()
@@ -34,7 +35,9 @@ _TWIN = "the built-in controller is active"
 class Gate:
     """A canary is an empty object whose status podwake never writes. A twin soon would."""
 
-    def __init__(self, api: Client, settings: Settings, name: str, kinds: tuple[str, ...]) -> None:
+    def __init__(
+        self, api: WritableClient, settings: Settings, name: str, kinds: tuple[str, ...]
+    ) -> None:
         self.asked = name in settings.enforce
         self.installation = ""
         self._api = api
@@ -74,7 +77,7 @@ class Gate:
                 ripe_in = (at + self._wait - time.time() for _, at in self._first_seen.values())
                 await asyncio.sleep(min([pause, *(left + 0.002 for left in ripe_in if left > 0)]))
         finally:
-            with suppress(Outage, TimeoutError):
+            with suppress(CallError, TimeoutError):
                 await asyncio.wait_for(self._release(), 1)
 
     async def _check(self) -> None:
@@ -86,7 +89,7 @@ class Gate:
                 notes = await asyncio.gather(self._hold_lease(began), self._look_for_twin(began))
                 self._note = notes[0] or notes[1]
             self._checked_at = began
-        except Outage as error:
+        except CallError as error:
             # A conflict is another worker doing the same; a brief outage changes nothing.
             lost_race = isinstance(error, ApiError) and error.status == 409
             if not lost_race and began - self._checked_at > _CHECK_LASTS:

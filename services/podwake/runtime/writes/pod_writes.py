@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from podwake.errors import Outage
+from podwake.errors import ApiError, CallError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, Pod, project_pod
-from podwake.kube.client import ApiError, Json
 from podwake.kube.watch import identity_of
 from podwake.model.intents import Intent, State, Verb
 from podwake.store import tables
@@ -30,7 +30,7 @@ class PodWrites:
         self._shard = shard
         self._api = shard.context.api
 
-    async def create(self, owner_uid: str, pods: Sequence[Json]) -> list[Outage | None]:
+    async def create(self, owner_uid: str, pods: Sequence[Json]) -> list[CallError | None]:
         """Each pod has its name and namespace set, and `owner_uid` as its controller."""
         bodies = {pod["metadata"]["name"]: pod for pod in pods}
 
@@ -43,7 +43,7 @@ class PodWrites:
 
     async def delete(
         self, key: str, pods: Sequence[Pod], force: bool = False
-    ) -> list[Outage | None]:
+    ) -> list[CallError | None]:
         options = {"gracePeriodSeconds": 0} if force else {}
 
         async def send(intent: Intent) -> None:
@@ -73,7 +73,7 @@ class PodWrites:
         verb: Verb,
         targets: Sequence[tuple[str, str, str]],
         send: Callable[[Intent], Awaitable[None]],
-    ) -> list[Outage | None]:
+    ) -> list[CallError | None]:
         shard = self._shard
         if not shard.enforcing:
             raise Withheld
@@ -89,7 +89,7 @@ class PodWrites:
         await shard.journal.durable()
         slots = asyncio.Semaphore(AT_ONCE)
 
-        async def attempt(intent: Intent, repeat: bool) -> Outage | None:
+        async def attempt(intent: Intent, repeat: bool) -> CallError | None:
             try:
                 async with slots, shard.context.calls:
                     await shard.permit(now)
@@ -103,7 +103,7 @@ class PodWrites:
                 if error.definite and not repeat and error.status != 409:
                     shard.intents.end(intent)
                 return error
-            except Outage as error:
+            except CallError as error:
                 return error
             finally:
                 if intent.state is State.SENDING:
@@ -114,7 +114,7 @@ class PodWrites:
         results = await asyncio.gather(*(attempt(*c) for c in calls), return_exceptions=True)
         errors = []
         for result in results:
-            if result is not None and not isinstance(result, Outage):
+            if result is not None and not isinstance(result, CallError):
                 raise result
             errors.append(result)
         return errors

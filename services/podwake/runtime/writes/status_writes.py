@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from podwake.errors import ApiError
+from podwake.kinds.api_json import STRATEGIC, Json
 from podwake.kinds.base import Object, Selecting
 from podwake.kinds.paths import path_of
-from podwake.kube.client import STRATEGIC, ApiError, Json
 from podwake.runtime.loop.shard import Shard
 
 T = TypeVar("T", bound=Selecting)

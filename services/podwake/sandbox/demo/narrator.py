@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from rich.console import Console
 
-from podwake.kube.client import Json
+from podwake.kinds.api_json import Json
 from podwake.sandbox.cluster import Cluster
 from podwake.sandbox.process import Process, SandboxError
 from podwake.sandbox.services import PODWAKE

@@ -3,7 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
-from podwake.kube.client import Json
+from podwake.kinds.api_json import Json
 from podwake.sandbox.demo.narrator import Narrator
 from podwake.sandbox.nodes import Nodes
 from podwake.settings import CONTROLLERS

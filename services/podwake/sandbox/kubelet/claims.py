@@ -2,8 +2,10 @@
 
 import time
 
+from podwake.errors import ApiError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import resource_path
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 
 
 def named_by(pod: Json) -> list[str]:
@@ -17,7 +19,7 @@ def path(namespace: str, name: str) -> str:
     return resource_path("v1", "persistentvolumeclaims", namespace, name)
 
 
-async def bind(client: Client, namespace: str, name: str) -> None:
+async def bind(client: WritableClient, namespace: str, name: str) -> None:
     claim = await client.get(path(namespace, name))
     if claim["spec"].get("volumeName"):
         # The scheduler can retry a pod before its own cache has the binding, and then parks the

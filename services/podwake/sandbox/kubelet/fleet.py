@@ -8,10 +8,11 @@ from itertools import count
 
 import msgspec
 
-from podwake.errors import Outage
+from podwake.errors import CallError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kube import watch
-from podwake.kube.client import Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet import claims, node
 from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.pod import PodWorker
@@ -22,7 +23,7 @@ _CALLS_AT_ONCE = 32
 
 class Fleet:
     def __init__(
-        self, client: Client, tasks: asyncio.TaskGroup, runtime: Runtime, log_port: int
+        self, client: WritableClient, tasks: asyncio.TaskGroup, runtime: Runtime, log_port: int
     ) -> None:
         self._client, self._tasks, self._runtime, self._log_port = client, tasks, runtime, log_port
         self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
@@ -62,7 +63,7 @@ class Fleet:
 
     async def follow(self) -> None:
         while True:
-            with suppress(Outage):
+            with suppress(CallError):
                 revision = await self._list()
                 async for events in watch.watch(self._client, path("Pod"), revision, 3600):
                     for event in events:
@@ -103,7 +104,7 @@ class Fleet:
 
     async def _bind_claims(self, pod: Json) -> None:
         while pod["metadata"]["uid"] in self._binding:
-            with suppress(Outage):
+            with suppress(CallError):
                 for name in claims.named_by(pod):
                     await claims.bind(self._client, pod["metadata"]["namespace"], name)
             await asyncio.sleep(1)

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+from podwake.errors import ApiError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.pod import HOST_IP, timestamp
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -12,7 +14,7 @@ _CAPACITY = {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "100Ti", "pods
 
 
 async def register(
-    client: Client, name: str, port: int, labels: Mapping[str, str], version: str
+    client: WritableClient, name: str, port: int, labels: Mapping[str, str], version: str
 ) -> None:
     platform = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     deprecated = {f"beta.{key}": value for key, value in platform.items()}
@@ -33,13 +35,13 @@ async def register(
     await _taint(client, await client.patch(path("Node", "", name, "status"), {"status": status}))
 
 
-async def mark_lost(client: Client, name: str) -> None:
+async def mark_lost(client: WritableClient, name: str) -> None:
     status = {"conditions": [_ready("Unknown", "NodeStatusUnknown")]}
     node = await client.patch(path("Node", "", name, "status"), {"status": status})
     await _taint(client, node, "NoSchedule", "NoExecute")
 
 
-async def mark_pod_unready(client: Client, pod: Json) -> None:
+async def mark_pod_unready(client: WritableClient, pod: Json) -> None:
     meta = pod["metadata"]
     condition = {"type": "Ready", "status": "False", "lastTransitionTime": timestamp()}
     patch = {"metadata": {"uid": meta["uid"]}, "status": {"conditions": [condition]}}
@@ -55,7 +57,7 @@ def _ready(status: str, reason: str) -> Json:
     return {"type": "Ready", "status": status, "reason": reason, **times}
 
 
-async def _taint(client: Client, node: Json, *effects: str) -> None:
+async def _taint(client: WritableClient, node: Json, *effects: str) -> None:
     taints = [
         t for t in node["spec"].get("taints", ()) if t["key"] not in (_UNREACHABLE, _NOT_READY)
     ]

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
-from podwake.errors import Outage
+from podwake.errors import ApiError, CallError
+from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
-from podwake.kube.client import ApiError, Client, Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.runtime import READY, CannotStart, Container, Exit, Runtime
 
@@ -49,7 +50,7 @@ class PodWorker:
     """Brings the containers in line with the pod whenever either changes or a timer is due."""
 
     def __init__(
-        self, client: Client, calls: asyncio.Semaphore, runtime: Runtime, pod: Json, ip: str
+        self, client: WritableClient, calls: asyncio.Semaphore, runtime: Runtime, pod: Json, ip: str
     ) -> None:
         self._client, self._calls, self._runtime, self._ip = client, calls, runtime, ip
         self._changed = asyncio.Event()
@@ -91,7 +92,7 @@ class PodWorker:
                             return await self._client.delete(
                                 self._path(), uid, gracePeriodSeconds=0
                             )
-                except Outage:
+                except CallError:
                     wake_at = time.monotonic() + _RETRY_SECONDS
                 with suppress(TimeoutError):
                     async with asyncio.timeout_at(wake_at if wake_at < math.inf else None):

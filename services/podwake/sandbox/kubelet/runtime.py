@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from podwake.kube.client import Client, Json
+from podwake.kinds.api_json import Json
+from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.logs import Log
 
 RUN_SECONDS = "sandbox.podwake.io/run-seconds"
@@ -37,7 +38,12 @@ class Container(Protocol):
 
 class Runtime(Protocol):
     async def start(
-        self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
+        self,
+        client: WritableClient,
+        pod: Json,
+        spec: Json,
+        log: Log,
+        exited: Callable[[Exit], None],
     ) -> Container:
         """Start the container `spec`, and call `exited` once when it ends."""
 
@@ -54,7 +60,12 @@ class Simulated:
     stop_seconds: float = 0
 
     async def start(
-        self, client: Client, pod: Json, spec: Json, log: Log, exited: Callable[[Exit], None]
+        self,
+        client: WritableClient,
+        pod: Json,
+        spec: Json,
+        log: Log,
+        exited: Callable[[Exit], None],
     ) -> Container:
         if spec in pod["spec"].get("initContainers", ()):
             return _SimulatedContainer(exited, 0, 0, 0, 0)

@@ -6,12 +6,13 @@ from contextlib import suppress
 
 import structlog
 
-from podwake.errors import Outage
+from podwake.errors import CallError
+from podwake.kinds.api_json import Json
 from podwake.kinds.base import Object
 from podwake.kinds.event import EVENT
 from podwake.kinds.paths import RESOURCES, path
 from podwake.kinds.times import stamp
-from podwake.kube.client import Client, Json
+from podwake.kube.writable import WritableClient
 
 log = structlog.get_logger()
 
@@ -23,7 +24,7 @@ _SAME_WARNING_EVERY = 60.0
 
 
 class Recorder:
-    def __init__(self, api: Client) -> None:
+    def __init__(self, api: WritableClient) -> None:
         self._api = api
         self._queue: asyncio.Queue[Json] = asyncio.Queue(_QUEUED)
         self._busy_until: dict[tuple[str, str], float] = {}
@@ -65,7 +66,7 @@ class Recorder:
             event = await self._queue.get()
             try:
                 await self._api.request("POST", path(EVENT, event["metadata"]["namespace"]), event)
-            except Outage as error:
+            except CallError as error:
                 log.debug("dropped an Event", error=str(error))
 
     def _allow(self, bucket: tuple[str, str], now: float, every: float, burst: int) -> bool:
