@@ -5,14 +5,15 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: podwake-observe}
 rules:
-  - {apiGroups: [""], resources: [pods, nodes, events, replicationcontrollers], verbs: [get, list, watch]}
-  - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets], verbs: [get, list, watch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
-  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
+  # BEGIN generated from podwake/kinds by `python -m podwake.kube.role`
+  - {apiGroups: [""], resources: [events, namespaces, nodes, pods, replicationcontrollers], verbs: [get, list, watch]}
+  - {apiGroups: ["apps"], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: ["argoproj.io"], resources: [workflows], verbs: [get, list, watch]}
+  - {apiGroups: ["batch"], resources: [cronjobs, jobs], verbs: [get, list, watch]}
+  - {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
+  # END generated
   # A budget can rest on the scale of any kind of owner.
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
-  # Its UID identifies the cluster.
-  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -178,7 +178,7 @@ def let_retention_pass(world, rng):
     def snapshots():
         # Just after Kafka is wiped, the only progress reports may describe the deleted topics.
         topics = Topics(world.podwake.settings)
-        report = asyncio.run(read_claims(topics, topics.layout().id))[0].latest
+        report = asyncio.run(read_claims(topics, topics.layout()))[0].latest
         return report and report.topics["pods"].snapshots
 
     stopped, before = list(world.workers), eventually(snapshots, timeout=120)

@@ -3,15 +3,15 @@
 import json
 from collections import defaultdict
 
-from podwake.ingest.follower import projection
 from podwake.kinds.paths import RESOURCES
+from podwake.kinds.registry import KINDS
 from podwake.kinds.times import stamp
 from podwake.kube.client import api_error
 from podwake.model import entries
 from podwake.settings import Settings
 
 KIND_OF = {plural: kind for kind, (_, plural) in RESOURCES.items()}
-PROJECT = {kind: projection(kind, Settings()) for kind in entries.TOPIC_OF}
+PROJECT = {kind: KINDS[kind].projection(Settings()) for kind in entries.TOPIC_OF}
 NAMESPACE = "ns"
 
 

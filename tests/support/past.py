@@ -16,10 +16,12 @@ from podwake.kinds.base import Requirement
 from podwake.kinds.budget import Budget
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
+from podwake.kinds.registry import KINDS
 from podwake.model.entries import Marker
 from podwake.model.view import View
 from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
+from podwake.store import tables
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership
 from podwake.store.past import snapshot
@@ -60,6 +62,7 @@ class Story:
         self._view, self._numbers = View(), count(1)
         self._history = History(
             SimpleNamespace(
+                partition=0,
                 journal=self.journal,
                 context=SimpleNamespace(log_id="log", settings=None),
                 cursor=SimpleNamespace(handled=defaultdict(int), lost_since={}),
@@ -112,6 +115,8 @@ class Story:
     def context(self, fresh_at=None):
         """Commits what was told so far."""
         (left,) = self._store.take([0], 1)
+        for kind in KINDS:
+            self.journal.append(tables.recordings, {"kind": kind, "since": 0, "projection": 1})
         batch, _ = self.journal.cut()
         batch.head = {"service": "history", "partition": 0, "token": left.token, "commits": 1}
         batch.head["fresh_at"] = fresh_at or self.now

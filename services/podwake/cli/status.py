@@ -38,6 +38,7 @@ def _show(report: "Health") -> None:
     show.table([[cell or "-" for cell in row] for row in rows])
     lines = [f"{s.service}: {s.note}" for s in report.services if s.note]
     lines += [f"The cluster has no {kind} resource." for kind in report.absent_kinds]
+    lines += [f"{kind} is not recorded: {why}." for kind, why in report.unrecorded_kinds.items()]
     lines += [
         f"Gap: {gap['kind']} from {stamp(gap['since'])} to {stamp(gap['until'])} ({gap['reason']})"
         for gap in report.gaps

@@ -5,15 +5,10 @@ from datetime import datetime
 from msgspec import Struct
 
 from podwake.explain import format
-from podwake.explain.answer import Coverage, QueryContext, coverage, moment
-from podwake.explain.drain import budget
+from podwake.explain.answer import Coverage, NoRecord, QueryContext, coverage, moment
+from podwake.explain.recorded import why_not_recorded
 from podwake.kinds.base import Object
-from podwake.kinds.budget import Budget
-from podwake.kinds.event import Event
-from podwake.kinds.node import Node
-from podwake.kinds.pod import Pod
-from podwake.kinds.workflow import Workflow
-from podwake.kinds.workload import Workload
+from podwake.kinds.registry import KINDS
 from podwake.model.past import FOREVER, Where
 from podwake.model.selectors import Selector
 
@@ -43,31 +38,15 @@ def listing(
     at: float | None,
     limit: int,
 ) -> Listing:
-    """A limit of 0 is none."""
+    """A limit of 0 means no limit."""
     covered = coverage(context, at, at)
+    if why := why_not_recorded(context, kind.kind, at):
+        raise NoRecord(why)
     items = context.past.states(where, at or FOREVER, limit + 1 if limit else None, [selector])
     more = 0 < limit < len(items)
     return Listing(kind.kind, moment(at or context.now), items[: limit or None], more, covered)
 
 
 def _columns(item: Object) -> dict[str, str]:
-    match item:
-        case Pod():
-            restarts = str(item.restarts)
-            return {"status": format.pod_state(item), "restarts": restarts, "node": item.node}
-        case Node():
-            taints = ",".join(f"{taint.key}:{taint.effect}" for taint in item.taints)
-            status = format.node_state(item)
-            return {"status": status, "taints": taints, "version": item.kubelet_version}
-        case Budget():
-            healthy = f"{item.current_healthy}/{item.expected_pods}"
-            allowed = str(item.disruptions_allowed)
-            return {"budget": budget.spec(item), "healthy": healthy, "allowed": allowed}
-        case Workload():
-            ready = f"{item.ready_replicas}/{item.replicas}"
-            return {"ready": ready, "current": str(item.status_replicas), "revision": item.rollout}
-        case Workflow():
-            return {"status": item.phase, "nodes": str(item.node_count)}
-    assert isinstance(item, Event)
-    subject = f"{item.subject_kind.lower()}/{item.subject_name}"
-    return {"reason": item.reason, "object": subject, "count": str(item.count)}
+    columns = KINDS[item.kind].columns(item)
+    return {name: format.NOT_RECORDED if text is None else text for name, text in columns.items()}

@@ -6,32 +6,15 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from podwake.errors import PodwakeError
+from podwake.kinds import registry
 from podwake.kinds.base import Object, Requirement
-from podwake.kinds.budget import BUDGET
-from podwake.kinds.event import EVENT
-from podwake.kinds.node import NODE
-from podwake.kinds.pod import POD
-from podwake.kinds.registry import TYPES
-from podwake.kinds.workflow import WORKFLOW
-from podwake.kinds.workload import DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET
 from podwake.model.selectors import Selector
 from podwake.settings import duration, suggest
 
-_SHORT = {
-    POD: ("po",),
-    NODE: ("no",),
-    BUDGET: ("pdb", "pdbs", "budget", "budgets"),
-    REPLICA_SET: ("rs",),
-    REPLICATION_CONTROLLER: ("rc",),
-    DEPLOYMENT: ("deploy",),
-    STATEFUL_SET: ("sts",),
-    WORKFLOW: ("wf",),
-    EVENT: ("ev",),
-}
-KINDS = {
-    word: TYPES[kind]
-    for kind, short in _SHORT.items()
-    for word in (kind.lower(), f"{kind.lower()}s", *short)
+KINDS: dict[str, type[Object]] = {
+    word: declared.record
+    for declared in registry.KINDS.values()
+    for word in (declared.name.lower(), declared.plural, *declared.short_names)
 }
 _KEY, _VALUE = r"([\w./-]+)", r"[\w.-]*"
 _TERM = re.compile(
@@ -63,8 +46,8 @@ def kind(text: str) -> type[Object]:
     if "," in text:
         raise PodwakeError(f"{text!r} names several kinds: ask for one at a time")
     if word not in KINDS:
-        known = [name for name in KINDS if name.removesuffix("s") in map(str.lower, _SHORT)]
-        raise PodwakeError(f"podwake keeps no kind {text!r}: {suggest(word, known[1::2])}")
+        known = [declared.plural for declared in registry.KINDS.values()]
+        raise PodwakeError(f"podwake keeps no kind {text!r}: {suggest(word, known)}")
     return KINDS[word]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import TYPE_CHECKING
 
 from prometheus_client import Counter, Gauge
 
@@ -9,12 +10,15 @@ from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
 from podwake.log.topics import partition_of
-from podwake.model.entries import TOPIC_OF, Marker
+from podwake.model.entries import TOPIC_OF, Marker, Progress
 from podwake.model.view import Change
 from podwake.runtime.api import Controller, Service
 from podwake.runtime.loop.context import Context
 from podwake.runtime.supervise import retry_on_outage, together
 from podwake.store import history, tables
+
+if TYPE_CHECKING:
+    from podwake.runtime.loop.shard import Shard
 
 _PRUNE_EVERY = 600.0
 _COUNT_EVERY = 5.0
@@ -24,6 +28,12 @@ _FINDINGS = Gauge("podwake_findings_open", "Open findings.", ["rule"])
 
 
 class History(Controller):
+    def __init__(self, shard: "Shard") -> None:
+        super().__init__(shard)
+        self._recordings: set[tuple[str, float]] = set()
+        if shard.partition == 0:  # every partition would store the same rows
+            shard.cursor.on_progress = self._store_recordings
+
     def changed(self, change: Change) -> None:
         shard, old, new = self.shard, change.old, change.new
         topic = TOPIC_OF[new.kind]
@@ -46,12 +56,15 @@ class History(Controller):
                 "deleted_at": change.at if change.deleted else None,
             }
             shard.journal.put(tables.objects, row)
+        reprojected = old is not None and not change.deleted and old.reprojected_as(new)
+        unwatched = change.listed and not reprojected
         version = {
             "uid": new.uid,
             "at": change.at,
             "revision": new.revision,
             "deleted": change.deleted,
-            "since": self._since(topic, change.since, change.at) if change.listed else None,
+            "since": self._since(topic, change.since, change.at) if unwatched else None,
+            "reprojected": reprojected or None,
             "kind": new.kind,
             "namespace": new.namespace,
             "log_id": shard.context.log_id,
@@ -69,8 +82,16 @@ class History(Controller):
             self.shard.journal.append(tables.gaps, row)
             _GAPS.inc()
 
+    def _store_recordings(self, progress: Progress) -> None:
+        for kind, state in progress.kinds.items():
+            if kind in TOPIC_OF and (kind, state.since) not in self._recordings:
+                self._recordings.add((kind, state.since))
+                projection = None if state.forbidden else state.projection
+                row = {"kind": kind, "since": state.since, "projection": projection}
+                self.shard.journal.append(tables.recordings, row)
+
     def _since(self, topic: str, unwatched: float, at: float) -> float | None:
-        """When the gap began that a snapshot closes: ingest's, or one in this reader's log."""
+        """The start of the gap that a snapshot closes: in ingest's watch, or in our reading."""
         cursor = self.shard.cursor
         unread = cursor.lost_since.get(topic, 0)
         # An ingest that finds its log expired lists as if for the first time, and knows of no gap.
@@ -80,7 +101,7 @@ class History(Controller):
 
 
 def _stored(context: Context, partition: int) -> list[Object]:
-    """By namespace, since the topics may have come back with another number of partitions."""
+    """Select by namespace: recreated topics may have another number of partitions."""
 
     def ours(namespace: str) -> bool:
         return partition == (partition_of(namespace, context.partitions) if namespace else 0)

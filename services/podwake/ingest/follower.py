@@ -1,29 +1,18 @@
-"""Follows one kind: lists it, watches it, and mends what a watch missed."""
+"""Follows one kind: lists it, watches it, and repairs what a watch missed."""
 
 import asyncio
 import time
-from collections.abc import Callable
-from functools import partial
 
 import structlog
 
 from podwake import metrics
 from podwake.errors import ApiError, CallError, PodwakeError, Unreachable
+from podwake.ingest.periodic_list import Listing, PeriodicList, merge
 from podwake.ingest.publisher import Publisher, Slot
 from podwake.kinds.base import Object
-from podwake.kinds.budget import BUDGET, project_budget
-from podwake.kinds.event import EVENT, project_event
-from podwake.kinds.node import NODE, project_node
+from podwake.kinds.declaration import Scope
 from podwake.kinds.paths import path
-from podwake.kinds.pod import POD, project_pod
-from podwake.kinds.projection import Data
-from podwake.kinds.workflow import WORKFLOW, project_workflow
-from podwake.kinds.workload import (
-    REPLICA_SET,
-    REPLICATION_CONTROLLER,
-    WORKLOAD_KINDS,
-    project_workload,
-)
+from podwake.kinds.registry import KINDS
 from podwake.kube.client import Client
 from podwake.kube.watch import WatchEvent, identity_of, pages, watch
 from podwake.model.entries import Reason
@@ -32,15 +21,8 @@ from podwake.settings import Settings
 
 log = structlog.get_logger()
 
-Projection = Callable[[Data], Object | None]
-Listing = tuple[int, dict[Slot, dict[str, Object]]]
-
-_WRITTEN_BY_REVISION = (
-    BUDGET,
-    REPLICA_SET,
-    REPLICATION_CONTROLLER,
-    WORKFLOW,
-)
+_PROBE = "podwake-probe"
+"""A name that no object is expected to have."""
 _IN_FLIGHT = 1.0
 """A change made this shortly before a watch ends may not have been sent in it."""
 _BURST = 4
@@ -48,21 +30,8 @@ _SPACING = 0.008
 """After a burst, a watch is read at this spacing: each read costs every reader a fetch."""
 
 
-def projection(kind: str, settings: Settings) -> Projection:
-    if kind in WORKLOAD_KINDS:
-        return partial(project_workload, kind)
-    plain: dict[str, Projection] = {
-        POD: partial(project_pod, instance=settings.workflow_instance),
-        NODE: project_node,
-        BUDGET: project_budget,
-        WORKFLOW: project_workflow,
-        EVENT: project_event,
-    }
-    return plain[kind]
-
-
 def probe_path(kind: str) -> str:
-    return path(kind, "" if kind == NODE else "default", "podwake-probe")
+    return path(kind, "default" if KINDS[kind].scope is Scope.NAMESPACED else "", _PROBE)
 
 
 class Follower:
@@ -72,20 +41,20 @@ class Follower:
         self._publisher = publisher
         self._settings = settings
         self._path = path(kind)
-        self._project = projection(kind, settings)
+        self._declared = KINDS[kind]
+        self._project = self._declared.projection(settings)
         self._state = publisher.kinds[kind]
         self._slots = publisher.slots[kind]
         self._needs_list = publisher.needs_list
-        self._touched: set[str] | None = None
-        """The UIDs that the watch has reported since a periodic list began."""
-        self._audit: asyncio.Task[tuple[Listing, float]] | None = None
-        self._audit_not_before = 0.0
+        self._periodic: PeriodicList | None = None
+        self._periodic_not_before = 0.0
+        self._checkpointed_at = 0.0
         self._debug = settings.log_level == "debug"
         self._published = metrics.CHANGES.labels(kind, "published")
         self._dropped = metrics.CHANGES.labels(kind, "dropped")
 
     async def run(self, allowed: set[str]) -> None:
-        """`allowed` holds the kinds that this process has watched, so knows that it may."""
+        """`allowed` holds the kinds that this process has watched: a 403 on those is an outage."""
         structlog.contextvars.bind_contextvars(kind=self._kind)
         pacer = Pacer()
         unbroken = False
@@ -98,6 +67,10 @@ class Follower:
                     pacer.succeeded()
                 except (ApiError, Unreachable) as error:
                     status = error.status if isinstance(error, ApiError) else 0
+                    unbroken = False
+                    if status == 403 and not self._declared.required:
+                        await self._forbidden()
+                        continue
                     if status == 403 and self._kind not in allowed:
                         raise PodwakeError(str(error)) from None
                     if status in (404, 410):
@@ -105,20 +78,22 @@ class Follower:
                     # A first expiry is no outage; a list that keeps expiring is.
                     if status not in (404, 410) or relisting:
                         await pacer.failed(error)
-                    unbroken = False
         finally:
-            self._end_audit()
+            self._end_periodic()
 
     async def _step(self, unbroken: bool) -> bool:
         """Return whether the next watch follows on without a break."""
         kind, needs_list = self._kind, self._needs_list
+        if self._state.forbidden:
+            await self._probe_permission()
         if (
             not unbroken
             and kind not in needs_list
             and await self._went_back()
             and kind not in needs_list
         ):
-            # The server may since have overtaken another kind's revision, hiding it from that one.
+            # Relist every kind: a restored etcd may already have passed another kind's
+            # resourceVersion, so that kind would not notice the restore.
             needs_list.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
         if kind in needs_list:
             await self._relist(needs_list[kind])
@@ -126,16 +101,50 @@ class Follower:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
             return True
-        audit_at = max(self._state.listed_at + self._settings.relist_every, self._audit_not_before)
-        if not self._audit and time.time() > audit_at:
-            self._touched = set()
-            self._audit = asyncio.create_task(self._timed_list())
+        due_at = 0 if self._outdated else self._state.listed_at + self._settings.relist_every
+        if not self._periodic and time.time() > max(due_at, self._periodic_not_before):
+            self._periodic = PeriodicList(self._list)
         # After a break a short watch proves freshness sooner.
         whole = await self._watch(round(self._settings.watch_time) if unbroken else 1)
-        if self._audit and self._audit.done():
-            await self._compare(self._audit)
+        if self._periodic and self._periodic.task.done():
+            await self._compare(self._periodic)
         await self._publisher.checkpoint(self._slots)
         return whole
+
+    @property
+    def _outdated(self) -> bool:
+        """Whether quiet objects still have the records of another version of the projection."""
+        return self._state.projection != self._declared.version
+
+    async def _forbidden(self) -> None:
+        """Report that an optional kind may not be read, and wait before the next attempt."""
+        state, now = self._state, time.time()
+        self._end_periodic()
+        if not state.forbidden:
+            log.warning("not recording this kind", fix=self._declared.how_to_grant)
+            state.forbidden = True
+            state.since = max(state.proven_at, state.since + 0.001) if state.proven_at else now
+            self._publisher.news.set()
+        # Keep a snapshot of the last known objects within the topic's retention.
+        held = [slot for slot in self._slots if slot.snapshot >= 0]
+        if now > self._checkpointed_at + self._settings.relist_every:
+            self._checkpointed_at = now
+            for slot in held:
+                slot.tail_from = None
+        await self._publisher.checkpoint(held)
+        await asyncio.sleep(2 * self._settings.watch_time)
+
+    async def _probe_permission(self) -> None:
+        """Raise a 403 unless get and watch are granted, so that a partial grant causes no lists."""
+        await self._api.find(probe_path(self._kind))
+        nothing = f"metadata.name={_PROBE}"
+        params: dict[str, str | int] = {"watch": "true", "fieldSelector": nothing}
+        try:
+            async for _ in self._api.lines(self._path, params | {"timeoutSeconds": 1}, 5):
+                pass
+        except ApiError as error:
+            if error.status != 404:
+                raise
 
     async def _watch(self, seconds: int) -> bool:
         """Return whether it ran its full time."""
@@ -161,7 +170,7 @@ class Follower:
 
     def ingest(self, events: list[WatchEvent]) -> None:
         publisher, state, now = self._publisher, self._state, time.time()
-        keeps_all = self._kind in _WRITTEN_BY_REVISION
+        keeps_all = self._declared.keeps_every_revision
         published = dropped = 0
         for event in events:
             obj = None if event.type == "BOOKMARK" else self._project(event.object)
@@ -169,12 +178,12 @@ class Follower:
                 state.revision = identity_of(event.object)[1]
                 continue
             state.revision = obj.revision
-            if self._touched is not None:
-                self._touched.add(obj.uid)
             slot = publisher.slot(obj)
             old = slot.objects.get(obj.uid)
             if obj.revision <= slot.floor:
                 continue
+            if self._periodic:
+                self._periodic.watched.add(obj.uid)
             if event.type == "DELETED":
                 if old is None:
                     continue
@@ -204,13 +213,13 @@ class Follower:
         return False
 
     async def _relist(self, reason: Reason) -> None:
-        self._end_audit()
+        self._end_periodic()
         state, began = self._state, time.time()
         was_absent = state.absent
         try:
             revision, listed = await self._list()
         except ApiError as error:
-            if error.status != 404 or self._kind != WORKFLOW:
+            if error.status != 404 or not self._declared.may_be_absent:
                 raise
             revision, listed = 0, {slot: {} for slot in self._slots}
         if revision or not was_absent or began > state.listed_at + self._settings.relist_every:
@@ -223,6 +232,8 @@ class Follower:
                 await self._publisher.snapshot(slot, objects, reason, revision, since)
             metrics.LISTS.labels(self._kind, reason.lower()).inc()
             state.listed_at = began
+        if self._outdated or not state.proven_at:
+            state.projection, state.since = self._declared.version, time.time()
         state.revision, state.absent = revision, not revision
         del self._needs_list[self._kind]
         if state.absent:
@@ -237,55 +248,41 @@ class Follower:
                 listed[self._publisher.slot(obj)][obj.uid] = obj
         return revision, listed
 
-    async def _timed_list(self) -> tuple[Listing, float]:
-        return await self._list(), time.time()
-
-    async def _compare(self, audit: asyncio.Task[tuple[Listing, float]]) -> None:
-        """Check the log against a periodic list, once the watch has passed that list.
-
-        The watch goes on meanwhile, so a difference in an object that it has not reported since
-        the list began is a change that it lost.
-        """
+    async def _compare(self, periodic: PeriodicList) -> None:
+        """Check the log against a periodic list, once the watch has passed that list."""
+        state = self._state
         try:
-            (_, listed), listed_at = audit.result()
+            (_, listed), listed_at = periodic.task.result()
         except CallError as error:
             log.warning("the periodic list failed, and will be tried again", error=str(error))
-            self._audit_not_before = time.time() + self._settings.relist_every / 12
-            self._end_audit()
+            self._periodic_not_before = time.time() + self._settings.relist_every / 12
+            self._end_periodic()
             return
-        if self._state.proven_at < listed_at:
+        if state.proven_at < listed_at:
             return
-        assert self._touched is not None
+        widened = self._outdated and self._declared.filtered
         for slot, objects in listed.items():
-            lost = _mend(objects, slot.objects, self._touched)
-            if lost:
+            reason: Reason = "REPROJECTED" if self._outdated else "CHECKPOINT"
+            since = 0.0
+            if lost := merge(objects, slot.objects, periodic.watched, widened):
                 log.warning("a list found changes that the watch had lost", count=lost)
-            reason: Reason = "REPAIR" if lost else "CHECKPOINT"
-            since = self._state.listed_at if lost else 0
-            await self._publisher.snapshot(slot, objects, reason, self._state.revision, since)
+                reason, since = "REPAIR", state.listed_at
+            await self._publisher.snapshot(slot, objects, reason, state.revision, since)
         metrics.LISTS.labels(self._kind, "periodic").inc()
-        self._state.listed_at = listed_at
-        self._end_audit()
+        if self._outdated:
+            state.projection, state.since = self._declared.version, time.time()
+        state.listed_at = listed_at
+        self._end_periodic()
 
-    def _end_audit(self) -> None:
-        if self._audit:
-            self._audit.cancel()
-        self._audit = self._touched = None
+    def _end_periodic(self) -> None:
+        if self._periodic:
+            self._periodic.task.cancel()
+        self._periodic = None
 
     def _prove(self, at: float) -> None:
-        self._state.proven_at = max(self._state.proven_at, at)
+        state = self._state
+        if state.forbidden:
+            log.info("recording this kind, now that it is granted")
+            state.forbidden, state.since = False, time.time()
+        state.proven_at = max(state.proven_at, at)
         self._publisher.news.set()
-
-
-def _mend(listed: dict[str, Object], held: dict[str, Object], touched: set[str]) -> int:
-    """Bring a list up to date with the watch, and count what only the list knew."""
-    lost = 0
-    for uid in listed.keys() | held.keys():
-        ours, theirs = held.get(uid), listed.get(uid)
-        if uid not in touched and not (ours and theirs and ours.same_state(theirs)):
-            lost += 1
-        elif ours:
-            listed[uid] = ours
-        else:
-            del listed[uid]
-    return lost

@@ -1,10 +1,13 @@
-"""One writer's term: what the log holds, and how to add to it."""
+"""The active ingest's copy of the log's state, and its writes to the log."""
 
 import asyncio
 import time
 from collections.abc import Iterable, Mapping
 
+from msgspec import structs
+
 from podwake.kinds.base import Object
+from podwake.kinds.registry import KINDS
 from podwake.log.reader import Reader, read_claims
 from podwake.log.topics import Layout, Topics, partition_of
 from podwake.log.writer import Writer
@@ -64,14 +67,14 @@ class Publisher:
         self._bases: dict[Stream, int] = {}
 
     async def begin(self) -> int:
-        """Depose earlier writers and read back their records. Return where later claims begin."""
+        """Fence earlier writers and read their records. Return the progress topic's end."""
         writer, claims = self.writer, None
         while claims is None or claims.epoch > self.epoch:
-            # By the clock, so that it also exceeds the epochs of topics that have been deleted.
+            # An epoch is a time, so that it also exceeds the epochs in deleted topics.
             self.epoch = max(time.time_ns() // 1000, claims.epoch + 1 if claims else 0)
             writer.send((PROGRESS, 0), Fence(self.epoch, time.time()))
             await writer.delivered()
-            claims, claims_end = await read_claims(self._topics, self._layout.id)
+            claims, claims_end = await read_claims(self._topics, self._layout)
         previous = claims.latest
         for stream in self._streams:
             writer.send(stream, Fence(self.epoch, time.time()))
@@ -83,14 +86,15 @@ class Publisher:
         folds = {}
         for stream in self._streams:
             topic, p = stream
-            begin = max(begins[stream], previous.topics[topic].snapshots[p] if previous else 0)
+            reported = previous.topics.get(topic) if previous else None
+            begin = max(begins[stream], reported.snapshots[p] if reported else 0)
             folds[stream] = Fold(topic, views[p], lambda change: None, position=begin)
-        async with Reader(self._topics) as reader:  # a used one would first wait out its fetch
+        async with Reader(self._topics) as reader:  # a reused reader would wait for its last fetch
             await reader.read_until(folds, ends)
         for kind, topic in TOPIC_OF.items():
             streams = self._layout.streams(topic)
             self.slots[kind] = [Slot(kind, s, views[s[1]], folds[s]) for s in streams]
-            if previous:
+            if previous and kind in previous.kinds:
                 self.kinds[kind] = previous.kinds[kind]
             if not all(folds[stream].has(kind) for stream in streams):
                 self.kinds[kind].revision = 0
@@ -100,7 +104,7 @@ class Publisher:
 
     def slot(self, obj: Object) -> Slot:
         slots = self.slots[obj.kind]
-        return slots[partition_of(obj.namespace, len(slots))]
+        return slots[partition_of(KINDS[obj.kind].partition_key(obj), len(slots))]
 
     def publish(self, slot: Slot, obj: Object, op: Op, now: float) -> None:
         if op == "DELETED":
@@ -147,30 +151,38 @@ class Publisher:
             await self.snapshot(slot, slot.objects, "CHECKPOINT", revision, 0)
 
     async def report(self) -> None:
-        """Publish progress, once all that it vouches for has been delivered."""
-        kinds = {
-            kind: KindProgress(k.revision, k.proven_at, k.listed_at, k.absent)
-            for kind, k in self.kinds.items()
-        }
+        """Publish progress, once every record that it covers has been delivered."""
+        progress = self.progress()
         await self.writer.delivered()
-        if not all(kind.proven_at for kind in kinds.values()):
+        if not all(map(progress.records, progress.awaited(KINDS))):
             return
-        topics = {
-            topic: TopicProgress(
-                [self.writer.tail(stream).end for stream in self._layout.streams(topic)],
-                [
-                    min(self.slots[kind][p].snapshot for kind in KINDS_OF[topic])
-                    for _, p in self._layout.streams(topic)
-                ],
-            )
-            for topic in KINDS_OF
-        }
-        whose = self._layout.id, self._cluster, PROCESS
-        self.writer.send((PROGRESS, 0), Progress(self.epoch, time.time(), *whose, kinds, topics))
+        progress.at = time.time()
+        progress.topics = {topic: self._topic_progress(topic) for topic in KINDS_OF}
+        self.writer.send((PROGRESS, 0), progress)
         await self.writer.room()
 
+    def progress(self) -> Progress:
+        """A copy of the kinds' progress, without offsets. It omits kinds yet to be listed."""
+        kinds = {
+            kind: structs.replace(state)
+            for kind, state in self.kinds.items()
+            if state.proven_at or state.forbidden
+        }
+        return Progress(self.epoch, time.time(), self._layout.id, self._cluster, PROCESS, kinds, {})
+
+    def _topic_progress(self, topic: str) -> TopicProgress:
+        ends, snapshots = [], []
+        for stream in self._layout.streams(topic):
+            begins = (self.slots[kind][stream[1]].snapshot for kind in KINDS_OF[topic])
+            ends.append(self.writer.tail(stream).end)
+            snapshots.append(min((begin for begin in begins if begin >= 0), default=0))
+        return TopicProgress(ends, snapshots, self._layout.topic_ids[topic])
+
     async def find_foreign_records(self) -> None:
-        """Owe a snapshot to each partition that another has written to: readers may need one."""
+        """Make a snapshot due in each partition that another producer has written to.
+
+        Its record may be unreadable, and readers then wait for a snapshot.
+        """
         ends = await asyncio.to_thread(self._topics.ends, self._streams)
         for stream, end in ends.items():
             foreign = end - self._bases[stream] - self.writer.tail(stream).sent

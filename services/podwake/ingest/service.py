@@ -9,7 +9,7 @@ from podwake import metrics
 from podwake.errors import ApiError
 from podwake.ingest.follower import Follower, probe_path
 from podwake.ingest.publisher import Publisher
-from podwake.kinds.registry import TYPES
+from podwake.kinds.registry import KINDS
 from podwake.kube import access
 from podwake.kube.client import Client
 from podwake.log.membership import Membership
@@ -39,8 +39,8 @@ async def run(settings: Settings) -> None:
 
 
 async def _check_permissions(api: Client) -> None:
-    """Read a name that nothing has. QueryContext the server what is allowed would be a write."""
-    for kind in TYPES:
+    """Probe each required kind with a GET, because an access review would be a write."""
+    for kind in (name for name, declared in KINDS.items() if declared.required):
         try:
             await api.find(probe_path(kind))
         except ApiError as error:
@@ -62,12 +62,12 @@ class Ingest:
     def standing(self) -> metrics.Standing:
         if self._publisher is None:
             return metrics.Standing(0, None, ready=True)
-        fresh_at = min(kind.proven_at for kind in self._publisher.kinds.values())
+        fresh_at = self._publisher.progress().proven_at(KINDS)
         return metrics.Standing(1, fresh_at, time.time() - fresh_at < self._settings.fresh_within)
 
     async def session(self) -> None:
         layout = await asyncio.to_thread(self._topics.layout)
-        if previous := (await read_claims(self._topics, layout.id))[0].latest:
+        if previous := (await read_claims(self._topics, layout))[0].latest:
             access.same_cluster(self._cluster, previous.cluster)
         self._chosen.clear()
 
@@ -78,9 +78,9 @@ class Ingest:
             self._chosen.clear()
             self._deposed.set()
 
-        seat = Membership(self._topics, "ingest", PROGRESS)
+        membership = Membership(self._topics, "ingest", PROGRESS)
         await together(
-            seat.hold(assigned, revoked),
+            membership.hold(assigned, revoked),
             self._serve(layout),
             watch_layout(self._topics, layout),
         )
@@ -97,7 +97,7 @@ class Ingest:
             finally:
                 self._publisher = None
             log.warning("no longer the active ingest")
-            await asyncio.sleep(1)  # for the group to say whether that one is the rightful one
+            await asyncio.sleep(1)  # give the consumer group time to settle who is active
 
     async def _term(self, layout: Layout) -> None:
         async with Writer(self._topics) as writer, Reader(self._topics) as reader:
@@ -105,7 +105,7 @@ class Ingest:
             claims_from = await publisher.begin()
             self._publisher = publisher
             log.info("active", epoch=publisher.epoch)
-            followers = [Follower(k, self._api, publisher, self._settings) for k in TYPES]
+            followers = [Follower(k, self._api, publisher, self._settings) for k in KINDS]
             await together(
                 *(follower.run(self._allowed) for follower in followers),
                 self._report(publisher),
@@ -126,10 +126,10 @@ class Ingest:
             await retry_on_outage(publisher.find_foreign_records)
 
     async def _look_for_claims(self, reader: Reader, epoch: int, begin: int) -> None:
-        def heard(record: Record, offset: int) -> None:
+        def check(record: Record, offset: int) -> None:
             if isinstance(record, Fence) and record.epoch > epoch:
                 self._deposed.set()
 
-        reader.follow({(PROGRESS, 0): Tap(begin, heard)})
+        reader.follow({(PROGRESS, 0): Tap(begin, check)})
         while True:
             await reader.read()

@@ -1,1 +1,1 @@
-"""The kinds that podwake records: for each, its record and its projection. No I/O."""
+"""The kinds that podwake records, one module each. `declaration` explains them. No I/O."""

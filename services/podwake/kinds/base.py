@@ -2,10 +2,10 @@
 
 A record is the allowlisted state of a Kubernetes object: all that podwake keeps of it. The Avro
 schemas document each field. Times are Unix seconds. As in the Kubernetes API, an unset field holds
-its zero value.
+its zero value. None in a field that a later projection added means that it was not recorded.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from msgspec import Struct, structs
 
@@ -30,6 +30,15 @@ class Requirement(Value, frozen=True):
     values: tuple[str, ...] = ()
 
 
+class Condition(Value, frozen=True):
+    """An entry of status.conditions, without its message."""
+
+    type: str
+    status: str = ""
+    reason: str = ""
+    at: int = 0
+
+
 class Object(Value, frozen=True, kw_only=True):
     kind: ClassVar[str]
 
@@ -45,6 +54,8 @@ class Object(Value, frozen=True, kw_only=True):
     owner_kind: str = ""
     owner_name: str = ""
     owner_uid: str = ""
+    projection: int = 1
+    """The version of the projection that made this record."""
 
     @property
     def terminating(self) -> bool:
@@ -61,6 +72,13 @@ class Object(Value, frozen=True, kw_only=True):
         """Whether the two differ in nothing but their revision."""
         return structs.replace(self, revision=other.revision) == other
 
+    def reprojected_as(self, new: "Object") -> bool:
+        """Whether `new` is this same state, recorded by another version of the projection."""
+        if self.projection == new.projection:
+            return False
+        comparable = structs.replace(self, revision=new.revision, projection=new.projection)
+        return self.revision == new.revision or _agree(comparable, new)
+
 
 class Selecting(Object, frozen=True, kw_only=True):
     """An object that selects pods, and whose status a controller keeps."""
@@ -69,3 +87,12 @@ class Selecting(Object, frozen=True, kw_only=True):
     observed_generation: int = 0
     selector: tuple[Requirement, ...] | None = None
     builtin_wrote_at: int = 0
+
+
+def _agree(old: Any, new: Any) -> bool:
+    """Whether the values are equal wherever `old` is not None."""
+    if isinstance(old, Value) and isinstance(new, Value):
+        old, new = structs.astuple(old), structs.astuple(new)
+    if isinstance(old, tuple) and isinstance(new, tuple):
+        return len(old) == len(new) and all(map(_agree, old, new))
+    return old is None or bool(old == new)

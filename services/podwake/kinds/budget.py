@@ -4,6 +4,7 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Selecting
+from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import Data, find_condition, seconds, selecting
 
 BUDGET = "PodDisruptionBudget"
@@ -67,3 +68,41 @@ def project_budget(data: Data) -> Budget:
         condition_reason=condition.reason,
         condition_generation=condition.observedGeneration,
     )
+
+
+def budget_spec(budget: Budget) -> str:
+    if budget.max_unavailable is not None:
+        return f"maxUnavailable {budget.max_unavailable}"
+    return "no limit" if budget.min_available is None else f"minAvailable {budget.min_available}"
+
+
+def arithmetic(budget: Budget) -> str:
+    return (
+        f"{budget_spec(budget)} of {budget.expected_pods} needs {budget.desired_healthy} healthy; "
+        f"with {budget.current_healthy} healthy it allows {budget.disruptions_allowed}"
+    )
+
+
+def _columns(budget: Budget) -> Texts:
+    return {
+        "budget": budget_spec(budget),
+        "healthy": f"{budget.current_healthy}/{budget.expected_pods}",
+        "allowed": str(budget.disruptions_allowed),
+    }
+
+
+KINDS = (
+    Kind(
+        record=Budget,
+        api_version="policy/v1",
+        plural="poddisruptionbudgets",
+        short_names=("pdb", "pdbs", "budget", "budgets"),
+        topic="pdbs",
+        schema="budget",
+        project=project_budget,
+        columns=_columns,
+        traits=lambda budget: {"status": arithmetic(budget)},
+        required=True,
+        keeps_every_revision=True,
+    ),
+)

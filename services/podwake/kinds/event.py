@@ -6,12 +6,14 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Object
+from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import (
     LONGEST_UID,
     Data,
     common,
     seconds,
 )
+from podwake.kinds.wording import listed
 
 EVENT = "Event"
 
@@ -106,3 +108,30 @@ def project_event(data: Data) -> Event | None:
         related_uid=related.uid,
         pods=tuple(named[1].split(", ")) if named else (),
     )
+
+
+def _columns(event: Event) -> Texts:
+    subject = f"{event.subject_kind.lower()}/{event.subject_name}"
+    return {"reason": event.reason, "object": subject, "count": str(event.count)}
+
+
+def _traits(event: Event) -> Texts:
+    about = f"{event.reason} on {event.subject_kind} {event.subject_name}"
+    return {"summary": f"{about}: {listed(event.pods)}" if event.pods else about}
+
+
+KINDS = (
+    Kind(
+        record=Event,
+        api_version="v1",
+        plural="events",
+        short_names=("ev",),
+        topic="events",
+        schema="event",
+        project=project_event,
+        columns=_columns,
+        traits=_traits,
+        required=True,
+        filtered=True,
+    ),
+)

@@ -4,7 +4,9 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Object, Value
+from podwake.kinds.declaration import Kind, Scope, Texts
 from podwake.kinds.projection import Data, common, find_condition, seconds
+from podwake.kinds.wording import listed
 
 NODE = "Node"
 
@@ -70,3 +72,35 @@ def project_node(data: Data) -> Node:
         ),
         kubelet_version=shape.status.nodeInfo.kubeletVersion,
     )
+
+
+def node_state(node: Node) -> str:
+    cordoned = ["cordoned"] if node.unschedulable else []
+    return ", ".join(["Ready" if node.ready else "NotReady", *cordoned, *node.pressures])
+
+
+def _columns(node: Node) -> Texts:
+    taints = ",".join(f"{taint.key}:{taint.effect}" for taint in node.taints)
+    return {"status": node_state(node), "taints": taints, "version": node.kubelet_version}
+
+
+def _traits(node: Node) -> Texts:
+    keys = sorted({taint.key for taint in node.taints})
+    return {"state": node_state(node), "taints": f"tainted {listed(keys)}" if keys else ""}
+
+
+KINDS = (
+    Kind(
+        record=Node,
+        api_version="v1",
+        plural="nodes",
+        short_names=("no",),
+        scope=Scope.CLUSTER,
+        topic="nodes",
+        schema="node",
+        project=project_node,
+        columns=_columns,
+        traits=_traits,
+        required=True,
+    ),
+)

@@ -3,30 +3,16 @@
 from urllib.parse import quote
 
 from podwake.kinds.base import Object
-from podwake.kinds.budget import BUDGET
-from podwake.kinds.event import EVENT
-from podwake.kinds.node import NODE
-from podwake.kinds.pod import POD
-from podwake.kinds.workflow import WORKFLOW
-from podwake.kinds.workload import DEPLOYMENT, REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET
+from podwake.kinds.registry import KINDS
 
-RESOURCES = {
-    POD: ("v1", "pods"),
-    NODE: ("v1", "nodes"),
-    EVENT: ("v1", "events"),
-    BUDGET: ("policy/v1", "poddisruptionbudgets"),
-    REPLICA_SET: ("apps/v1", "replicasets"),
-    REPLICATION_CONTROLLER: ("v1", "replicationcontrollers"),
-    DEPLOYMENT: ("apps/v1", "deployments"),
-    STATEFUL_SET: ("apps/v1", "statefulsets"),
-    WORKFLOW: ("argoproj.io/v1alpha1", "workflows"),
+_UNRECORDED = {
     "WorkflowTemplate": ("argoproj.io/v1alpha1", "workflowtemplates"),
     "ClusterWorkflowTemplate": ("argoproj.io/v1alpha1", "clusterworkflowtemplates"),
     "ConfigMap": ("v1", "configmaps"),
-    "Job": ("batch/v1", "jobs"),
     "Lease": ("coordination.k8s.io/v1", "leases"),
-    "Namespace": ("v1", "namespaces"),
 }
+RESOURCES = _UNRECORDED | {name: (kind.api_version, kind.plural) for name, kind in KINDS.items()}
+"""By kind, its API version and plural."""
 
 
 def group_path(api_version: str) -> str:

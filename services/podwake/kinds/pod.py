@@ -6,8 +6,10 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import INSTANCE_LABEL, Object, Value
+from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import NO_CONDITION, Data, common, find_condition, seconds
 from podwake.kinds.sharing import text
+from podwake.kinds.wording import counted
 
 POD = "Pod"
 
@@ -177,3 +179,56 @@ def _outputs(status: _PodStatus) -> str:
         if c.name == "main" and ended and ended.message.startswith(OUTPUTS_PREFIX):
             return ended.message
     return ""
+
+
+_STARTING = ("", "ContainerCreating", "PodInitializing", "Completed")
+
+
+def trouble(pod: Pod) -> str:
+    """What its status says is wrong, if anything."""
+    reasons = (pod.reason, *(container.reason for container in pod.containers))
+    return next((reason for reason in reasons if reason not in _STARTING), "")
+
+
+def running_state(pod: Pod) -> str:
+    """Such as `Running, not ready (CrashLoopBackOff)`."""
+    state = pod.phase or "Pending"
+    if not pod.node and not pod.terminal:
+        state += ", unscheduled"
+    elif state == "Running":
+        state += ", ready" if pod.ready else ", not ready"
+    return f"{state} ({reason})" if (reason := trouble(pod)) else state
+
+
+def pod_state(pod: Pod) -> str:
+    return "Terminating" if pod.terminating else running_state(pod)
+
+
+def _columns(pod: Pod) -> Texts:
+    return {"status": pod_state(pod), "restarts": str(pod.restarts), "node": pod.node}
+
+
+def _traits(pod: Pod) -> Texts:
+    return {
+        "node": f"on {pod.node}" if pod.node else "",
+        "state": running_state(pod),
+        "restarts": counted(pod.restarts, "restart") if pod.restarts else "",
+        "disruption": pod.disruption_reason,
+    }
+
+
+KINDS = (
+    Kind(
+        record=Pod,
+        api_version="v1",
+        plural="pods",
+        short_names=("po",),
+        topic="pods",
+        schema="pod",
+        project=project_pod,
+        options=lambda settings: {"instance": settings.workflow_instance},
+        columns=_columns,
+        traits=_traits,
+        required=True,
+    ),
+)

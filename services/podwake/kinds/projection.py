@@ -1,18 +1,21 @@
 """Helpers for projections, which copy the allowlisted fields of the API's JSON into records."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 import msgspec
 
 from podwake.kinds import shapes, times
-from podwake.kinds.base import Requirement
+from podwake.kinds.base import Condition, Requirement
 from podwake.kinds.sharing import text
 
 Data = bytes | msgspec.Raw
 _LAST_TIME = 2**37
 LONGEST_UID = 256
-"""A reference's UID is free text to the API server, and an index key to Postgres."""
+"""The API server accepts any text as a reference's UID, and Postgres limits an index key's size."""
+_MOST_CONDITIONS = 16
+_IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9]{0,63}")
 _NO_OWNER = shapes.Reference()
 NO_CONDITION = shapes.Condition()
 
@@ -70,6 +73,21 @@ def selecting(
     }
 
 
+def conditions(given: tuple[shapes.Condition, ...]) -> tuple[Condition, ...]:
+    """The API server accepts free text in these fields, so only identifiers are copied."""
+    return tuple(
+        Condition(
+            c.type, _identifier(c.status), _identifier(c.reason), seconds(c.lastTransitionTime)
+        )
+        for c in given[:_MOST_CONDITIONS]
+        if _identifier(c.type)
+    )
+
+
+def _identifier(given: str) -> str:
+    return given if _IDENTIFIER.fullmatch(given) else ""
+
+
 def find_condition(conditions: tuple[shapes.Condition, ...], wanted: str) -> shapes.Condition:
     for condition in conditions:
         if condition.type == wanted:
@@ -79,6 +97,6 @@ def find_condition(conditions: tuple[shapes.Condition, ...], wanted: str) -> sha
 
 @lru_cache(maxsize=20_000)
 def _labels(*keys_then_values: str) -> dict[str, str]:
-    """Siblings share one."""
+    """Cached, so that objects with the same labels share one dict."""
     half = len(keys_then_values) // 2
     return dict(zip(keys_then_values[:half], keys_then_values[half:], strict=True))

@@ -1,6 +1,6 @@
-"""One copy of each value that many records hold.
+"""Interns the strings that many records hold, to save memory.
 
-`sys.intern` will not do: on Python 3.12 it never frees a string.
+`sys.intern` is no use here: on Python 3.12 it never frees a string.
 """
 
 from functools import lru_cache

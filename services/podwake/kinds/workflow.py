@@ -9,6 +9,7 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Object, Value
+from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import (
     Data,
     common,
@@ -134,3 +135,32 @@ def _node(node_id: str, node: _Node) -> WorkflowNode:
         seconds(node.finishedAt),
         node.message == "pod deleted",
     )
+
+
+def _traits(workflow: Workflow) -> Texts:
+    steps = [node for node in workflow.nodes if node.type == "Pod"]
+    ended = sum(node.finished_at > 0 for node in steps)
+    return {
+        "phase": workflow.phase,
+        "steps": f"{ended} of {len(steps)} steps ended" if steps else "",
+        "suspension": "suspended" if workflow.suspended else "",
+        "shutdown": workflow.shutdown,
+    }
+
+
+KINDS = (
+    Kind(
+        record=Workflow,
+        api_version="argoproj.io/v1alpha1",
+        plural="workflows",
+        short_names=("wf",),
+        topic="workflows",
+        schema="workflow",
+        project=project_workflow,
+        columns=lambda workflow: {"status": workflow.phase, "nodes": str(workflow.node_count)},
+        traits=_traits,
+        required=True,
+        may_be_absent=True,
+        keeps_every_revision=True,
+    ),
+)

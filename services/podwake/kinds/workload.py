@@ -1,11 +1,13 @@
 """ReplicaSets, ReplicationControllers, Deployments and StatefulSets."""
 
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Selecting
+from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import Data, find_condition, selecting
 
 REPLICA_SET = "ReplicaSet"
@@ -95,3 +97,43 @@ def project_workload(kind: str, data: Data) -> Workload:
         terminating_replicas=status.terminatingReplicas,
         failure=find_condition(status.conditions, "ReplicaFailure").reason,
     )
+
+
+def _columns(workload: Workload) -> Texts:
+    return {
+        "ready": f"{workload.ready_replicas}/{workload.replicas}",
+        "current": str(workload.status_replicas),
+        "revision": workload.rollout,
+    }
+
+
+def _traits(workload: Workload) -> Texts:
+    return {
+        "replicas": f"wants {workload.replicas}",
+        "ready": f"{workload.ready_replicas} ready",
+        "revision": f"revision {workload.rollout}" if workload.rollout else "",
+        "failure": workload.failure,
+    }
+
+
+KINDS = tuple(
+    Kind(
+        record=_RECORDS[kind],
+        api_version=api_version,
+        plural=f"{kind.lower()}s",
+        short_names=(short_name,),
+        topic="workloads",
+        schema="workload",
+        project=partial(project_workload, kind),
+        columns=_columns,
+        traits=_traits,
+        required=True,
+        keeps_every_revision=kind in (REPLICA_SET, REPLICATION_CONTROLLER),
+    )
+    for kind, api_version, short_name in (
+        (REPLICA_SET, "apps/v1", "rs"),
+        (REPLICATION_CONTROLLER, "v1", "rc"),
+        (DEPLOYMENT, "apps/v1", "deploy"),
+        (STATEFUL_SET, "apps/v1", "sts"),
+    )
+)

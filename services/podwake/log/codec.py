@@ -13,13 +13,8 @@ from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
 
 from podwake.errors import PodwakeError
-from podwake.kinds.budget import BUDGET
-from podwake.kinds.event import EVENT
-from podwake.kinds.node import NODE
 from podwake.kinds.pod import POD, Pod
-from podwake.kinds.registry import TYPES
-from podwake.kinds.workflow import WORKFLOW
-from podwake.kinds.workload import WORKLOAD_KINDS
+from podwake.kinds.registry import KINDS
 from podwake.log.pod_codec import PodCodec
 from podwake.model.entries import Entry, Fence, Marker, Progress, Record, Unreadable
 
@@ -30,13 +25,6 @@ _PLAIN: dict[str, type[Fence | Marker | Progress]] = {
     "marker": Marker,
     "progress": Progress,
 }
-_SCHEMA_OF = {
-    POD: "pod",
-    NODE: "node",
-    BUDGET: "budget",
-    WORKFLOW: "workflow",
-    EVENT: "event",
-} | dict.fromkeys(WORKLOAD_KINDS, "workload")
 
 
 class UnknownSchema(PodwakeError):
@@ -84,16 +72,20 @@ class Codec:
             )
             for s in ordered
         }
-        self._pod_header = self._latest["pod"].header
-        self._pods = PodCodec(self._latest["pod"].definition, self._pod_header)
+        self._pods = {
+            s.header: PodCodec(s.definition, s.header)
+            for s in ordered
+            if s.name == KINDS[POD].schema
+        }
+        self._encode_pod = self._pods[self._latest[KINDS[POD].schema].header].encode
 
     def encode(self, record: Entry | Fence | Marker | Progress) -> bytes:
         if isinstance(record, Entry) and isinstance(record.object, Pod):
-            return self._pods.encode(record, record.object)
+            return self._encode_pod(record, record.object)
         fields = msgspec.to_builtins(record)
         if isinstance(record, Entry):
             fields["kind"] = record.object.kind
-            schema = self._latest[_SCHEMA_OF[record.object.kind]]
+            schema = self._latest[KINDS[record.object.kind].schema]
         else:
             schema = self._latest[type(record).__name__.lower()]
         out = BytesIO()
@@ -113,12 +105,12 @@ class Codec:
             return Unreadable("it is not in Avro's single-object encoding")
         written, wanted, plain = self._readers[header]
         try:
-            if header == self._pod_header:
-                return self._pods.decode(data)
+            if pods := self._pods.get(header):
+                return pods.decode(data)
             fields: Any = schemaless_reader(data, written, wanted)
             if plain:
                 return msgspec.convert(fields, plain)
-            obj = msgspec.convert(fields["object"], TYPES[fields["kind"]])
+            obj = msgspec.convert(fields["object"], KINDS[fields["kind"]].record)
             return Entry(fields["epoch"], fields["at"], fields["op"], obj)
         except Exception as error:  # damaged bytes can fail a decoder in any way
             return Unreadable(f"it does not fit its schema ({type(error).__name__})")

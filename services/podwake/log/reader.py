@@ -10,7 +10,7 @@ from confluent_kafka import Consumer, TopicPartition
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
-from podwake.log.topics import TOPICS, LogMoved, Topics
+from podwake.log.topics import TOPICS, Layout, LogMoved, Topics
 from podwake.model.entries import PROGRESS, Claims, Record, Stream
 
 BATCH = 2000
@@ -23,16 +23,12 @@ class Sink(Protocol):
 
     position: int
 
-    @property
-    def skipping(self) -> bool: ...
     def skips(self, kind: str) -> bool: ...
     def apply(self, record: Record, offset: int) -> None: ...
 
 
 class Tap:
     """A sink that hands on every record."""
-
-    skipping = False
 
     def __init__(self, position: int, receive: Callable[[Record, int], None]) -> None:
         self.position = position
@@ -81,8 +77,8 @@ class Reader:
         )
 
     async def __aenter__(self) -> Self:
-        # Now, because later each look-up would queue behind a waiting fetch.
-        self._thread.submit(self._topics.introduce, self._consumer)
+        # Look the topics up now: later, each look-up would queue behind a waiting fetch.
+        self._thread.submit(self._topics.load_metadata, self._consumer)
         self._watchdog = asyncio.create_task(self._look_for_stalls())
         return self
 
@@ -117,7 +113,7 @@ class Reader:
                 if isinstance(problem, LogMoved) or "AUTHORIZATION" in error.name():
                     raise problem
             elif sink := sinks.get((message.topic(), message.partition())):
-                if sink.skipping and sink.skips(_kind(message.key())):
+                if (key := message.key()) and sink.skips(_kind(key)):
                     sink.position = message.offset() + 1
                 else:
                     sink.apply(decode(message.value()), message.offset())
@@ -132,7 +128,7 @@ class Reader:
     async def _look_for_stalls(self) -> None:
         """Fail the reader if a partition has records and is not fetched, while nothing holds it up.
 
-        That has been seen after a broker's outage, and only a new consumer is sure to mend it.
+        That has been seen after a broker's outage, and only a new consumer is sure to fix it.
         """
         topic_of = {name: topic for topic, name in self._names.items()}
         behind: dict[tuple[Stream, Sink], int] = {}
@@ -167,20 +163,22 @@ class Reader:
         return []
 
 
-def _kind(key: bytes | None) -> str:
+def _kind(key: bytes) -> str:
     """The kind of an entry, by its key. Other records have no key."""
-    return (key or b"").partition(b"/")[0].decode("latin-1")
+    return key.partition(b"/")[0].decode("latin-1")
 
 
-async def read_claims(topics: Topics, log_id: str) -> tuple[Claims, int]:
-    """The end of the progress topic, back to a report that holds; and the offset that follows."""
+async def read_claims(topics: Topics, layout: Layout) -> tuple[Claims, int]:
+    """Read the progress topic back to its latest trusted record. Also return its end offset."""
     stream = (PROGRESS, 0)
     starts, ends = await asyncio.gather(
         asyncio.to_thread(topics.starts, [stream]), asyncio.to_thread(topics.ends, [stream])
     )
-    claims, begin, span = Claims(log_id), ends[stream], _PROGRESS_TAIL
+    claims = Claims(layout.id, layout.topic_ids)
+    begin, span = ends[stream], _PROGRESS_TAIL
     while claims.latest is None and begin > starts[stream]:
-        claims, begin, span = Claims(log_id), max(starts[stream], ends[stream] - span), span * 10
-        async with Reader(topics) as reader:  # a used one would first wait out its fetch
+        claims = Claims(layout.id, layout.topic_ids)
+        begin, span = max(starts[stream], ends[stream] - span), span * 10
+        async with Reader(topics) as reader:  # a reused reader would wait for its last fetch
             await reader.read_until({stream: Tap(begin, claims.read)}, ends)
     return claims, ends[stream]

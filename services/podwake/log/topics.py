@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -20,30 +20,34 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from podwake.errors import Outage, PodwakeError
-from podwake.model.entries import KINDS_OF, PODS, PROGRESS, WHOLE_TOPICS, Stream
+from podwake.model.entries import KINDS_OF, PODS, PROGRESS, UNPARTITIONED, Stream
 from podwake.settings import Settings, variable
 
 TOPICS = (*KINDS_OF, PROGRESS)
 MAX_RECORD = 4 << 20
 """Above any object that etcd accepts, together with a Workflow's unpacked nodes."""
 
+_LOG_ID_TOPICS = ("pods", "pdbs", "workloads", "workflows", "events", "nodes", "progress")
+"""The topics of the first release. Never change these: stored offsets and Leases hold the id."""
 _TIMEOUT = 8.0
-_UNHEARD = logging.Logger("librdkafka", logging.CRITICAL + 1)
-"""Its errors reach podwake as exceptions, and are logged from there."""
+_SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
+"""librdkafka's errors reach podwake as exceptions, and are logged from there."""
 
 
 class LogMoved(Outage):
-    """What a reader stands on is gone: the topics were replaced, or retention has passed it."""
+    """A reader's position is void: the topics were replaced, or retention has passed it."""
 
 
 @dataclass(frozen=True)
 class Layout:
     id: str
-    """Changes whenever a topic is recreated."""
+    """Identifies the log. It changes when one of its first topics is recreated."""
     partitions: int
+    topic_ids: Mapping[str, str]
+    """By topic, the id that Kafka gave it."""
 
     def streams(self, topic: str) -> list[Stream]:
-        return [(topic, p) for p in range(1 if topic in WHOLE_TOPICS else self.partitions)]
+        return [(topic, p) for p in range(1 if topic in UNPARTITIONED else self.partitions)]
 
 
 @lru_cache(maxsize=65536)
@@ -75,7 +79,7 @@ class Topics:
             "bootstrap.servers": self._servers,
             "client.id": "podwake",
             "log_level": 0,
-            "logger": _UNHEARD,
+            "logger": _SILENT,
             "reconnect.backoff.max.ms": 1000,
             "socket.keepalive.enable": True,
             "enable.metrics.push": False,
@@ -92,7 +96,7 @@ class Topics:
             counts = [
                 len(existing[self.name(topic)].partitions)
                 for topic in TOPICS
-                if topic not in WHOLE_TOPICS and self.name(topic) in existing
+                if topic not in UNPARTITIONED and self.name(topic) in existing
             ]
             count = counts[0] if counts else self._settings.partitions
             config = {
@@ -103,7 +107,7 @@ class Topics:
                 "max.message.bytes": str(MAX_RECORD),
             }
             wanted = [
-                NewTopic(self.name(topic), 1 if topic in WHOLE_TOPICS else count, config=config)
+                NewTopic(self.name(topic), 1 if topic in UNPARTITIONED else count, config=config)
                 for topic in TOPICS
                 if self.name(topic) not in existing
             ]
@@ -118,15 +122,16 @@ class Topics:
             found = {topic: asked[self.name(topic)].result() for topic in TOPICS}
         count = len(found[PODS].partitions)
         for topic, described in found.items():
-            if len(described.partitions) != (1 if topic in WHOLE_TOPICS else count):
+            if len(described.partitions) != (1 if topic in UNPARTITIONED else count):
                 raise PodwakeError(
                     f"the topic {described.name} has the wrong number of partitions: "
                     "delete podwake's topics and run `podwake migrate`"
                 )
-        ids = ",".join([str(count), *(str(found[topic].topic_id) for topic in TOPICS)])
-        return Layout(hashlib.sha256(ids.encode()).hexdigest()[:16], count)
+        ids = {topic: str(described.topic_id) for topic, described in found.items()}
+        hashed = ",".join([str(count), *(ids[topic] for topic in _LOG_ID_TOPICS)])
+        return Layout(hashlib.sha256(hashed.encode()).hexdigest()[:16], count, ids)
 
-    def introduce(self, client: Any) -> None:
+    def load_metadata(self, client: Any) -> None:
         """Have a client look the topics up now. Left to itself it waits up to a second."""
         with suppress(KafkaException):
             for topic in TOPICS:

@@ -41,7 +41,7 @@ class Tail:
 
 
 class Writer:
-    """Use as `async with`. After any failed delivery the writer is spent."""
+    """Use as `async with`. After any failed delivery the writer is unusable."""
 
     def __init__(self, topics: Topics) -> None:
         self._topics = topics
@@ -59,11 +59,11 @@ class Writer:
         self._producer = Producer(topics.config(fixed, linger_ms=0, compression_type="lz4"))
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(self._topics.introduce, self._producer)
+        await asyncio.to_thread(self._topics.load_metadata, self._producer)
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        with suppress(KafkaException):  # to a producer that allows no gaps, a purge is fatal
+        with suppress(KafkaException):  # purging raises, because of the gapless guarantee
             self._producer.purge()
             self._producer.poll(0)
 

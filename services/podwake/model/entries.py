@@ -1,37 +1,33 @@
 """What the log holds, and on which topic. Times are Unix seconds."""
 
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from podwake.kinds.base import Object
-from podwake.kinds.budget import BUDGET
-from podwake.kinds.event import EVENT
-from podwake.kinds.node import NODE
-from podwake.kinds.pod import POD
-from podwake.kinds.workflow import WORKFLOW
-from podwake.kinds.workload import WORKLOAD_KINDS
+from podwake.kinds.declaration import Scope
+from podwake.kinds.registry import KINDS
 
 PODS = "pods"
 NODES = "nodes"
 PROGRESS = "progress"
 
-KINDS_OF: dict[str, tuple[str, ...]] = {
-    PODS: (POD,),
-    "pdbs": (BUDGET,),
-    "workloads": WORKLOAD_KINDS,
-    "workflows": (WORKFLOW,),
-    "events": (EVENT,),
-    NODES: (NODE,),
+TOPIC_OF = {name: kind.topic for name, kind in KINDS.items()}
+KINDS_OF = {
+    topic: tuple(kind for kind in TOPIC_OF if TOPIC_OF[kind] == topic)
+    for topic in TOPIC_OF.values()
 }
-TOPIC_OF = {kind: topic for topic, kinds in KINDS_OF.items() for kind in kinds}
-WHOLE_TOPICS = (NODES, PROGRESS)
+UNPARTITIONED = {PROGRESS, *(kind.topic for kind in KINDS.values() if kind.scope is Scope.CLUSTER)}
+"""The topics that have one partition."""
 
 Stream = tuple[str, int]
 """One partition of one topic."""
 
 Op = Literal["CHANGED", "DELETED", "LISTED"]
-Reason = Literal["FIRST", "EXPIRED", "RESTORED", "REPAIR", "CHECKPOINT"]
+Reason = Literal["FIRST", "EXPIRED", "RESTORED", "REPAIR", "CHECKPOINT", "REPROJECTED"]
+GAPLESS: tuple[Reason, ...] = ("CHECKPOINT", "REPROJECTED")
+"""The reasons of snapshots that follow on from the log with no change missed."""
 
 
 class Entry(Struct, gc=False):
@@ -42,14 +38,14 @@ class Entry(Struct, gc=False):
 
 
 class Fence(Struct):
-    """Deposes every writer of a lower epoch."""
+    """Starts a writer's term. Readers ignore later records of a lower epoch."""
 
     epoch: int
     at: float
 
 
 class Marker(Struct):
-    """Brackets a snapshot of one kind in one partition."""
+    """Begins or ends a snapshot of one kind in one partition."""
 
     epoch: int
     at: float
@@ -65,6 +61,12 @@ class KindProgress(Struct):
     proven_at: float = 0
     listed_at: float = 0
     absent: bool = False
+    projection: int = 1
+    """The version of the projection that every live object's record has."""
+    forbidden: bool = False
+    """Whether ingest lacks permission to read the kind. `proven_at` then stands still."""
+    since: float = 0
+    """When `projection` and `forbidden` took their present values."""
 
 
 class TopicProgress(Struct):
@@ -72,6 +74,8 @@ class TopicProgress(Struct):
 
     ends: list[int]
     snapshots: list[int]
+    id: str = ""
+    """Kafka's id of the topic. Version 1 records lack it; the log id covers all their topics."""
 
 
 class Progress(Struct):
@@ -85,6 +89,19 @@ class Progress(Struct):
     kinds: dict[str, KindProgress]
     topics: dict[str, TopicProgress]
 
+    def records(self, kind: str) -> bool:
+        """Whether ingest is recording this kind."""
+        return kind in self.kinds and not self.kinds[kind].forbidden
+
+    def awaited(self, kinds: Iterable[str]) -> list[str]:
+        """Those of `kinds` on which freshness depends: all but optional ones not being recorded."""
+        return [kind for kind in kinds if KINDS[kind].required or self.records(kind)]
+
+    def proven_at(self, kinds: Iterable[str]) -> float:
+        """The time up to which the log is complete for these kinds."""
+        states = (self.kinds.get(kind, KindProgress()) for kind in self.awaited(kinds))
+        return min((state.proven_at for state in states), default=0)
+
 
 class Unreadable(Struct):
     """Stands for a record that could not be decoded."""
@@ -96,20 +113,26 @@ Record = Entry | Fence | Marker | Progress | Unreadable
 
 
 class Claims:
-    """Reads the progress topic, and tells which of its records to believe.
+    """Reads the progress topic, and keeps the latest progress record that can be trusted.
 
-    A writer claims the log with a fence there. What an earlier writer reports from then on may
-    vouch for records that the new one has voided. A writer that has yet to notice that the topics
-    were recreated reports on the old ones.
+    A writer claims the log by appending a fence to that topic. Progress of an earlier epoch is
+    ignored from then on, since it may count records that readers drop. Offsets in topics that have
+    since been recreated are ignored too.
     """
 
-    def __init__(self, log_id: str) -> None:
+    def __init__(self, log_id: str, topic_ids: Mapping[str, str] | None = None) -> None:
         self.epoch = 0
         self.latest: Progress | None = None
         self._log_id = log_id
+        self._topic_ids = topic_ids or {}
 
     def read(self, record: Record, offset: int = 0) -> None:
         if isinstance(record, Fence | Progress) and record.epoch >= self.epoch:
             self.epoch = record.epoch
             if isinstance(record, Progress) and record.log_id == self._log_id:
+                record.topics = {
+                    name: topic
+                    for name, topic in record.topics.items()
+                    if topic.id in ("", self._topic_ids.get(name))
+                }
                 self.latest = record

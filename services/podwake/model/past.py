@@ -139,6 +139,15 @@ class Gap(NamedTuple):
     kinds: list[str]
 
 
+class Recording(NamedTuple):
+    """How a kind was recorded, from `since` until its next recording."""
+
+    kind: str
+    since: float
+    projection: int | None
+    """None while ingest had no permission to read the kind."""
+
+
 class Extent(NamedTuple):
     """What history covers. Zero stands for nothing yet."""
 
@@ -157,6 +166,9 @@ class Past(Protocol):
     def extent(self) -> Extent: ...
 
     def gaps(self, since: float, until: float) -> list[Gap]: ...
+
+    def recordings(self) -> list[Recording]:
+        """Oldest first. A kind was not recorded before its first."""
 
     def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
         """Live or deleted, by name alone, and the newest namesake first."""

@@ -1,6 +1,6 @@
 """The view of the cluster that a reader builds from the log."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TypeVar, cast
 
 from msgspec import Struct
@@ -8,7 +8,7 @@ from msgspec import Struct
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.pod import Pod
-from podwake.kinds.registry import TYPES
+from podwake.kinds.registry import KINDS
 from podwake.kinds.workload import WORKLOAD_KINDS, Workload
 from podwake.model.entries import KINDS_OF, Entry, Fence, Marker, Record, Unreadable
 
@@ -38,7 +38,7 @@ class View:
     """The live objects, by kind and UID."""
 
     def __init__(self) -> None:
-        self.kinds: dict[str, dict[str, Object]] = {kind: {} for kind in TYPES}
+        self.kinds: dict[str, dict[str, Object]] = {kind: {} for kind in KINDS}
         self.pods = self.of(Pod)
         self.budgets = self.of(Budget)
 
@@ -63,8 +63,8 @@ class View:
 class Fold:
     """Folds one partition of one topic into a view.
 
-    A kind is *loaded* once a whole snapshot of it has been read; until then its changes are passed
-    over. It stops being loaded when a record may have been missed.
+    A kind is *loaded* once a whole snapshot of it has been read; until then its changes are
+    ignored. It stops being loaded when a record may have been missed.
     """
 
     def __init__(
@@ -74,9 +74,12 @@ class Fold:
         changed: Callable[[Change], None],
         noted: Callable[[Marker | Unreadable, int], None] = lambda record, offset: None,
         position: int = 0,
+        kinds: Collection[str] = KINDS,
     ) -> None:
-        """`noted` hears of each snapshot that replaced the view, and each unreadable record."""
+        """`noted` is called for each snapshot that replaced a kind, and each unreadable record."""
         self.topic = topic
+        self.kinds = frozenset(kind for kind in KINDS_OF[topic] if kind in kinds)
+        """The kinds that it folds. It skips the topic's other kinds, known or not."""
         self.position = position
         """The next offset to read."""
         self.revisions: dict[str, int] = {}
@@ -86,27 +89,28 @@ class Fold:
         self._changed = changed
         self._noted = noted
         self._epoch = 0
+        self._expected = {kind for kind in self.kinds if KINDS[kind].required}
+        """An optional kind joins these with its first snapshot: the log may never carry it."""
         self._open: dict[str, tuple[int, dict[str, Object]]] = {}
 
     @property
     def loaded(self) -> bool:
-        return len(self.snapshots) == len(KINDS_OF[self.topic])
+        return len(self.snapshots) == len(self._expected)
 
     @property
     def restore_from(self) -> int:
         """The offset from which a new reader gets this same view, or -1."""
-        return min(self.snapshots.values()) if self.loaded else -1
+        if not self.loaded:
+            return -1
+        unfinished = (begin for begin, _ in self._open.values())
+        return min([self.position, *self.snapshots.values(), *unfinished])
 
     def has(self, kind: str) -> bool:
         return kind in self.snapshots
 
     def skips(self, kind: str) -> bool:
-        """Whether entries of this kind are a checkpoint of what the view holds already."""
-        return kind in self._open and self._open[kind][1] is _SKIPPED
-
-    @property
-    def skipping(self) -> bool:
-        return bool(self._open) and any(map(self.skips, self._open))
+        """Whether this kind's entries need no decoding: unwanted, or in a redundant checkpoint."""
+        return kind not in self.kinds or (kind in self._open and self._open[kind][1] is _SKIPPED)
 
     def apply(self, record: Record, offset: int) -> None:
         self.position = offset + 1
@@ -139,11 +143,14 @@ class Fold:
 
     def _mark(self, marker: Marker, offset: int) -> None:
         kind = marker.kind
+        if kind not in self.kinds:
+            return
         if marker.edge == "BEGIN":
             known = marker.reason == "CHECKPOINT" and self.has(kind)
             self._open[kind] = (offset, _SKIPPED if known else {})
         elif kind in self._open:
             self.snapshots[kind], listed = self._open.pop(kind)
+            self._expected.add(kind)
             self.revisions[kind] = marker.revision
             if listed is not _SKIPPED:
                 self._swap(marker, listed, offset)

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from podwake.kinds.registry import KINDS
 from podwake.log.reader import read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.model.entries import KINDS_OF, Progress, Stream
@@ -39,6 +40,8 @@ class Health(Struct):
     absent_kinds: list[str]
     gaps: list[dict[str, Any]]
     unreadable: list[dict[str, Any]]
+    unrecorded_kinds: dict[str, str] = {}
+    """By kind, why ingest is not recording it."""
 
 
 async def check(settings: Settings, database: Database, topics: Topics) -> Health:
@@ -46,7 +49,7 @@ async def check(settings: Settings, database: Database, topics: Topics) -> Healt
     layout = await asyncio.to_thread(topics.layout)
     streams = [stream for topic in KINDS_OF for stream in layout.streams(topic)]
     (claims, _), ends, (partitions, gaps, rejects) = await asyncio.gather(
-        read_claims(topics, layout.id),
+        read_claims(topics, layout),
         asyncio.to_thread(topics.ends, streams),
         asyncio.to_thread(health.recorded, database),
     )
@@ -56,13 +59,25 @@ async def check(settings: Settings, database: Database, topics: Topics) -> Healt
         services.append(_consumer(name, list(rows), layout, ends, now, limit))
     absent = [kind for kind, state in progress.kinds.items() if state.absent] if progress else []
     fresh = all(service.state != "stale" for service in services)
-    return Health(fresh, services, absent, gaps, rejects)
+    return Health(fresh, services, absent, gaps, rejects, _unrecorded(progress) if progress else {})
+
+
+def _unrecorded(progress: Progress) -> dict[str, str]:
+    return {
+        name: kind.how_to_grant
+        if name in progress.kinds
+        else "ingest has yet to list it, or is an older version"
+        for name, kind in KINDS.items()
+        if not progress.records(name)
+    }
 
 
 def _ingest(progress: Progress | None, now: float, limit: float) -> ServiceHealth:
     if progress is None:
         return ServiceHealth("ingest", "stale", note="has yet to list the cluster")
-    ages = {kind: now - state.proven_at for kind, state in progress.kinds.items()}
+    ages = {
+        kind: now - state.proven_at for kind, state in progress.kinds.items() if not state.forbidden
+    }
     late = [kind for kind, age in ages.items() if age > limit]
     note = f"no news of {'any kind' if len(late) == len(ages) else ', '.join(late)}" if late else ""
     state = "stale" if late else "fresh"
@@ -82,6 +97,7 @@ def _consumer(
         max(0, ends[topic, row["partition"]] - offsets["next"])
         for row in current
         for topic, offsets in row["offsets"].items()
+        if (topic, row["partition"]) in ends
     )
     if not any(row["token"] for row in rows):
         return ServiceHealth(name, "stopped", lag=lag)

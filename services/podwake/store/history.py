@@ -4,11 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 import msgspec
-from sqlalchemy import delete, exists, func, select, true, tuple_
+from sqlalchemy import case, delete, exists, func, select, true, tuple_
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.kinds.base import Object
-from podwake.kinds.registry import TYPES
+from podwake.kinds.declaration import Scope
+from podwake.kinds.registry import KINDS, TYPES
 from podwake.store import tables
 from podwake.store.database import Database
 
@@ -23,11 +24,13 @@ def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[Obje
         .limit(1)
         .lateral()
     )
-    live = objects.c.deleted_at.is_(None)
+    live = objects.c.deleted_at.is_(None) & objects.c.kind.in_(KINDS)
+    by_name = [name for name, kind in KINDS.items() if kind.scope is Scope.NAMESPACE]
+    namespace = case((objects.c.kind.in_(by_name), objects.c.name), else_=objects.c.namespace)
     query = select(objects.c.kind, latest.c.state).join_from(objects, latest, true()).where(live)
     with database.statement() as connection:
-        known = connection.scalars(select(objects.c.namespace).where(live).distinct())
-        rows = connection.execute(query.where(objects.c.namespace.in_([*filter(wanted, known)])))
+        known = connection.scalars(select(namespace).where(live).distinct())
+        rows = connection.execute(query.where(namespace.in_([*filter(wanted, known)])))
         return [msgspec.convert(state, TYPES[kind]) for kind, state in rows]
 
 
@@ -42,7 +45,7 @@ def prune(database: Database, before: float) -> None:
         > tuple_(versions.c.at, versions.c.revision, versions.c.deleted),
     )
     horizon = tables.horizon
-    with database.transaction() as connection:  # first, so that no answer rests on half a past
+    with database.transaction() as connection:  # first, so that no query reads half-pruned rows
         connection.execute(
             insert(horizon)
             .values(one=True, at=cutoff)

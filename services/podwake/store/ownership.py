@@ -32,6 +32,7 @@ class Offsets(TypedDict):
     restore: int
     """The offset of the snapshot from which the view can be rebuilt."""
     blind_until: NotRequired[float]
+    id: NotRequired[str]
     """When the latest gap ended. Changes before this time may be missing from the log."""
 
 

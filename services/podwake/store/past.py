@@ -39,6 +39,7 @@ from podwake.model.past import (
     Extent,
     Gap,
     Known,
+    Recording,
     StoredFinding,
     T,
     Track,
@@ -112,6 +113,10 @@ class StoredPast:
         )
         return [Gap(*row) for row in self._rows(query)]
 
+    def recordings(self) -> list[Recording]:
+        query = _select(tables.recordings, Recording._fields).order_by(tables.recordings.c.since)
+        return [Recording(*row) for row in self._rows(query)]
+
     def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
         c = objects.c
         query = _known(where).order_by(c.name, c.created_at.desc(), c.deleted_at.desc())
@@ -173,6 +178,7 @@ class StoredPast:
         c = versions.c
         new = (
             _latest(*_conditions(versions, where), c.at > _time(since), c.at <= _time(until))
+            .where(c.reprojected.is_not(True))
             .limit(limit)
             .subquery()
         )

@@ -277,6 +277,7 @@ versions = Table(
     _partition(),
     _has("offset", BigInteger),
     _has("state", _JSON),
+    _may("reprojected", Boolean),
     Index(None, "at"),
     Index(None, "namespace", "at"),
     Index(
@@ -297,4 +298,13 @@ gaps = Table(
     _has("since", _TIME),
     _has("reason"),
     comment="A time in which changes to a kind may have gone unseen.",
+)
+
+recordings = Table(
+    "recordings",
+    metadata,
+    _key("kind"),
+    _key("since", _TIME),
+    _may("projection", Integer),
+    comment="The projection that recorded a kind from `since` on; null if it was forbidden.",
 )

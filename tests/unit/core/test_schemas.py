@@ -11,14 +11,15 @@ import msgspec
 import pytest
 from fastavro import schemaless_reader
 
+from podwake.kinds.base import Object
 from podwake.kinds.pod import Pod
-from podwake.kinds.registry import TYPES
+from podwake.kinds.registry import KINDS, TYPES
 from podwake.log.codec import Codec, Schema, UnknownSchema, shipped
 from podwake.model.entries import Entry, Fence, Marker, Progress, Unreadable
 
 ROOT = Path(__file__).parents[3]
 SAMPLES = json.loads((Path(__file__).parent / "written_records.json").read_text())
-"""By schema file, a record as its podwake wrote it, and what it held. Never edit an entry."""
+"""By released schema, a record as that release wrote it, and what it held. Never edit one."""
 
 
 def definition(file):
@@ -37,7 +38,10 @@ def example(kind, rng):
     if args:
         return example(rng.choice([arg for arg in args if arg is not type(None)]), rng)
     if issubclass(kind, msgspec.Struct):
-        return kind(**{f.name: example(f.type, rng) for f in msgspec.structs.fields(kind)})
+        fields = {f.name: example(f.type, rng) for f in msgspec.structs.fields(kind)}
+        if issubclass(kind, Object):
+            fields["projection"] = KINDS[kind.kind].version
+        return kind(**fields)
     number = rng.randint(1, 999)
     return {int: number, float: number / 4, str: f"é{number}", bool: True}[kind]
 
@@ -63,7 +67,7 @@ def holds(found, wanted):
     return found == wanted
 
 
-@pytest.mark.parametrize("file", sorted(path.name for path in (ROOT / "schemas").glob("*.avsc")))
+@pytest.mark.parametrize("file", SAMPLES)
 def test_a_record_of_every_version_still_reads_whole(file):
     written, held = bytes.fromhex(SAMPLES[file]["bytes"]), SAMPLES[file]["held"]
     assert written.startswith(Schema.of("", 0, definition(file)).header), "add a version instead"
@@ -104,4 +108,4 @@ def undocumented(part):
 
 
 def test_every_field_is_documented():
-    assert not undocumented([definition(file) for file in SAMPLES])
+    assert not undocumented([schema.definition for schema in shipped()])

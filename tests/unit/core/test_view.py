@@ -67,7 +67,7 @@ def test_an_unreadable_record_unloads_the_view_until_a_checkpoint():
 
 def test_a_reader_in_step_skips_a_checkpoint():
     folded, _, _ = fold(*snapshot(pod("a")), snapshot(reason="CHECKPOINT")[0])
-    assert folded.skipping and folded.skips("Pod") and not folded.skips("")
+    assert folded.skips("Pod") and not fold(*snapshot())[0].skips("Pod")
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -108,3 +108,12 @@ def test_progress_of_a_deposed_writer_or_of_deleted_topics_is_not_believed():
         claims.read(record)
         believed += [record.epoch] * (record is claims.latest)
     assert believed == [2, 4]
+
+
+def test_a_fold_skips_kinds_that_it_does_not_know_or_want():
+    folded = Fold("workloads", View(), lambda change: None, kinds=["ReplicaSet"])
+    for kind in "Rollout", "Deployment", "ReplicaSet":
+        for edge in "BEGIN", "END":
+            folded.apply(Marker(1, 9, edge, kind, "FIRST", 5), folded.position)
+        assert folded.skips(kind) != folded.loaded
+    assert folded.snapshots == {"ReplicaSet": 4}

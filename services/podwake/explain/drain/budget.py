@@ -11,7 +11,8 @@ from podwake.explain import format
 from podwake.explain.drain.eviction import Ruling
 from podwake.explain.pod.ending import logged_owner
 from podwake.kinds.base import Object
-from podwake.kinds.budget import Budget
+from podwake.kinds.budget import Budget, budget_spec
+from podwake.kinds.budget import arithmetic as arithmetic
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import Workload
 from podwake.model import selectors
@@ -51,19 +52,6 @@ class _Diagnosis(NamedTuple):
     explanation: str
     waiting_helps: bool
     fix: str
-
-
-def spec(budget: Budget) -> str:
-    if budget.max_unavailable is not None:
-        return f"maxUnavailable {budget.max_unavailable}"
-    return "no limit" if budget.min_available is None else f"minAvailable {budget.min_available}"
-
-
-def arithmetic(budget: Budget) -> str:
-    return (
-        f"{spec(budget)} of {budget.expected_pods} needs {budget.desired_healthy} healthy; "
-        f"with {budget.current_healthy} healthy it allows {budget.disruptions_allowed}"
-    )
 
 
 def obstacles(past: Past, groups: list[list[Ruling]], room: bool, at: float) -> list[Obstacle]:
@@ -178,7 +166,7 @@ def _loosen(budget: Budget, desired: int, scalable: bool) -> str:
         if scalable:
             return f"scale its pods up to {desired + 1}, which keeps {desired} available"
         relax = f"minAvailable: {min(desired, budget.expected_pods) - 1}"
-    return f"replace {spec(budget)} by {relax}, if one pod less can be borne"
+    return f"replace {budget_spec(budget)} by {relax}, if one pod less can be borne"
 
 
 def _indexed(past: Past, budgets: list[Budget], at: float) -> Index:

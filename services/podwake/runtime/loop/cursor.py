@@ -1,15 +1,16 @@
-"""Where one partition stands in the log, and how fresh that makes its view."""
+"""One partition's position in the log, and how fresh that makes its view."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
-from podwake.model.entries import KINDS_OF, Marker, Progress, Stream, Unreadable
+from podwake.kinds.registry import KINDS
+from podwake.model.entries import GAPLESS, Marker, Progress, Stream, Unreadable
 from podwake.model.view import Change, Fold, View
 from podwake.store.ownership import Offsets, StoredPartition
 
 
 class Cursor:
-    def __init__(self, left: StoredPartition, log_id: str, view: View) -> None:
+    def __init__(self, stored: StoredPartition, log_id: str, view: View) -> None:
         self.folds: dict[Stream, Fold] = {}
         self.fresh_at = 0.0
         """The view holds every change up to this time."""
@@ -19,13 +20,21 @@ class Cursor:
         """By topic: changes from this time on are missed, until its next snapshots."""
         self.blind_until: dict[str, float] = {}
         """By topic: before this time, an object may have come and gone unseen by every owner."""
-        self.continuous = left.log_id == log_id
+        self.continuous = stored.log_id == log_id
         """Whether reading resumes just where the last owner left off."""
-        self._left = left
+        self.on_progress: Callable[[Progress], None] = lambda progress: None
+        """Called with each progress record from which `fresh_at` is taken."""
+        self._stored = stored
         self._view = view
+        self._kinds: Collection[str] = KINDS
+        self._topic_ids: Mapping[str, str] = {}
         self._watched: dict[Stream, Fold] = {}
         self._ends: Mapping[Stream, int] = {}
         self._reached: Progress | None = None
+
+    def select(self, kinds: Collection[str], topic_ids: Mapping[str, str]) -> None:
+        """Before `open`: name the kinds to read, and the topics' present ids."""
+        self._kinds, self._topic_ids = kinds, topic_ids
 
     def open(
         self,
@@ -34,31 +43,34 @@ class Cursor:
         changed: Callable[[Change], None],
         noted: Callable[[str, Marker | Unreadable, int], None],
     ) -> None:
-        """Start a fold for each stream in `defaults`, which apply if nothing else is known."""
+        """Start a fold for each stream in `defaults`, at that offset unless one is stored."""
 
         def note(topic: str, record: Marker | Unreadable, offset: int) -> None:
             lost = topic in self.lost_since
-            if isinstance(record, Marker) and (lost or record.reason != "CHECKPOINT"):
+            if isinstance(record, Marker) and (lost or record.reason not in GAPLESS):
                 self.blind_until[topic] = max(self.blind_until[topic], record.at)
             noted(topic, record, offset)
 
-        same_log = self.continuous
+        offsets = self._stored.offsets if self.continuous else {}
         for stream, default in defaults.items():
             topic = stream[0]
-            stored = self._left.offsets.get(topic) if same_log else None
+            stored, topic_id = offsets.get(topic), self._topic_ids.get(topic, "")
+            if stored and stored.get("id", topic_id) != topic_id:
+                stored = None  # this topic alone was recreated
             begin = stored["restore"] if stored else default
             self.handled[topic] = stored["next"] if stored else 0
             self.blind_until[topic] = stored.get("blind_until", 0) if stored else 0
-            if not stored or begin < starts[stream]:
+            added_by_upgrade = bool(offsets) and topic not in offsets and begin == 0
+            if not (stored or added_by_upgrade) or begin < starts[stream]:
                 self.continuous = False
-                self.lost_since[topic] = self._left.fresh_at
-            fold = Fold(
-                topic, self._view, changed, partial(note, topic), max(begin, starts[stream])
+                self.lost_since[topic] = self._stored.fresh_at
+            position = max(begin, starts[stream])
+            self.folds[stream] = Fold(
+                topic, self._view, changed, partial(note, topic), position, self._kinds
             )
-            self.folds[stream] = fold
 
     def aim(self, ends: Mapping[Stream, int], shared: Mapping[Stream, Fold]) -> None:
-        """Set where the log ended when the partition was taken, and others' folds to wait for."""
+        """Set the offsets at which it has caught up, and the shared folds that must reach them."""
         self._watched = {**self.folds, **shared}
         self._ends = ends
 
@@ -71,35 +83,48 @@ class Cursor:
     @property
     def known_until(self) -> float:
         """Like `fresh_at`, but counting earlier owners."""
-        return max(self.fresh_at, self._left.fresh_at)
+        return max(self.fresh_at, self._stored.fresh_at)
 
     def advance(self, progress: Sequence[Progress]) -> None:
         """Take the freshness of the newest progress record that has been reached."""
         for record in reversed(progress):
             if record is self._reached:
                 return
-            if all(
-                fold.loaded and fold.position >= record.topics[topic].ends[partition]
-                for (topic, partition), fold in self._watched.items()
-            ):
+            if all(_has_reached(fold, p, record) for (_, p), fold in self._watched.items()):
                 self._reached = record
-                self.fresh_at = proven_at(record, (topic for topic, _ in self._watched))
-                self.lost_since.clear()
+                folds = self._watched.values()
+                self.fresh_at = record.proven_at(kind for fold in folds for kind in fold.kinds)
+                for fold in folds:
+                    if fold.topic in self.lost_since and all(map(fold.has, fold.kinds)):
+                        del self.lost_since[fold.topic]
+                self.on_progress(record)
                 return
 
     def position(self) -> dict[str, int]:
         return {topic: fold.position for (topic, _), fold in self._watched.items()}
 
     def offsets(self) -> dict[str, Offsets]:
-        return {
-            topic: Offsets(
-                next=fold.position, restore=fold.restore_from, blind_until=self.blind_until[topic]
-            )
-            if fold.position >= self.handled[topic]
-            else self._left.offsets[topic]
-            for (topic, _), fold in self.folds.items()
-        }
+        return {topic: self._offsets(fold) for (topic, _), fold in self.folds.items()}
+
+    def _offsets(self, fold: Fold) -> Offsets:
+        topic = fold.topic
+        if fold.position < self.handled[topic]:
+            return self._stored.offsets[topic]
+        # While records are lost and a kind awaits its snapshot, the next owner must know that too.
+        lost = self.lost_since.get(topic) and not all(map(fold.has, fold.kinds))
+        return Offsets(
+            next=fold.position,
+            restore=-1 if lost else fold.restore_from,
+            blind_until=self.blind_until[topic],
+            id=self._topic_ids.get(topic, ""),
+        )
 
 
-def proven_at(progress: Progress, topics: Iterable[str]) -> float:
-    return min(progress.kinds[kind].proven_at for topic in topics for kind in KINDS_OF[topic])
+def _has_reached(fold: Fold, partition: int, progress: Progress) -> bool:
+    """Whether the fold holds all that the progress record covers."""
+    if not (awaited := progress.awaited(fold.kinds)):
+        return True
+    topic = progress.topics.get(fold.topic)
+    if topic is None or fold.position < topic.ends[partition]:
+        return False
+    return all(map(fold.has, awaited))

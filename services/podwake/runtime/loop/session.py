@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -28,7 +29,7 @@ from podwake.runtime.loop.committer import Committer
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage, together
-from podwake.store.ownership import Ownership
+from podwake.store.ownership import Ownership, StoredPartition
 from podwake.telemetry import PROCESS
 
 log = structlog.get_logger()
@@ -71,7 +72,7 @@ class Session:
         context.partitions, context.log_id = layout.partitions, layout.id
         context.gate.installation = layout.id
         context.nodes = View()
-        self._claims, end = await read_claims(topics, layout.id)
+        self._claims, end = await read_claims(topics, layout)
         if self._claims.latest:
             self._heard(self._claims.latest, 0)
         else:
@@ -210,7 +211,10 @@ class Session:
             asyncio.to_thread(self._topics.starts, asked),
             asyncio.to_thread(self._topics.ends, asked),
         )
-        latest = {(topic, p): progress.topics[topic].snapshots[p] for topic, p in asked}
+        latest = {
+            (topic, p): progress.topics[topic].snapshots[p] if topic in progress.topics else 0
+            for topic, p in asked
+        }
         if service.shares_nodes and not self._shared:
             begin = max(latest[NODES, 0], starts[NODES, 0])
             fold = Fold(NODES, context.nodes, self._node_changed, self._node_noted, begin)
@@ -218,9 +222,10 @@ class Session:
             self._reader.follow(self._shared)
         defaults = starts if service.from_start else latest
         for left in inherited:
-            if any(at["next"] > ends.get((t, left.partition), 0) for t, at in left.offsets.items()):
+            if self._beyond_the_log(left, ends):
                 left.log_id = None  # Kafka has lost records, so the offsets mean nothing
             shard = Shard(context, left, self._committer.hurry)
+            shard.cursor.select(service.kinds, self._layout.topic_ids)
             shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
             shard.cursor.aim(ends, self._shared)
             if service.seed and not shard.cursor.continuous:
@@ -230,6 +235,15 @@ class Session:
                 context.shards[left.partition] = shard
                 self._reader.follow(shard.cursor.folds)
         log.info("took partitions", partitions=_listed(set(wanted)))
+
+    def _beyond_the_log(self, stored: StoredPartition, ends: Mapping[Stream, int]) -> bool:
+        """Whether an offset lies past the end of the very topic that it was stored for."""
+        ids = self._layout.topic_ids
+        return any(
+            at["next"] > ends[topic, stored.partition]
+            for topic, at in stored.offsets.items()
+            if (topic, stored.partition) in ends and at.get("id", ids[topic]) == ids[topic]
+        )
 
     def _node_changed(self, change: Change) -> None:
         for shard in self._context.shards.values():
