@@ -15,11 +15,10 @@ import yaml
 from podwake.controllers.disruption import rules as disruption
 from podwake.controllers.node_cleanup import rules as cleanup
 from podwake.controllers.replica import order
-from podwake.explain.replay.compare import replay
-from podwake.kinds.base import Object
+from podwake.explain.replay.compare import ReplayDecisions
 from podwake.kinds.times import micro_stamp, stamp
-from podwake.model.past import Where
 from podwake.sandbox.process import free_port
+from tests.support import past
 from tests.support.api import Api
 from tests.support.installation import grant
 from tests.support.past import caught_up
@@ -200,7 +199,7 @@ def decided(podwake, cluster):
     api.pod("stranded", node="no-such-node")
     eventually(lambda: api.get("Pod", "stranded") is None and len(api.active(owner)) == 3)
     worker.stop()
-    return caught_up(podwake), Where(Object, [api.namespace])
+    return caught_up(podwake), ReplayDecisions(api.namespace)
 
 
 def test_replay_finds_no_difference(podwake, decided):
@@ -219,7 +218,7 @@ def test_replay_finds_no_difference(podwake, decided):
 )
 def test_replay_finds_an_altered_rule(decided, monkeypatch, service, module, rule, altered):
     monkeypatch.setattr(module, rule, altered)
-    assert {one.service for one in replay(*decided, 0).differences} == {service}
+    assert {one.service for one in past.ask(*decided).differences} == {service}
 
 
 def test_replay_fails_on_a_decision_that_the_record_does_not_bear_out(podwake, decided):

@@ -7,13 +7,11 @@ from typing import get_args
 import pytest
 
 from podwake.explain.pod import cause
-from podwake.explain.pod.why import why_pod
-from podwake.explain.replay.compare import replay
-from podwake.kinds.base import Object
-from podwake.model.past import Where
+from podwake.explain.pod.why import WhyPod
+from podwake.explain.replay.compare import ReplayDecisions
 from podwake.sandbox.nodes import Nodes
 from tests.support import churn
-from tests.support.past import caught_up
+from tests.support.past import ask, caught_up
 
 CLUSTER = churn.CLUSTER
 CAUSES = set(get_args(cause.Name)) - {"unknown"}
@@ -27,14 +25,14 @@ def judge(install, cluster, seed, size, apps, scenes):
         run = churn.Churn(cluster, nodes, seed, size)
         run.run(apps, scenes)
     context = caught_up(podwake)
-    answers = {uid: why_pod(context, uid) for uid in run.truth}
+    answers = {uid: ask(context, WhyPod(uid)) for uid in run.truth}
     score = Counter((run.truth[uid], a.cause, a.confidence) for uid, a in answers.items())
     for (truth, said, confidence), count in sorted(score.items()):
         print(f"{count:4}  {truth:22}{said:22}{confidence}")
     wrong = [(run.truth[uid], a) for uid, a in answers.items() if a.cause != run.truth[uid]]
     assert [entry for entry in wrong if entry[1].confidence == "observed"] == []
     assert len(wrong) <= 0.05 * len(answers), wrong
-    replayed = replay(context, Where(Object), 0)
+    replayed = ask(context, ReplayDecisions())
     assert replayed.checked["replica"] and not replayed.differences
     return podwake, run.truth, answers
 

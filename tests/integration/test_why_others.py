@@ -2,16 +2,14 @@
 
 import pytest
 
-from podwake.explain import parse
-from podwake.explain.drain.why import why_drain
-from podwake.explain.workflow.why import why_workflow
-from podwake.explain.workload.why import why_replicas
-from podwake.kinds.base import Object
+from podwake.explain.answer import moment
+from podwake.explain.drain.why import WhyDrain
+from podwake.explain.workflow.why import WhyWorkflow
+from podwake.explain.workload.why import WhyReplicas
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Container
 from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.kinds.workload import Deployment, ReplicaSet
-from podwake.model.past import Where
 
 CRASHING = {"ready": False, "containers": (Container("app", reason="CrashLoopBackOff"),)}
 
@@ -24,16 +22,15 @@ def web(story):
 
 
 def drain(story, *nodes, at=None, **options):
-    return why_drain(story.context(**options), [*nodes] or ["n1"], None, at)
+    return story.ask(WhyDrain([*nodes] or ["n1"], at=at and moment(at)), **options)
+
+
+def replicas(story, workload, at=None):
+    return story.ask(WhyReplicas(workload.uid, at=at and moment(at)))
 
 
 def outcome(answer):
     return answer.verdict, *(obstacle.problem for obstacle in answer.obstacles)
-
-
-def known(story, thing):
-    context = story.context()
-    return context, context.past.known(Where(Object, uids=[thing.uid]))[0]
 
 
 def test_waiting_helps_while_the_pod_elsewhere_starts_but_not_once_it_crashes(story, web):
@@ -95,7 +92,7 @@ def test_more_pods_than_allowed_go_in_turn_if_their_replacements_have_somewhere_
     story.budget("web", 2, 1, 2, min_available=1)
     assert outcome(drain(story)) == ("paced", "paced") and drain(story).goes_through
     assert outcome(drain(story, "n1", "n2")) == ("blocked", "no-room")
-    assert why_drain(story.context(), [], parse.selector("pool notin (a)"), None).verdict == "clear"
+    assert story.ask(WhyDrain(selector="pool notin (a)")).verdict == "clear"
 
 
 def test_pods_that_nothing_replaces_use_the_budget_up_for_good(story, web):
@@ -131,14 +128,14 @@ def test_replicas_name_the_refusal_and_the_state_of_the_pods(story):
     story.change(deployment, replicas=3)
     story.change(owner, replicas=3, failure="FailedCreate")
     story.pod("b", owner, **CRASHING)
-    answer = why_replicas(*known(story, deployment), None)
+    answer = replicas(story, deployment)
     assert (answer.settled, answer.desired, answer.active, answer.ready) == (False, 3, 2, 1)
     assert "FailedCreate" in answer.conclusion and "CrashLoopBackOff" in answer.conclusion
     assert answer.evidence[0].text == "it was scaled from 1 to 3"
-    assert why_replicas(*known(story, deployment), before).settled
+    assert replicas(story, deployment, before).settled
     story.wait(10)
     story.delete(deployment)
-    assert "has since been deleted" in why_replicas(*known(story, deployment), None).conclusion
+    assert "has since been deleted" in replicas(story, deployment).conclusion
 
 
 def test_replicas_at_a_time_in_a_gap_are_not_observed(story, web):
@@ -149,7 +146,7 @@ def test_replicas_at_a_time_in_a_gap_are_not_observed(story, web):
     story.lose(pod, 100)
     story.pod("c", web)
     story.wait(10)
-    answers = (why_replicas(*known(story, web), began + after) for after in (-5, 50, 105))
+    answers = (replicas(story, web, began + after) for after in (-5, 50, 105))
     assert [answer.confidence for answer in answers] == ["observed", "unknown", "observed"]
 
 
@@ -160,7 +157,7 @@ def test_a_step_whose_pod_is_marked_but_still_there_has_not_lost_it(story):
     marked = {"reason": "Terminated", "disruption_reason": "TerminationByKubelet"}
     story.pod("p", workflow, workflow_node="crunch", **ended, **marked)
     story.wait(10)
-    answer = why_workflow(*known(story, workflow))
+    answer = story.ask(WhyWorkflow("report"))
     assert answer.conclusion.endswith("failed: step crunch exited with 143 in pod p.")
 
 
@@ -181,7 +178,7 @@ def test_a_workflow_blames_the_step_that_no_retry_saved(story):
     story.pod("p", workflow, phase="Failed", workflow_node="crunch", containers=killed)
     story.wait(10)
     story.delete(workflow)
-    answer = why_workflow(*known(story, workflow))
+    answer = story.ask(WhyWorkflow("report"))
     assert answer.conclusion.endswith("failed: step crunch exited with 137 (OOMKilled) in pod p.")
     tree = [("main", 0), ("fetch", 1), ("try-1", 2), ("try-2", 2), ("crunch", 1)]
     assert [(step.id, step.depth) for step in answer.steps] == tree

@@ -3,22 +3,21 @@
 import pytest
 
 from podwake.errors import PodwakeError
-from podwake.explain import lookup
-from podwake.explain.parse import Target
-from podwake.explain.pod.why import why_pod, why_pods
-from podwake.explain.timeline import timeline
+from podwake.explain.answer import Fact
+from podwake.explain.changes import ListChanges
+from podwake.explain.pod import rules
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.why import WhyPod
 from podwake.kinds.event import Event
 from podwake.kinds.node import Taint
-from podwake.kinds.pod import Pod
 from podwake.kinds.workload import Deployment, ReplicaSet, StatefulSet
-from podwake.model.past import Where
 from podwake.store import tables
 
 EVICTION = {"disruption_reason": "EvictionByEvictionAPI"}
 
 
 def why(story, pod, **options):
-    return why_pod(story.context(**options), pod.uid)
+    return story.ask(WhyPod(pod.uid), **options)
 
 
 def verdict(story, pod):
@@ -36,7 +35,7 @@ def unlogged(kind):
 
 def reported_deleting(story, pod):
     about = {"subject_uid": pod.owner_uid, "pods": (pod.name,), "last_at": story.now}
-    story.add(Event, f"{pod.name}.1", reason="SuccessfulDelete", **about)
+    story.add(Event, f"{pod.name}.1", reason="SuccessfulDelete", source="reporter", **about)
 
 
 def test_a_pod_that_went_in_a_gap_has_a_time_range_and_no_cause(story):
@@ -48,6 +47,51 @@ def test_a_pod_that_went_in_a_gap_has_a_time_range_and_no_cause(story):
     gone, (gap,) = answer.evidence[-1], answer.coverage.gaps
     assert (gone.at - gone.since).total_seconds() == 600
     assert (gap.since, gap.until, gap.kinds) == (gone.since, gone.at, ["Pod"])
+
+
+def chain(answer):
+    return [(link.mechanism, link.confidence, link.actor) for link in answer.chain]
+
+
+def test_an_eviction_chains_back_to_the_cordon_if_there_was_one(story):
+    node, early, late = story.node(), story.pod("early"), story.pod("late")
+    story.terminate(early, disruption_at=story.now, **EVICTION)
+    story.change(node, unschedulable=True)
+    story.terminate(late, disruption_at=story.now, **EVICTION)
+    alone, drained = why(story, early), why(story, late)
+    assert chain(alone) == [("eviction", "observed", None), ("unknown", "unknown", None)]
+    assert alone.conclusion.startswith("shop/early was evicted through the Eviction API by some")
+    assert chain(drained) == [("eviction", "observed", None), ("node-cordoned", "inferred", None)]
+    assert "Eviction API while n1 was cordoned, as in a drain." in drained.conclusion
+    assert "node n1 was cordoned\nit was marked DisruptionTarget" in evidence(drained)
+
+
+def test_one_more_row_extends_the_chain_and_rows_cannot_loop(story, monkeypatch):
+    root = Cause("node-pressure", "observed", "by a tool", [Fact("the tool said so")], "tool")
+    rows = (
+        rules.Because("node-cordoned", lambda ending: root),
+        rules.Because("node-pressure", rules.by_mark.evicted),
+    )
+    monkeypatch.setattr(rules, "BECAUSE", (*rules.BECAUSE, *rows))
+    story.node(unschedulable=True)
+    answer = why(story, story.terminate(story.pod("web"), disruption_at=story.now, **EVICTION))
+    assert [link.actor for link in answer.chain] == [None, None, "tool"]
+    assert "as in a drain by a tool." in answer.conclusion and "said so" in evidence(answer)
+
+
+@pytest.mark.parametrize(
+    ("status", "mechanism", "actor"),
+    [
+        ({"phase": "Failed", "reason": "Evicted"}, "node-pressure", "kubelet"),
+        ({"phase": "Failed", "reason": "Preempting"}, "preemption", "kubelet"),
+        ({"disruption_reason": "PreemptionByScheduler"}, "preemption", "scheduler"),
+        ({"disruption_reason": "DeletionByTaintManager"}, "taint", "taint-eviction-controller"),
+        ({"disruption_reason": "DeletionByPodGC"}, "node-missing", "pod-garbage-collector"),
+    ],
+)
+def test_a_mark_on_the_pod_names_the_actor(story, status, mechanism, actor):
+    pod = story.terminate(story.pod("web"), disruption_at=story.now, **status)
+    assert chain(why(story, pod)) == [(mechanism, "observed", actor)]
 
 
 def test_a_mark_that_led_to_no_deletion_is_not_the_cause(story):
@@ -79,7 +123,7 @@ def test_a_daemon_set_rollout_shows_in_the_successors_revision(story):
     story.delete(old)
     agent("agent-elsewhere", "2", "n2")
     new = agent("agent-b", "2")
-    assert verdict(story, old) == ("rollout", "observed")
+    assert chain(why(story, old)) == [("rollout", "observed", "reporter")]
     assert why(story, old).replacement.uid == new.uid
 
 
@@ -162,7 +206,7 @@ def test_a_decision_is_evidence_only_if_the_pod_went_soon_after(story, delay, co
 
 def test_the_timeline_does_not_date_a_creation_by_when_it_was_first_seen(story):
     story.pod("listed", created_at=story.now - 6), story.pod("watched")
-    changes = timeline(story.context(), Where(Pod), 0, None, 0).changes
+    changes = story.ask(ListChanges()).changes
     assert [line.text.partition(";")[0] for line in changes] == ["created 6s earlier", "created"]
 
 
@@ -208,13 +252,11 @@ def test_namesakes_are_told_apart_and_the_latest_to_go_leads(story):
     second = story.delete(story.terminate(story.pod("db-0"), disruption_at=story.now, **EVICTION))
     story.wait(1)
     live = story.pod("db-0")
-    context = story.context()
-    found = lookup.namesakes(context, Target((Pod,), None, "db-0"))
-    answer = why_pods(context, found, 5)
+    answer = story.ask(WhyPod("db-0"))
     assert (answer.uid, answer.cause, answer.replacement.uid) == (second.uid, "eviction", live.uid)
     others = [(one.uid, one.cause) for one in answer.namesakes]
     assert others == [(live.uid, None), (first.uid, "direct-delete")]
-    assert why_pods(context, found, 2).namesakes_omitted == 1
+    assert story.ask(WhyPod("db-0", limit=2)).namesakes_omitted == 1
 
 
 @pytest.mark.parametrize(
@@ -232,4 +274,4 @@ def test_a_name_that_fits_none_or_several_says_so(story, namespace, name, said):
     story.pod("web-abcde", namespace="bank")
     story.delete(story.pod("ledger-0"))
     with pytest.raises(PodwakeError, match=said):
-        lookup.namesakes(story.context(), Target((Pod,), namespace, name))
+        story.ask(WhyPod(name, namespace))

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from itertools import count
 from types import SimpleNamespace
 
+import msgspec
 import psycopg
 import pytest
 from msgspec import structs
 
-from podwake.explain.answer import QueryContext
+from podwake.explain import queries
 from podwake.history.service import History
 from podwake.kinds.base import Requirement
 from podwake.kinds.budget import Budget
@@ -43,11 +44,20 @@ class LatestPast:
         return read
 
 
+def ask(context, request):
+    """The answer as a remote caller would get it, which must be just what a local one gets."""
+    answer = queries.ask(context, request)
+    encoded = msgspec.json.encode(answer)
+    decoded = queries.decode(request, encoded)
+    assert decoded == answer and msgspec.json.encode(decoded) == encoded
+    return decoded
+
+
 def caught_up(podwake):
     """A `QueryContext` whose past holds all that has happened so far."""
     past, now = LatestPast(Database(podwake.settings)), time.time()
     eventually(lambda: past.extent().fresh_at >= now)
-    return QueryContext(past, time.time(), 300)
+    return queries.new_context(past, time.time(), 300)
 
 
 class Story:
@@ -121,7 +131,10 @@ class Story:
         batch.head = {"service": "history", "partition": 0, "token": left.token, "commits": 1}
         batch.head["fresh_at"] = fresh_at or self.now
         self._store.commit([batch])
-        return QueryContext(LatestPast(self.database), self.now, 30)
+        return queries.new_context(LatestPast(self.database), self.now, 30)
+
+    def ask(self, request, **options):
+        return ask(self.context(**options), request)
 
     def _see(self, state, deleted=False):
         number = next(self._numbers)

@@ -1,4 +1,4 @@
-"""What every level of commands takes from kubectl's manners."""
+"""Makes every command group accept what kubectl accepts."""
 
 import os
 import signal

@@ -5,21 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
+from msgspec.structs import replace
 
 from podwake.cli import show
 from podwake.cli.options import Format, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, connect, reading
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, ask, reading, when
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
-from podwake.kinds.base import Object
-from podwake.kinds.node import Node
-from podwake.kinds.pod import Pod
-from podwake.model.past import Where
+from podwake.kinds.pod import POD
 from podwake.settings import Settings
 
 if TYPE_CHECKING:
-    from podwake.explain.answer import QueryContext
-    from podwake.explain.timeline import Line, Timeline
+    from podwake.explain.changes import ChangeList, ListChanges
+    from podwake.explain.timeline import Line
 
 _POLL = 0.5
 
@@ -36,27 +34,22 @@ def get(
     output: Output = Format.text,
 ) -> None:
     """List objects as they are, or as they were."""
-    from podwake.explain import lookup
-    from podwake.explain.listing import listing
+    from podwake.explain.objects import ListObjects
 
-    word, *names = (*what[0].split("/", 1), *what[1:])
-    kind, labels = parse.kind(word), parse.selector(selector) if selector else ()
-    namespace = None if everywhere or kind is Node else namespace
-    context = connect(settings)
-    where = _within(namespace, kind)
-    targets = [parse.target([name], (kind,), namespace) for name in names]
-    if named := [known for target in targets for known in lookup.namesakes(context, target)]:
-        where = Where(kind, uids=[known.uid for known in named])
-    found = listing(context, kind, where, labels, parse.time_if_given(at, context.now), limit)
+    kind, *names = (*what[0].split("/", 1), *what[1:])
+    namespace = None if everywhere else namespace
+    found = ask(settings, ListObjects(kind, names, namespace, selector, when(at), limit))
     if output.is_data:
         show.data(found, output)
     elif rows := found.rows():
         show.table([[*map(str.upper, rows[0])], *([c or "-" for c in r.values()] for r in rows)])
     else:
-        place = f" in namespace {namespace}" if namespace else ""
-        show.line(f"No such {kind.kind} existed{place} at {show.clock(found.at)}.", err=True)
-        if kind is Pod and named and named[0].deleted_at:
-            show.line(f"To learn why it went: podwake why {format.typable(named[0])}", err=True)
+        place = f" in namespace {found.namespace}" if found.namespace else ""
+        show.line(f"No such {found.kind} existed{place} at {show.clock(found.at)}.", err=True)
+        if found.kind == POD and found.deleted:
+            show.line(
+                f"To learn why it went: podwake why {format.typable(found.deleted)}", err=True
+            )
     _cut_short(found.more, limit)
     if not output.is_data:
         show.coverage(found.coverage, gaps=True)
@@ -74,13 +67,19 @@ def timeline(
     output: Output = Format.text,
 ) -> None:
     """List changes, oldest first. With -f, JSON comes one change to a line."""
-    from podwake.explain.timeline import timeline
+    from podwake.explain.answer import moment
+    from podwake.explain.changes import ListChanges
 
     if follow and until:
         raise PodwakeError("-f never ends, so cannot go with --until")
-    context, where = connect(settings), _within(None if everywhere else namespace)
-    start, end = parse.period(since, until, context.now)
-    found = timeline(context, where, start, end, limit)
+    start, end = parse.period(since, until, time.time())
+    request = ListChanges(
+        None if everywhere else namespace,
+        since=moment(start),
+        until=moment(end) if end else None,
+        limit=limit,
+    )
+    found = ask(settings, request)
     if output.is_data and not follow:
         show.data(found, output)
     else:
@@ -88,7 +87,7 @@ def timeline(
         show.coverage(found.coverage, gaps=True)
     _cut_short(found.more, limit)
     if follow:
-        _follow(context, where, start, found, output)
+        _follow(settings, request, found, output)
 
 
 @reading
@@ -101,10 +100,9 @@ def findings(
     output: Output = Format.text,
 ) -> None:
     """List where the cluster has disagreed with the controllers for long."""
-    from podwake.explain.findings import findings
+    from podwake.explain.findings import ListFindings
 
-    context, where = connect(settings), _within(None if everywhere else namespace)
-    found = findings(context, where, parse.time_if_given(since, context.now), limit)
+    found = ask(settings, ListFindings(None if everywhere else namespace, when(since), limit))
     rows = [
         (
             show.clock(f.opened_at),
@@ -135,10 +133,9 @@ def replay(
     output: Output = Format.text,
 ) -> None:
     """Derive the stored decisions again from history. Exit 1 if any comes out differently."""
-    from podwake.explain.replay.compare import replay
+    from podwake.explain.replay.compare import ReplayDecisions
 
-    context, where = connect(settings), _within(None if everywhere else namespace)
-    found = replay(context, where, parse.time_if_given(since, context.now) or 0)
+    found = ask(settings, ReplayDecisions(None if everywhere else namespace, when(since)))
     if output.is_data:
         show.data(found, output)
     else:
@@ -153,10 +150,6 @@ def replay(
                 show.line(f"  {side}  {msgspec.json.encode(outcome, order='sorted').decode()}")
         show.coverage(found.coverage, gaps=True)
     raise typer.Exit(1 if found.differences else 0)
-
-
-def _within(namespace: str | None, kind: type[Object] = Object) -> Where[Object]:
-    return Where(kind, [parse.clean(namespace)] if namespace else None)
 
 
 def _cut_short(more: bool, limit: int) -> None:
@@ -174,18 +167,17 @@ def _lines(lines: list["Line"], output: Format) -> None:
         show.table([(show.clock(c.at, c.since), format.typable(c), c.text) for c in lines])
 
 
-def _follow(
-    context: "QueryContext", where: Where[Object], since: float, last: "Timeline", output: Format
-) -> None:
-    """Partitions commit out of step, so each round reads again from where all were complete."""
-    from podwake.explain.timeline import timeline
+def _follow(settings: Settings, request: "ListChanges", last: "ChangeList", output: Format) -> None:
+    """Polls for new changes.
 
-    since = last.changes[0].at.timestamp() if last.more and last.changes else since
+    Partitions commit independently, so a change can arrive after later ones. Each poll therefore
+    starts at the time up to which history was complete, and skips the lines already printed.
+    """
+    since = last.changes[0].at if last.more and last.changes else request.since
     while True:
         time.sleep(_POLL)
-        if last.coverage.fresh_at:
-            since = max(since, last.coverage.fresh_at.timestamp())
-        found = timeline(context._replace(now=time.time()), where, since, None, 0)
+        since = max(filter(None, (since, last.coverage.fresh_at)), default=None)
+        found = ask(settings, replace(request, since=since, limit=0))
         shown = set(last.changes)
         _lines([line for line in found.changes if line not in shown], output)
         if found.coverage.stale != last.coverage.stale or any(

@@ -2,15 +2,19 @@
 
 import gc
 import time
+from datetime import UTC, datetime
+from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from podwake.cli.options import with_settings
+from podwake.explain import parse
 from podwake.settings import Settings
 
 if TYPE_CHECKING:
-    from podwake.explain.answer import QueryContext
+    from podwake.explain.request import A, Request
+    from podwake.store.database import Database
 
 reading = with_settings("database_url", "stale_after")
 
@@ -23,20 +27,30 @@ At = Annotated[str | None, typer.Option(help="A time such as 10m, 03:12 or RFC 3
 Limit = Annotated[int, typer.Option(min=0, max=10**9, help="The most to show; 0 for all.")]
 
 
-def connect(settings: Settings) -> "QueryContext":
+def ask(settings: Settings, request: "Request[A]") -> "A":
+    """How every command gets its answer. Each call reads a new snapshot of the database."""
+    database = _connect(settings)
+    from podwake.explain import queries
+    from podwake.store.past import snapshot
+
+    with snapshot(database) as past:
+        return queries.ask(queries.new_context(past, time.time(), settings.stale_after), request)
+
+
+def when(typed: str | None) -> datetime | None:
+    """A time as it was typed, read in this terminal's time zone."""
+    return None if typed is None else datetime.fromtimestamp(parse.time(typed, time.time()), UTC)
+
+
+@cache
+def _connect(settings: Settings) -> "Database":
     # Importing the database's libraries is most of a command's time, and leaves no garbage.
     gc.disable()
-    from podwake.explain.answer import QueryContext
     from podwake.store.database import Database
-    from podwake.store.past import StoredPast
 
     database = Database(settings)
     database.check()
     gc.freeze()
     gc.set_threshold(50_000)
     gc.enable()
-    return QueryContext(
-        StoredPast(database.engine.connect().execution_options(isolation_level="AUTOCOMMIT")),
-        time.time(),
-        settings.stale_after,
-    )
+    return database

@@ -10,7 +10,7 @@ import typer
 from podwake.cli.options import Format
 
 if TYPE_CHECKING:
-    from podwake.explain.answer import Answer, Coverage, Fact
+    from podwake.explain.answer import Coverage, Explanation, Fact
 
 
 def line(text: str = "", *, bold: bool = False, err: bool = False) -> None:
@@ -43,7 +43,7 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> None:
     typer.echo("".join([_safe(shape.format(*row).rstrip()) + "\n" for row in rows]), nl=False)
 
 
-def answer(found: "Answer") -> None:
+def answer(found: "Explanation") -> None:
     line(found.conclusion, bold=True)
     line(f"{found.label} ({found.confidence})")
     for title, facts in found.sections():
@@ -53,7 +53,7 @@ def answer(found: "Answer") -> None:
 
 
 def coverage(found: "Coverage", *, gaps: bool = False) -> None:
-    """With `gaps` it follows a table, and goes to standard error so that pipes get only that."""
+    """Pass `gaps` after a table. All then goes to standard error, so a pipe gets only the table."""
     line(err=gaps)
     for gap in found.gap_facts() if gaps else ():
         line(f"Gap: {clock(gap.at, gap.since)}, {gap.text}", err=True)

@@ -7,23 +7,21 @@ import typer
 from podwake.cli import show
 from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, connect, reading
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, ask, reading, when
 from podwake.errors import PodwakeError
 from podwake.explain import parse
-from podwake.kinds.node import NODE, Node
-from podwake.kinds.pod import POD, Pod
-from podwake.kinds.registry import TYPES
-from podwake.kinds.workflow import WORKFLOW, Workflow
+from podwake.kinds.node import NODE
+from podwake.kinds.pod import POD
+from podwake.kinds.workflow import WORKFLOW
 from podwake.kinds.workload import WORKLOAD_KINDS
 from podwake.settings import Settings, suggest
 
 if TYPE_CHECKING:
-    from podwake.explain.answer import Answer
+    from podwake.explain.answer import Explanation
 
 Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
 
 _DRAIN_FLAGS = ("--ignore-daemonsets", "--force", "--delete-emptydir-data")
-_WORKLOADS = tuple(TYPES[kind] for kind in WORKLOAD_KINDS)
 _ABOUT = {
     POD: "pod",
     NODE: "drain",
@@ -33,13 +31,13 @@ _ABOUT = {
 
 
 class _AsInKubectl(Group):
-    """Takes `po x`, `pod/x` and `deploy/x` for the questions that they stand for."""
+    """Accepts kubectl's `po x`, `pod/x` and `deploy/x`, and picks the subcommand for that kind."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         word, slash, _ = args[0].partition("/")
         kind = parse.KINDS.get(word.lower().partition(".")[0])
         if args[0] not in self.commands and kind and kind.kind in _ABOUT:
-            keep = slash or kind in _WORKLOADS
+            keep = slash or kind.kind in WORKLOAD_KINDS
             args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
         if not self.get_command(ctx, args[0]):
             fix = suggest(word.lower(), self.commands)
@@ -63,12 +61,9 @@ def pod(
     output: Output = Format.text,
 ) -> None:
     """Why a pod went, or what holds it. Pods that shared the name are told apart."""
-    from podwake.explain import lookup
-    from podwake.explain.pod.why import why_pods
+    from podwake.explain.pod.why import WhyPod
 
-    target = parse.target(name, (Pod,), None if everywhere else namespace)
-    context = connect(settings)
-    answer = why_pods(context, lookup.namesakes(context, target), limit)
+    answer = ask(settings, WhyPod("/".join(name), None if everywhere else namespace, limit))
     if output.is_data:
         return show.data(answer, output)
     for one in answer, *answer.namesakes:
@@ -94,13 +89,9 @@ def drain(
     assumed: Annotated[bool, typer.Option(*_DRAIN_FLAGS, help="Always assumed.")] = True,
 ) -> None:
     """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
-    from podwake.explain.drain.why import why_drain
+    from podwake.explain.drain.why import WhyDrain
 
-    given = " ".join(nodes or ()).replace(",", " ").split()
-    names = [parse.target([name], (Node,), None).name for name in given]
-    labels = None if selector is None else parse.selector(selector)
-    context = connect(settings)
-    answer = why_drain(context, names, labels, parse.time_if_given(at, context.now))
+    answer = ask(settings, WhyDrain(nodes or [], selector, when(at)))
     _show(answer, output)
     raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
 
@@ -116,14 +107,10 @@ def replicas(
     output: Output = Format.text,
 ) -> None:
     """Why a Deployment, ReplicaSet, ReplicationController or StatefulSet has the pods it has."""
-    from podwake.explain import lookup
-    from podwake.explain.workload.why import why_replicas
+    from podwake.explain.workload.why import WhyReplicas
 
-    target = parse.target(name, _WORKLOADS, None if everywhere else namespace)
-    context = connect(settings)
-    when, found = parse.time_if_given(at, context.now), lookup.namesakes(context, target)
-    known = next((one for one in found if when and one.created_at <= when), found[0])
-    _show(why_replicas(context, known, when), output)
+    request = WhyReplicas("/".join(name), None if everywhere else namespace, when(at))
+    _show(ask(settings, request), output)
 
 
 @app.command()
@@ -136,15 +123,13 @@ def workflow(
     output: Output = Format.text,
 ) -> None:
     """Why a workflow failed, or what it waits for."""
-    from podwake.explain import lookup
-    from podwake.explain.workflow.why import why_workflow
+    from podwake.explain.workflow.why import WhyWorkflow
 
-    target = parse.target(name, (Workflow,), None if everywhere else namespace)
-    context = connect(settings)
-    _show(why_workflow(context, lookup.namesakes(context, target)[0]), output)
+    request = WhyWorkflow("/".join(name), None if everywhere else namespace)
+    _show(ask(settings, request), output)
 
 
-def _show(answer: "Answer", output: Format) -> None:
+def _show(answer: "Explanation", output: Format) -> None:
     if output.is_data:
         show.data(answer, output)
     else:

@@ -16,7 +16,7 @@ def loopback(host: str) -> bool:
 
 
 def guard(token: str) -> Middleware:
-    """Without a token only the Host header tells a web page that has rebound its name to us."""
+    """With no token set, checking Host is the only defence against DNS rebinding."""
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:

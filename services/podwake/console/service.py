@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from importlib import resources
 from typing import Any
 
@@ -14,8 +15,8 @@ from aiohttp.typedefs import Handler
 from podwake.console import pages
 from podwake.console.guard import guard, loopback
 from podwake.errors import Outage, PodwakeError
-from podwake.explain import format
-from podwake.explain.answer import NoRecord, QueryContext, moment
+from podwake.explain import format, queries
+from podwake.explain.answer import NoRecord, moment
 from podwake.explain.drain import budget
 from podwake.log.topics import Topics
 from podwake.runtime import health, probes
@@ -57,20 +58,21 @@ def _application(settings: Settings, database: Database) -> web.Application:
         html = templates.get_template(f"{page.template}.html").render(values)
         return web.Response(text=html, content_type="text/html", status=status, headers=_HEADERS)
 
-    def serving(build: Callable[[QueryContext, Mapping[str, str]], pages.Page]) -> Handler:
+    def page_handler(build: Callable[[queries.Ask, pages.Parameters], pages.Page]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            given = {**request.query, **request.match_info}
+            parameters = {**request.query, **request.match_info}
 
             def render() -> web.Response:
                 with snapshot(database) as past:
-                    page = build(QueryContext(past, time.time(), settings.stale_after), given)
+                    context = queries.new_context(past, time.time(), settings.stale_after)
+                    page = build(partial(queries.ask, context), parameters)
                 return respond(request, page)
 
             return await asyncio.to_thread(render)
 
         return handle
 
-    async def pipeline(request: web.Request) -> web.Response:
+    async def health_page(request: web.Request) -> web.Response:
         if topics is None:
             raise Outage(f"this page reads the log too: set {variable('kafka')}")
         report = await health.check(settings, database, topics)
@@ -80,7 +82,7 @@ def _application(settings: Settings, database: Database) -> web.Application:
         return web.Response(text=style, content_type="text/css")
 
     @web.middleware
-    async def explaining(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def error_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
         except PodwakeError as error:
@@ -89,9 +91,9 @@ def _application(settings: Settings, database: Database) -> web.Application:
             )
             return respond(request, pages.Page("error", {"error": str(error)}), status)
 
-    app = web.Application(middlewares=[guard(settings.console_token), explaining])
-    app.add_routes([web.get(path, serving(build)) for path, build in pages.ROUTES.items()])
-    app.add_routes([web.get("/health", pipeline), web.get("/style.css", stylesheet)])
+    app = web.Application(middlewares=[guard(settings.console_token), error_pages])
+    app.add_routes([web.get(path, page_handler(build)) for path, build in pages.ROUTES.items()])
+    app.add_routes([web.get("/health", health_page), web.get("/style.css", stylesheet)])
     return app
 
 
@@ -108,7 +110,7 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     templates.filters["clock"] = clock
-    templates.globals.update(words=format, arithmetic=budget.arithmetic, now=time.time)
+    templates.globals.update(format=format, arithmetic=budget.arithmetic, now=time.time)
     for name in templates.list_templates():  # so that no visitor waits for the compiler
         templates.get_template(name)
     return templates

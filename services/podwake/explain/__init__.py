@@ -1,1 +1,1 @@
-"""The answers behind `podwake why`. No I/O."""
+"""The questions that history can answer. `queries.py` lists them. No I/O."""

@@ -1,15 +1,19 @@
-"""The shape that every answer has. Its sentences hold no clock times; those stand beside them."""
+"""What all answers share.
+
+Sentences hold no clock times. Times are separate fields, so that each reader sees them in their
+own time zone.
+"""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from podwake.errors import PodwakeError
 from podwake.explain import format
 from podwake.kinds.base import Object
-from podwake.model.past import Past, Version, Where
+from podwake.model.past import Known, Past, Version, Where
 
 Confidence = Literal["observed", "inferred", "unknown"]
 
@@ -18,16 +22,25 @@ class NoRecord(PodwakeError):
     """History holds nothing on what was asked."""
 
 
+class Cluster(Struct, frozen=True):
+    """The cluster that an answer is about."""
+
+    uid: str
+    """That of its kube-system namespace. Empty until a service has run against the database."""
+    name: str = ""
+
+
 class QueryContext(NamedTuple):
-    """What a question is put to, and when."""
+    """All that a query may read besides its request."""
 
     past: Past
     now: float
     stale_after: float
+    cluster: Cluster
 
 
 class Fact(Struct, omit_defaults=True):
-    """With `since`, it happened at some time between then and `at`."""
+    """One line of evidence. With `since`, it happened at some time between then and `at`."""
 
     text: str
     at: datetime | None = None
@@ -44,12 +57,14 @@ class Gap(Struct):
 
 
 class Coverage(Struct):
+    """How complete history is for the time that a question asks about."""
+
     begins_at: datetime
     fresh_at: datetime | None
     age: float | None
     """Seconds since history was last proven complete."""
     stale: bool
-    """Whether that is too long before the end of the time in question."""
+    """Whether `fresh_at` is more than `stale_after` before the end of the time asked about."""
     gaps: list[Gap]
 
     def freshness(self) -> str:
@@ -69,7 +84,36 @@ class Coverage(Struct):
 Sections = list[tuple[str, list[Fact]]]
 
 
-class Answer(Struct, kw_only=True):
+class ObjectSummary(Struct):
+    """Identifies an object, live or deleted."""
+
+    uid: str
+    kind: str
+    namespace: str
+    name: str
+    node: str
+    created_at: datetime
+    deleted_at: datetime | None
+
+
+class Answer(Struct, kw_only=True, tag=True):
+    """What a query returns. It holds all that is needed to render it.
+
+    It must decode from its JSON to an equal value, so its fields name concrete record classes, and
+    a float field never holds an int. In JSON, `type` is the name of its class.
+    """
+
+    cluster: Cluster
+
+    @classmethod
+    def json_type(cls) -> Any:
+        """The type to decode such answers as."""
+        return cls
+
+
+class Explanation(Answer, kw_only=True):
+    """The answer to a `why` question."""
+
     conclusion: str
     confidence: Confidence
     evidence: list[Fact]
@@ -92,20 +136,26 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
+def summary(known: Known) -> ObjectSummary:
+    deleted_at = moment(known.deleted_at) if known.deleted_at else None
+    identity = known.uid, known.kind, known.namespace, known.name, known.node
+    return ObjectSummary(*identity, moment(known.created_at), deleted_at)
+
+
 def fact(version: Version[Object], text: str) -> Fact:
     since = moment(version.since) if version.since else None
     return Fact(text, moment(version.at), since, version.state.uid)
 
 
 def in_order(facts: Iterable[Fact]) -> list[Fact]:
-    """By time, and those without one last."""
+    """Sorted by time. Facts without a time come last."""
     return sorted(facts, key=lambda one: one.at.timestamp() if one.at else float("inf"))
 
 
 def coverage(
     context: QueryContext, since: float | None = None, until: float | None = None
 ) -> Coverage:
-    """Of that time. Each end is now unless given."""
+    """The coverage of that period. `until` defaults to now, and `since` to `until`."""
     until = context.now if until is None else until
     begins_at, fresh_at, _ = context.past.extent()
     if not begins_at:
@@ -118,7 +168,7 @@ def coverage(
     return Coverage(
         moment(begins_at),
         moment(fresh_at) if fresh_at else None,
-        round(max(0, context.now - fresh_at), 1) if fresh_at else None,
+        round(max(0.0, context.now - fresh_at), 1) if fresh_at else None,
         until - fresh_at > context.stale_after,
         [Gap(moment(gap.since), moment(gap.until), gap.reason, gap.kinds) for gap in gaps],
     )

@@ -1,23 +1,34 @@
 """Where the cluster has disagreed with the controllers for long."""
 
-from msgspec import Struct
-
-from podwake.explain.answer import Coverage, QueryContext, coverage
+from podwake.explain.answer import Answer, Coverage, QueryContext, coverage
+from podwake.explain.request import Limit, Request, Time, namespaces, seconds
 from podwake.kinds.base import Object
 from podwake.model.past import FOREVER, StoredFinding, Where
 
 
-class Findings(Struct):
+class FindingList(Answer, kw_only=True):
     findings: list[StoredFinding]
     more: bool
+    """Whether the limit cut the list short."""
     coverage: Coverage | None
-    """None where history does not run, as findings do not depend on it."""
+    """None if the history service has never run. Findings do not depend on it."""
 
 
-def findings(
-    context: QueryContext, where: Where[Object], since: float | None, limit: int
-) -> Findings:
-    """The open ones, and any closed after `since`. A limit of 0 is none."""
+class ListFindings(Request[FindingList]):
+    """The open findings, and those closed after `since`."""
+
+    namespace: str | None = None
+    since: Time | None = None
+    limit: Limit = 500
+
+
+def list_findings(context: QueryContext, request: ListFindings) -> FindingList:
+    where = Where(Object, namespaces(request.namespace))
+    since, limit = seconds(request.since), request.limit
     found = context.past.findings(where, since or FOREVER, limit + 1 if limit else None)
-    covered = coverage(context, since) if context.past.extent().begins_at else None
-    return Findings(found[: limit or None], 0 < limit < len(found), covered)
+    return FindingList(
+        cluster=context.cluster,
+        findings=found[: limit or None],
+        more=0 < limit < len(found),
+        coverage=coverage(context, since) if context.past.extent().begins_at else None,
+    )

@@ -4,28 +4,30 @@ import difflib
 from dataclasses import replace
 
 from podwake.errors import PodwakeError
-from podwake.explain import format
+from podwake.explain import format, parse
 from podwake.explain.answer import NoRecord, QueryContext, coverage
-from podwake.explain.parse import Target
 from podwake.kinds.base import Object
 from podwake.model.past import Known, Past, Where
 
 _SUGGESTIONS = 5
-_TRIED = 1000
+_NAMES_COMPARED = 1000
 
 
-def namesakes(context: QueryContext, target: Target) -> list[Known]:
-    """Every object that has had the name, the newest first. A UID serves as a name too."""
+def namesakes(
+    context: QueryContext, kinds: tuple[type[Object], ...], typed: str, namespace: str | None = None
+) -> list[Known]:
+    """Every object that has had the typed name, the newest first. A UID serves as a name too."""
+    target = parse.target([typed], kinds, namespace)
     past, name = context.past, target.name
     where = Where(target.kinds, [target.namespace] if target.namespace else None)
     found = past.known(replace(where, names=[name])) or past.known(replace(where, uids=[name]))
     if not found:
         begins_at = coverage(context).begins_at
         near = _near_matches(past, where, name)
-        kinds = " or ".join(cls.kind for cls in target.kinds)
+        either = " or ".join(cls.kind for cls in target.kinds)
         place = f" in namespace {target.namespace}" if target.namespace else ""
         raise NoRecord(
-            f"no {kinds} {name}{place} is on record since {begins_at:%Y-%m-%dT%H:%M:%SZ}"
+            f"no {either} {name}{place} is on record since {begins_at:%Y-%m-%dT%H:%M:%SZ}"
             + (f"; near matches: {', '.join(near)}" if near else "")
         )
     if len(choices := sorted(set(map(format.typable, found)))) > 1:
@@ -34,7 +36,9 @@ def namesakes(context: QueryContext, target: Target) -> list[Known]:
 
 
 def resembling(past: Past, where: Where[Object], name: str) -> list[Known]:
-    by_name = {one.name: one for one in past.neighbours(where, name) + past.known(where, _TRIED)}
+    by_name = {
+        one.name: one for one in past.neighbours(where, name) + past.known(where, _NAMES_COMPARED)
+    }
     return [by_name[n] for n in difflib.get_close_matches(name, by_name, _SUGGESTIONS, 0.7)]
 
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from podwake.controllers.disruption import rules
 from podwake.controllers.disruption.index import Index, healthy
 from podwake.explain import format
-from podwake.explain.drain.eviction import Ruling
-from podwake.explain.pod.ending import logged_owner
+from podwake.explain.drain.eviction import Prediction
+from podwake.explain.workload.owners import owner_is_recorded
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget, budget_spec
 from podwake.kinds.budget import arithmetic as arithmetic
@@ -36,9 +36,9 @@ class Obstacle(Struct, kw_only=True):
     namespace: str
     budgets: list[str]
     pods: list[str]
-    """Those of the drain that it holds up."""
+    """The pods on the drained nodes that it holds back."""
     refused: bool
-    """Whether they are refused now, and not just once the first have used the budget up."""
+    """True if they are refused now. False if only after earlier evictions use the budget up."""
     problem: str
     explanation: str
     arithmetic: str
@@ -54,15 +54,15 @@ class _Diagnosis(NamedTuple):
     fix: str
 
 
-def obstacles(past: Past, groups: list[list[Ruling]], room: bool, at: float) -> list[Obstacle]:
-    """`room` is whether some other node can take the pods' replacements."""
-    # Only a closed budget needs its pods looked at.
+def obstacles(past: Past, groups: list[list[Prediction]], room: bool, at: float) -> list[Obstacle]:
+    """`room` says whether some other node can take the pods' replacements."""
+    # Only a budget that allows no eviction needs its pods read, to find out why.
     closed = [g[0].budgets[0] for g in groups if not g[0].charged and not g[0].budgets[1:]]
     index = _indexed(past, closed, at)
     return [_obstacle(group, index, room, at) for group in groups]
 
 
-def _obstacle(group: list[Ruling], index: Index, room: bool, at: float) -> Obstacle:
+def _obstacle(group: list[Prediction], index: Index, room: bool, at: float) -> Obstacle:
     first, pods = group[0], [one.pod for one in group]
     budget, unhealthy = first.budgets[0], []
     if first.budgets[1:]:
@@ -92,12 +92,12 @@ def _obstacle(group: list[Ruling], index: Index, room: bool, at: float) -> Obsta
 
 
 def _overlap(budgets: Iterable[Budget]) -> _Diagnosis:
-    told = " and ".join(
+    text = " and ".join(
         f"{b.name} ({selectors.render(b.selector or ()) or 'all'})" for b in budgets
     )
     return _Diagnosis(
         "overlap",
-        f"the API evicts no pod that several budgets select, as do {told}",
+        f"the API evicts no pod that several budgets select, as do {text}",
         False,
         "narrow a selector so that only the strictest of these budgets covers the pods",
     )
@@ -111,35 +111,39 @@ def _paced(budget: Budget, pods: list[Pod], room: bool) -> _Diagnosis:
         fix = f"start stand-ins for {format.listed(bare)} on another node first"
         return _Diagnosis("unreplaced", f"{pace}, and nothing would replace them", False, fix)
     if not room:
-        told = f"{pace}, and no other node can take their replacements"
-        return _Diagnosis("no-room", told, False, "add or uncordon a node, or drain fewer at once")
+        text = f"{pace}, and no other node can take their replacements"
+        return _Diagnosis("no-room", text, False, "add or uncordon a node, or drain fewer at once")
     return _Diagnosis("paced", f"{pace}; the rest go as replacements turn ready", True, "")
 
 
 def _closed(
-    first: Ruling, pods: list[Pod], unhealthy: list[Pod], index: Index, at: float
+    first: Prediction, pods: list[Pod], unhealthy: list[Pod], index: Index, at: float
 ) -> _Diagnosis:
     budget = first.budgets[0]
     tally = index.tallies[budget.uid]
-    truth = rules.assess(index, tally, rules.Given(_EVICTION_TIMEOUT, at), at).status
-    if budget.condition_reason == rules.SYNC_FAILED or (truth and truth.error):
-        why = truth.error if truth and truth.error else "an owner of its pods has no known scale"
+    computed = rules.assess(index, tally, rules.Given(_EVICTION_TIMEOUT, at), at).status
+    if budget.condition_reason == rules.SYNC_FAILED or (computed and computed.error):
+        why = (
+            computed.error
+            if computed and computed.error
+            else "an owner of its pods has no known scale"
+        )
         fix = "give it a whole-number minAvailable, which needs no owner's scale"
         return _Diagnosis("broken", f"its status cannot be worked out: {why}", False, fix)
     if first.status == 403:
-        told = f"{len(budget.disrupted_pods)} evictions are unfinished; each lapses in 2 minutes"
-        return _Diagnosis("backlog", told, True, "")
-    if truth and truth.allowed > 0:
-        told = f"its status is out of date: by its pods it should allow {truth.allowed}"
-        return _Diagnosis("outdated", told, True, "if it lasts, check the disruption controller")
-    truth = truth or rules.reported(budget)
+        text = f"{len(budget.disrupted_pods)} evictions are unfinished; each lapses in 2 minutes"
+        return _Diagnosis("backlog", text, True, "")
+    if computed and computed.allowed > 0:
+        text = f"its status is out of date: by its pods it should allow {computed.allowed}"
+        return _Diagnosis("outdated", text, True, "if it lasts, check the disruption controller")
+    computed = computed or rules.reported(budget)
     scale = index.scale(tally)
     active = sum(pod.active for pod in index.pods_of(budget))
     wanted = active if scale.unread else scale.total + tally.unmanaged
-    if truth.expected <= 0 or truth.desired >= max(wanted, active):
-        told = f"it needs {truth.desired} healthy of {wanted}, so can never allow an eviction"
-        return _Diagnosis("never", told, False, _loosen(budget, truth.desired, scale.total > 0))
-    short = truth.desired + 1 - truth.healthy
+    if computed.expected <= 0 or computed.desired >= max(wanted, active):
+        text = f"it needs {computed.desired} healthy of {wanted}, so can never allow an eviction"
+        return _Diagnosis("never", text, False, _loosen(budget, computed.desired, scale.total > 0))
+    short = computed.desired + 1 - computed.healthy
     starting = [pod for pod in unhealthy if pod.active and _starting(pod, at)]
     leaving = [pod for pod in unhealthy if pod.terminating or healthy(pod)]
     due = min(len(leaving), wanted - active + sum(pod.active for pod in leaving))
@@ -170,7 +174,7 @@ def _loosen(budget: Budget, desired: int, scalable: bool) -> str:
 
 
 def _indexed(past: Past, budgets: list[Budget], at: float) -> Index:
-    """These budgets, as the disruption controller would tally them."""
+    """The disruption controller's index of these budgets and their pods."""
     view = View()
     index = Index(view)
     if not budgets:
@@ -184,5 +188,5 @@ def _indexed(past: Past, budgets: list[Budget], at: float) -> Index:
 
 
 def _owners(past: Past, owned: Iterable[Object], at: float) -> list[Workload]:
-    uids = {thing.owner_uid for thing in owned if logged_owner(thing)}
+    uids = {thing.owner_uid for thing in owned if owner_is_recorded(thing)}
     return past.states(Where(Workload, uids=uids), at)

@@ -1,7 +1,7 @@
-"""What the eviction API answers. It goes by a budget's stored status, never by the pods."""
+"""Predicts the Eviction API, which reads a budget's stored status and never counts its pods."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from podwake.kinds.base import CANARY_LABEL
@@ -14,8 +14,8 @@ EVICTED = 201
 MOST_DISRUPTED = 2000
 
 
-class Ruling(NamedTuple):
-    """On evicting this one pod."""
+class Prediction(NamedTuple):
+    """The API's answer if this pod were evicted first."""
 
     pod: Pod
     budgets: Sequence[Budget]
@@ -25,36 +25,36 @@ class Ruling(NamedTuple):
     """Whether it uses up one of its budget's allowed disruptions."""
 
 
-def rule(pod: Pod, budgets: Sequence[Budget]) -> Ruling:
-    def ruling(status: int, reason: str, charged: bool = False) -> Ruling:
-        return Ruling(pod, budgets, status, reason, charged)
+def predict(pod: Pod, budgets: Sequence[Budget]) -> Prediction:
+    def prediction(status: int, reason: str, charged: bool = False) -> Prediction:
+        return Prediction(pod, budgets, status, reason, charged)
 
     if not pod.active or pod.phase == "Pending":
-        return ruling(EVICTED, "it is not running")
+        return prediction(EVICTED, "it is not running")
     if not budgets:
-        return ruling(EVICTED, "no budget covers it")
+        return prediction(EVICTED, "no budget covers it")
     if budgets[1:]:
-        return ruling(500, "several budgets cover it")
+        return prediction(500, "several budgets cover it")
     budget = budgets[0]
     if not pod.ready and budget.unhealthy_policy == "AlwaysAllow":
-        return ruling(EVICTED, "its budget always lets unready pods go")
+        return prediction(EVICTED, "its budget always lets unready pods go")
     if not pod.ready and budget.current_healthy >= budget.desired_healthy > 0:
-        return ruling(EVICTED, "it is not ready, and its budget is met without it")
+        return prediction(EVICTED, "it is not ready, and its budget is met without it")
     if budget.observed_generation < budget.generation:
-        return ruling(429, "its budget's status is older than its spec")
+        return prediction(429, "its budget's status is older than its spec")
     if budget.disruptions_allowed < 0 or len(budget.disrupted_pods) > MOST_DISRUPTED:
-        return ruling(403, "its budget has too many unfinished evictions")
+        return prediction(403, "its budget has too many unfinished evictions")
     if budget.disruptions_allowed == 0:
-        return ruling(429, "its budget allows no disruption")
-    return ruling(EVICTED, "its budget allows it", charged=True)
+        return prediction(429, "its budget allows no disruption")
+    return prediction(EVICTED, "its budget allows it", charged=True)
 
 
-def left_alone(pod: Pod) -> bool:
+def skipped_by_drain(pod: Pod) -> bool:
     """Whether `kubectl drain --ignore-daemonsets` skips it."""
     return pod.mirror or (pod.owner_kind == "DaemonSet" and not pod.terminal)
 
 
-def rulings(past: Past, pods: Sequence[Pod], at: float) -> list[Ruling]:
+def predict_all(past: Past, pods: Sequence[Pod], at: float) -> list[Prediction]:
     matcher = selectors.Matcher()
     groups = [matcher.add(pod.uid, pod.namespace, pod.labels) for pod in pods]
     budgets = {}
@@ -63,14 +63,19 @@ def rulings(past: Past, pods: Sequence[Pod], at: float) -> list[Ruling]:
             budgets[budget.uid] = budget
             matcher.select(budget.uid, budget.namespace, budget.selector)
     return [
-        rule(pod, [budgets[uid] for uid in group.selected_by])
+        predict(pod, [budgets[uid] for uid in group.selected_by])
         for pod, group in zip(pods, groups, strict=True)
     ]
 
 
-def contested(found: Iterable[Ruling]) -> list[list[Ruling]]:
-    """By budget, the pods that cannot all go at once."""
-    by_budget: defaultdict[str, list[Ruling]] = defaultdict(list)
+def pods_on(past: Past, nodes: Collection[str], at: float) -> list[Pod]:
+    # History files a pod under the node that it got in the end. At `at` it may have had none yet.
+    return [pod for pod in past.states(Where(Pod, nodes=nodes), at) if pod.node]
+
+
+def held_back(found: Iterable[Prediction]) -> list[list[Prediction]]:
+    """The pods that cannot all be evicted at once, grouped by the budgets that cover them."""
+    by_budget: defaultdict[str, list[Prediction]] = defaultdict(list)
     for one in found:
         if one.charged or one.status != EVICTED:
             by_budget[" ".join(budget.uid for budget in one.budgets)].append(one)

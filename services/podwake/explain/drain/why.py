@@ -1,15 +1,14 @@
 """Whether a drain would go through."""
 
-from collections import defaultdict
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
 from podwake.controllers.node_cleanup import rules
 from podwake.errors import PodwakeError
-from podwake.explain import format, lookup
+from podwake.explain import format, lookup, parse
 from podwake.explain.answer import (
-    Answer,
+    Explanation,
     Fact,
     NoRecord,
     QueryContext,
@@ -18,9 +17,9 @@ from podwake.explain.answer import (
     open_findings,
 )
 from podwake.explain.drain import budget, eviction
-from podwake.explain.drain.eviction import EVICTED, Ruling
-from podwake.explain.parse import Target
+from podwake.explain.drain.eviction import EVICTED, Prediction
 from podwake.explain.pod import stuck
+from podwake.explain.request import Request, Time, seconds
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model import selectors
@@ -45,7 +44,7 @@ class Eviction(Struct):
     budgets: list[str]
 
 
-class DrainAnswer(Answer, kw_only=True):
+class DrainAnswer(Explanation, kw_only=True):
     verdict: Verdict
     goes_through: bool
     waiting_helps: bool
@@ -77,36 +76,26 @@ class DrainAnswer(Answer, kw_only=True):
         return found
 
 
-class Readiness(NamedTuple):
-    """A node's drain at a glance, by the budgets' statuses alone."""
+class WhyDrain(Request[DrainAnswer]):
+    """Whether a drain would go through, of these nodes or of those that the selector matches."""
 
-    node: Node
-    pods: int
-    contested: list[list[Ruling]]
-
-    @property
-    def refused(self) -> int:
-        return sum(not one.charged for group in self.contested for one in group)
-
-    @property
-    def label(self) -> str:
-        if self.refused:
-            return "refused"
-        if self.pods and stuck.dead(self.node):
-            return "hangs"
-        return "paced" if self.contested else "clear"
+    nodes: list[str] = []
+    selector: str | None = None
+    at: Time | None = None
 
 
-def why_drain(
-    context: QueryContext, names: list[str], selector: Selector | None, at: float | None
-) -> DrainAnswer:
+def why_drain(context: QueryContext, request: WhyDrain) -> DrainAnswer:
+    typed = " ".join(request.nodes).replace(",", " ").split()
+    names = [parse.target([name], (Node,), None).name for name in typed]
+    selector = None if request.selector is None else parse.selector(request.selector)
+    at = seconds(request.at)
     past, covered = context.past, coverage(context, at, at)
     when, now = FOREVER if at is None else at, at or context.now
     nodes = {node.name: node for node in _nodes(context, names, selector, when)}
-    present = _pods_on(context, nodes, when)
-    pods = [pod for pod in present if not eviction.left_alone(pod)]
-    rulings = eviction.rulings(past, pods, when)
-    groups = eviction.contested(rulings)
+    present = eviction.pods_on(past, nodes, when)
+    pods = [pod for pod in present if not eviction.skipped_by_drain(pod)]
+    predictions = eviction.predict_all(past, pods, when)
+    groups = eviction.held_back(predictions)
     room = not groups or _room(context, nodes, when)
     obstacles = budget.obstacles(past, groups, room, now)
     obstacles.sort(key=lambda one: (one.waiting_helps, not one.refused))
@@ -116,10 +105,11 @@ def why_drain(
         verdict = "blocked"
     elif any(one.refused for one in obstacles):
         verdict = "waiting"
-    evidence = _notes(present, rulings)
+    evidence = _notes(present, predictions)
     if at is None:
-        evidence += open_findings(context, {b.uid for one in rulings for b in one.budgets})
+        evidence += open_findings(context, {b.uid for one in predictions for b in one.budgets})
     return DrainAnswer(
+        cluster=context.cluster,
         conclusion=f"A drain of {format.listed([*nodes])} {_outcome(verdict, obstacles, hangs)}.",
         confidence="unknown" if covered.stale or covered.gaps else "inferred",
         evidence=evidence,
@@ -132,18 +122,9 @@ def why_drain(
         hangs=hangs,
         evictions=[
             Eviction(p.namespace, p.name, p.node, status, reason, [b.name for b in budgets])
-            for p, budgets, status, reason, _ in rulings
+            for p, budgets, status, reason, _ in predictions
         ],
     )
-
-
-def readiness(context: QueryContext, nodes: list[Node]) -> list[Readiness]:
-    present = _pods_on(context, {node.name: node for node in nodes}, FOREVER)
-    pods = [pod for pod in present if not eviction.left_alone(pod)]
-    on: defaultdict[str, list[Ruling]] = defaultdict(list)
-    for ruling in eviction.rulings(context.past, pods, FOREVER):
-        on[ruling.pod.node].append(ruling)
-    return [Readiness(n, len(on[n.name]), eviction.contested(on[n.name])) for n in nodes]
 
 
 def _nodes(
@@ -157,18 +138,16 @@ def _nodes(
         raise NoRecord(f"no node matches {selectors.render(selector)}")
     found = context.past.states(Where(Node, names=names), at)
     for name in set(names) - {node.name for node in found}:
-        lookup.namesakes(context, Target((Node,), None, name))
+        lookup.namesakes(context, (Node,), name)  # raises for a name that was never recorded
         raise NoRecord(f"node {name} is on record, but not at that time: give another with --at")
     return found
 
 
-def _pods_on(context: QueryContext, nodes: dict[str, Node], at: float) -> list[Pod]:
-    """A pod is filed under the node that it came to have, perhaps only later."""
-    return [pod for pod in context.past.states(Where(Pod, nodes=nodes), at) if pod.node]
-
-
 def _room(context: QueryContext, drained: dict[str, Node], at: float) -> bool:
-    """Resources, affinities and tolerations are not on record, so this errs toward yes."""
+    """Whether another node could take the evicted pods' replacements.
+
+    Resources, affinities and tolerations are not recorded, so any schedulable node counts.
+    """
     limit = len(drained) + _SPARE_NODES_TRIED
     nodes = context.past.states(Where(Node), at, limit)
     others = (node for node in nodes if node.name not in drained)
@@ -190,12 +169,14 @@ def _hangs(pods: list[Pod], nodes: dict[str, Node], now: float) -> list[Fact]:
     ]
 
 
-def _notes(present: list[Pod], rulings: list[Ruling]) -> list[Fact]:
-    refused = sum(one.status != EVICTED for one in rulings)
-    notes = [f"{format.counted(len(rulings), 'pod')} to evict, of which the API refuses {refused}"]
-    if skipped := len(present) - len(rulings):
+def _notes(present: list[Pod], predictions: list[Prediction]) -> list[Fact]:
+    refused = sum(one.status != EVICTED for one in predictions)
+    notes = [
+        f"{format.counted(len(predictions), 'pod')} to evict, of which the API refuses {refused}"
+    ]
+    if skipped := len(present) - len(predictions):
         notes.append(f"{skipped} of DaemonSets or static stay (kubectl needs --ignore-daemonsets)")
-    pods = (one.pod for one in rulings)
+    pods = (one.pod for one in predictions)
     if bare := [format.path(pod) for pod in pods if not pod.owner_uid and not pod.terminal]:
         notes.append(f"no controller would replace {format.listed(bare)} (kubectl needs --force)")
     return [*map(Fact, notes)]
@@ -206,9 +187,9 @@ def _outcome(verdict: Verdict, obstacles: list[budget.Obstacle], hangs: list[Fac
         return "would go through at once"
     if verdict == "blocked" and all(one.waiting_helps for one in obstacles):
         return f"would hang: {hangs[0].text}"
-    chief = [one for one in obstacles if not one.waiting_helps]
-    chief = chief or [one for one in obstacles if one.refused] or obstacles
-    names = format.listed([f"{one.namespace}/{name}" for one in chief for name in one.budgets])
+    worst = [one for one in obstacles if not one.waiting_helps]
+    worst = worst or [one for one in obstacles if one.refused] or obstacles
+    names = format.listed([f"{one.namespace}/{name}" for one in worst for name in one.budgets])
     return {
         "paced": f"would go through, at the pace that {names} allows",
         "waiting": f"is refused for now by {names}, and waiting should help",

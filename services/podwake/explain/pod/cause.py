@@ -1,7 +1,8 @@
-"""A reason for a pod's end."""
+"""What a rule of `rules.py` finds."""
 
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from podwake.explain.answer import Confidence, Fact
 
@@ -20,13 +21,20 @@ Name = Literal[
     "direct-delete",
     "unknown",
 ]
+"""The ways in which a pod can end."""
+
+Mechanism = Literal[Name, "node-cordoned"]
+"""Those, and what can lead to them."""
 
 
-class Cause(NamedTuple):
-    """It is `observed` only where whoever ended the pod left a record that names the pod."""
+class Cause(Struct, frozen=True):
+    """One link in the chain that explains a pod's end."""
 
-    name: Name
+    mechanism: Mechanism
     confidence: Confidence
-    told: str
-    """A predicate, of which the pod is the subject."""
-    evidence: Sequence[Fact] = ()
+    """`observed` only if whoever acted left a record that names the object."""
+    text: str
+    """Continues the sentence that starts with the pod's name and the earlier links' texts."""
+    evidence: list[Fact] = []
+    actor: str | None = None
+    """Who did it. None unless a record tells."""

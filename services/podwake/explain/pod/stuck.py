@@ -14,7 +14,7 @@ _KNOWN_FINALIZERS = {
 
 
 def dead(node: Node | None) -> bool:
-    """Whether it is known to have no kubelet at work."""
+    """Whether the node is gone or has turned not ready, so that no kubelet will finish its pods."""
     return node is None or (not node.ready and node.ready_at > 0)
 
 

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from podwake.explain.answer import Coverage, QueryContext, coverage, moment
+from podwake.explain.answer import Answer, Coverage, QueryContext, coverage, moment
 from podwake.explain.replay.rederive import DERIVERS, Deriver
+from podwake.explain.request import Request, Time, namespaces, seconds
 from podwake.kinds.base import Object
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
@@ -28,7 +29,7 @@ class Difference(Struct):
     derived: Any
 
 
-class Replay(Struct):
+class ReplayAnswer(Answer, kw_only=True):
     conclusion: str
     checked: dict[str, int]
     """By service."""
@@ -38,7 +39,15 @@ class Replay(Struct):
     coverage: Coverage
 
 
-def replay(context: QueryContext, where: Where[Object], since: float) -> Replay:
+class ReplayDecisions(Request[ReplayAnswer]):
+    """Whether the stored decisions follow from history. Without `since`, it checks them all."""
+
+    namespace: str | None = None
+    since: Time | None = None
+
+
+def replay_decisions(context: QueryContext, request: ReplayDecisions) -> ReplayAnswer:
+    where, since = Where(Object, namespaces(request.namespace)), seconds(request.since) or 0
     past, covered = context.past, coverage(context, since)
     extent = past.extent()
     unread = [gap for gap in past.gaps(since, context.now) if gap.reason == "unread"]
@@ -50,14 +59,15 @@ def replay(context: QueryContext, where: Where[Object], since: float) -> Replay:
             continue
         if decision.at < extent.begins_at or any(g.since <= decision.at <= g.until for g in unread):
             skipped["history does not cover their time"] += 1
-        elif _ahead(decision, extent):
+        elif _ahead_of_history(decision, extent):
             skipped["history has yet to reach their position"] += 1
         else:
             runs[decision.service, decision.namespace, decision.log_id].append(decision)
     differences = []
     for run in runs.values():
-        for decision, deriver in _positioned(past, run):
-            stored, derived = msgspec.to_builtins(deriver.compare(decision))
+        for decision, deriver in _with_views(past, run):
+            # The stored side came from JSON, so both are compared in that form.
+            stored, derived = msgspec.json.decode(msgspec.json.encode(deriver.compare(decision)))
             checked[decision.service] += 1
             if stored != derived:
                 about = decision.service, decision.kind, decision.namespace, decision.name
@@ -66,10 +76,17 @@ def replay(context: QueryContext, where: Where[Object], since: float) -> Replay:
     differences.sort(key=lambda one: one.id)
     found = f"{len(differences)} came out differently" if differences else "no difference"
     conclusion = f"Derived {checked.total()} stored decisions again: {found}."
-    return Replay(conclusion, dict(checked), dict(skipped), differences, covered)
+    return ReplayAnswer(
+        cluster=context.cluster,
+        conclusion=conclusion,
+        checked=dict(checked),
+        skipped=dict(skipped),
+        differences=differences,
+        coverage=covered,
+    )
 
 
-def _ahead(decision: Decision, extent: Extent) -> bool:
+def _ahead_of_history(decision: Decision, extent: Extent) -> bool:
     return any(
         offset > extent.read.get((decision.log_id, topic, _partition(decision, topic)), offset)
         for topic, offset in decision.position.items()
@@ -80,7 +97,7 @@ def _partition(decision: Decision, topic: str) -> int:
     return 0 if topic == NODES else decision.partition
 
 
-def _positioned(past: Past, run: list[Decision]) -> Iterator[tuple[Decision, Deriver]]:
+def _with_views(past: Past, run: list[Decision]) -> Iterator[tuple[Decision, Deriver]]:
     """Each decision, with a view that holds just what its controller had read."""
     kind = DERIVERS[run[0].service]
     versions = _versions(past, run, kind.reads)
@@ -102,7 +119,7 @@ def _versions(
     until, reach = max(decision.at for decision in run) + SKEW, SKEW
     while True:
         since = max(0, min(decision.at for decision in run) - reach)
-        if Node in kinds:  # it reads nothing but the pod and its node
+        if Node in kinds:  # node-cleanup reads only the pod and its node
             tracks = [*past.tracks(Where(Pod, uids={d.uid for d in run}), since, until)]
             nodes: Where[Object] = Where(Node, names={track.state.node for track in tracks})
             found = [*tracks, *past.tracks(nodes, since, until)]
@@ -122,7 +139,7 @@ def _versions(
 def _queued(
     versions: Iterable[Version[Object]], log_id: str, at: float
 ) -> dict[str, deque[tuple[int, Version[Object]]]]:
-    """By topic, in the log's order. What an earlier log held comes before all of this one."""
+    """The versions by topic, in offset order. Those from an earlier log come first."""
     placed = [
         (version.offset if version.log_id == log_id else -1, version)
         for version in versions

@@ -1,14 +1,14 @@
-"""Why a workflow is as it is. Steps go by their templates, since their names can hold secrets."""
+"""Why a workflow is as it is. Steps are named by template: their own names can hold secrets."""
 
 from collections import defaultdict
 from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import format
+from podwake.explain import format, lookup
 from podwake.explain.answer import (
-    Answer,
     Confidence,
+    Explanation,
     Fact,
     QueryContext,
     Sections,
@@ -17,34 +17,36 @@ from podwake.explain.answer import (
     moment,
     open_findings,
 )
-from podwake.explain.pod.why import why_pod
+from podwake.explain.pod.why import explain_pod
+from podwake.explain.request import Request
+from podwake.explain.workflow import tree
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.model.past import Known, Where
 
-_BAD = ("Failed", "Error")
+_FAILED = ("Failed", "Error")
 _EXPLAINED = 5
-_DRAWN = 200
+_SHOWN = 200
 
 
-class Step(Struct):
+class StepReport(Struct):
     id: str
     depth: int
     type: str
     template: str
     phase: str
     started_at: datetime | None
-    seconds: float | None
+    seconds: int | None
     pods: dict[str, str]
     """Names by UID."""
 
 
-class WorkflowAnswer(Answer, kw_only=True):
+class WorkflowAnswer(Explanation, kw_only=True):
     namespace: str
     name: str
     uid: str
     phase: str
-    steps: list[Step]
+    steps: list[StepReport]
     """Each below the steps, DAG or retry that it belongs to."""
 
     @property
@@ -58,13 +60,25 @@ class WorkflowAnswer(Answer, kw_only=True):
                 + (f" after {format.span(s.seconds)}" if s.seconds is not None else ""),
                 s.started_at,
             )
-            for s in self.steps[:_DRAWN]
+            for s in self.steps[:_SHOWN]
         ]
         more = len(self.steps) - len(facts)
         return [("Steps", [*facts, Fact(f"and {more} more; -o json has all")] if more else facts)]
 
 
-def why_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
+class WhyWorkflow(Request[WorkflowAnswer]):
+    """Why the newest workflow of that name failed, or what it waits for."""
+
+    name: str
+    namespace: str | None = None
+
+
+def why_workflow(context: QueryContext, request: WhyWorkflow) -> WorkflowAnswer:
+    found = lookup.namesakes(context, (Workflow,), request.name, request.namespace)
+    return explain_workflow(context, found[0])
+
+
+def explain_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
     past, ended = context.past, known.deleted_at or context.now
     (track,) = past.tracks(Where(Workflow, uids=[known.uid]), ended - 1e-6)
     workflow = track.state
@@ -74,30 +88,31 @@ def why_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
     for pod in sorted((t.state for t in past.tracks(owned)), key=lambda pod: pod.created_at):
         pods[pod.workflow_node].append(pod)
     nodes = {node.id: node for node in workflow.nodes}
-    excused = {
+    retried = {
         child
         for node in workflow.nodes
-        if node.type == "Retry" and node.phase not in _BAD
+        if node.type == "Retry" and node.phase not in _FAILED
         for child in node.children
     }
     leaves = [node for node in workflow.nodes if node.type in ("Pod", "Suspend")]
-    chief = [node for node in leaves if node.phase in _BAD and node.id not in excused]
+    suspects = [node for node in leaves if node.phase in _FAILED and node.id not in retried]
     if not workflow.finished_at:
-        chief = [node for node in leaves if node.phase in ("Pending", "Running")] + chief
-    told = [_tell(context, node, pods[node.id]) for node in chief[:_EXPLAINED]]
-    conclusion = f"Workflow {format.path(workflow)} {_standing(workflow)}"
+        suspects = [node for node in leaves if node.phase in ("Pending", "Running")] + suspects
+    described = [_describe(context, node, pods[node.id]) for node in suspects[:_EXPLAINED]]
+    conclusion = f"Workflow {format.path(workflow)} {_status(workflow)}"
     confidence: Confidence = "observed"
-    if told and workflow.phase != "Succeeded":
-        others = f" (and {format.counted(len(chief) - 1, 'more step')})" if chief[1:] else ""
-        conclusion += f": {told[0][0].text}{others}"
-        confidence = told[0][1]
-    elif workflow.phase in _BAD and not workflow.shutdown:
+    if described and workflow.phase != "Succeeded":
+        others = f" (and {format.counted(len(suspects) - 1, 'more step')})" if suspects[1:] else ""
+        conclusion += f": {described[0][0].text}{others}"
+        confidence = described[0][1]
+    elif workflow.phase in _FAILED and not workflow.shutdown:
         conclusion += ", though none of its pods did; `argo get` has the message"
         confidence = "unknown"
-    evidence = [Fact("it was created", moment(workflow.created_at)), *(one for one, _ in told)]
+    evidence = [Fact("it was created", moment(workflow.created_at)), *(one for one, _ in described)]
     for at, text in (workflow.finished_at, "it ended"), (known.deleted_at, "it was deleted"):
         evidence += [Fact(text, moment(at))] if at else []
     return WorkflowAnswer(
+        cluster=context.cluster,
         conclusion=f"{conclusion}.",
         confidence="unknown" if covered.stale and not workflow.finished_at else confidence,
         evidence=in_order([*evidence, *open_findings(context, [known.uid])]),
@@ -107,7 +122,7 @@ def why_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
         uid=workflow.uid,
         phase=workflow.phase,
         steps=[
-            Step(
+            StepReport(
                 node.id,
                 depth,
                 node.type,
@@ -117,12 +132,12 @@ def why_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
                 node.finished_at - node.started_at if node.finished_at else None,
                 {pod.uid: pod.name for pod in pods[node.id]},
             )
-            for node, depth in _tree(nodes)
+            for node, depth in tree.depth_first(nodes)
         ],
     )
 
 
-def _standing(workflow: Workflow) -> str:
+def _status(workflow: Workflow) -> str:
     if not workflow.phase:
         return "has not been picked up by any controller"
     if workflow.shutdown:
@@ -133,7 +148,9 @@ def _standing(workflow: Workflow) -> str:
     return ended.get(workflow.phase, f"is {workflow.phase}")
 
 
-def _tell(context: QueryContext, node: WorkflowNode, pods: list[Pod]) -> tuple[Fact, Confidence]:
+def _describe(
+    context: QueryContext, node: WorkflowNode, pods: list[Pod]
+) -> tuple[Fact, Confidence]:
     step, pod = f"step {node.template or node.id}", pods[-1] if pods else None
     at = moment(node.finished_at or node.started_at) if node.started_at else None
     confidence: Confidence = "observed"
@@ -141,7 +158,7 @@ def _tell(context: QueryContext, node: WorkflowNode, pods: list[Pod]) -> tuple[F
         text = f"{step} is a pause ({node.phase})"
     elif pod is None:
         text, confidence = f"{step} is {node.phase}, and no pod of it is on record", "unknown"
-    elif _disturbed(node, pod) and (answer := why_pod(context, pod.uid)).cause:
+    elif _disturbed(node, pod) and (answer := explain_pod(context, pod.uid)).cause:
         text, confidence = f"{step} lost its pod: {answer.conclusion[:-1]}", answer.confidence
     elif failed := [container for container in pod.containers if container.exit_code]:
         why = f" ({failed[0].reason})" if failed[0].reason not in ("", "Error") else ""
@@ -152,33 +169,5 @@ def _tell(context: QueryContext, node: WorkflowNode, pods: list[Pod]) -> tuple[F
 
 
 def _disturbed(node: WorkflowNode, pod: Pod) -> bool:
-    deleted = node.pod_deleted or (pod.terminating and node.phase not in _BAD)
+    deleted = node.pod_deleted or (pod.terminating and node.phase not in _FAILED)
     return deleted or bool(pod.disruption_reason)
-
-
-def _tree(nodes: dict[str, WorkflowNode]) -> list[tuple[WorkflowNode, int]]:
-    """`children` mostly means "runs after", so nesting goes by boundaries, and by retries."""
-    retry_of = {c: n.id for n in nodes.values() if n.type == "Retry" for c in n.children}
-    position = _run_order(nodes)
-    below: defaultdict[str, list[WorkflowNode]] = defaultdict(list)
-    for node in sorted(nodes.values(), key=lambda n: (n.started_at, position[n.id]), reverse=True):
-        retry = nodes.get(retry_of.get(node.id, ""))
-        parent = retry.id if retry and retry.template == node.template else node.boundary
-        if node.type != "StepGroup":
-            below[parent if parent in nodes else ""].append(node)
-    found, todo = [], [(node, 0) for node in below.pop("", ())]
-    while todo:
-        found.append(todo.pop())
-        todo += ((child, found[-1][1] + 1) for child in below.pop(found[-1][0].id, ()))
-    return found
-
-
-def _run_order(nodes: dict[str, WorkflowNode]) -> defaultdict[str, int]:
-    """Times are whole seconds, so the edges must order steps that start close together."""
-    order: defaultdict[str, int] = defaultdict(int)
-    queue = sorted(nodes.keys() - {c for node in nodes.values() for c in node.children})
-    for name in queue:
-        if name in nodes and name not in order:
-            order[name] = len(order)
-            queue += nodes[name].children
-    return order

@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from podwake.controllers.replica import rules
 from podwake.controllers.replica.index import Index
-from podwake.explain import format
+from podwake.explain import format, lookup
 from podwake.explain.answer import (
-    Answer,
+    Explanation,
     Fact,
     NoRecord,
     QueryContext,
@@ -18,10 +18,12 @@ from podwake.explain.answer import (
     moment,
     open_findings,
 )
-from podwake.explain.pod.ending import indexed
+from podwake.explain.request import Request, Time, seconds
+from podwake.explain.workload.owners import replica_index
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
-from podwake.kinds.workload import DEPLOYMENT, ReplicaSet, Workload
+from podwake.kinds.registry import TYPES
+from podwake.kinds.workload import DEPLOYMENT, WORKLOAD_KINDS, ReplicaSet, Workload
 from podwake.model.past import FOREVER, Known, Track, Version, Where
 
 _RECENT = 3600
@@ -32,7 +34,7 @@ _FAILURES = {
 }
 
 
-class ReplicasAnswer(Answer, kw_only=True):
+class ReplicasAnswer(Explanation, kw_only=True):
     kind: str
     namespace: str
     name: str
@@ -52,7 +54,22 @@ class ReplicasAnswer(Answer, kw_only=True):
         return [("Pods that are not ready", self.unready)]
 
 
-def why_replicas(context: QueryContext, known: Known, at: float | None) -> ReplicasAnswer:
+class WhyReplicas(Request[ReplicasAnswer]):
+    """Why a workload has the pods that it has, or had at that time."""
+
+    name: str
+    namespace: str | None = None
+    at: Time | None = None
+
+
+def why_replicas(context: QueryContext, request: WhyReplicas) -> ReplicasAnswer:
+    kinds, at = tuple(TYPES[kind] for kind in WORKLOAD_KINDS), seconds(request.at)
+    found = lookup.namesakes(context, kinds, request.name, request.namespace)
+    known = next((one for one in found if at and one.created_at <= at), found[0])
+    return explain_replicas(context, known, at)
+
+
+def explain_replicas(context: QueryContext, known: Known, at: float | None) -> ReplicasAnswer:
     """A deleted workload is shown as it last was."""
     past = context.past
     if at is None and known.deleted_at:
@@ -72,7 +89,7 @@ def why_replicas(context: QueryContext, known: Known, at: float | None) -> Repli
     ready = sum(pod.ready for pod in active)
     events = past.tracks(Where(Event, owners=uids), now - _RECENT, when)
     refusals = [t.versions[-1] for t in events if t.state.reason in _FAILURES]
-    reasons = _reasons(workload, owners, indexed([*owners, *pods]), active, now)
+    reasons = _reasons(workload, owners, replica_index([*owners, *pods]), active, now)
     settled = not reasons and ready == len(active) == workload.replicas
     if not settled and not reasons:
         reasons = [_FAILURES[v.state.reason] for v in refusals[-1:]]
@@ -92,6 +109,7 @@ def why_replicas(context: QueryContext, known: Known, at: float | None) -> Repli
         conclusion += ". It has since been deleted"
     unseen = covered.stale or any(gap.since < moment(now) < gap.until for gap in covered.gaps)
     return ReplicasAnswer(
+        cluster=context.cluster,
         conclusion=f"{conclusion}.",
         confidence="unknown" if unseen else "observed" if settled else "inferred",
         evidence=in_order(evidence),
@@ -118,8 +136,8 @@ def _reasons(
     found += sorted({_FAILURES.get(o.failure, o.failure) for o in owners if o.failure})
     for family in index.families.values():
         plan = rules.plan(index, family, rules.Pending(), now)
-        told = rules.findings(family, plan, rules.counts(family, now)[0], now)
-        found += [one.summary for one in told if one.rule == "hot-loop"]
+        findings = rules.findings(family, plan, rules.counts(family, now)[0], now)
+        found += [one.summary for one in findings if one.rule == "hot-loop"]
         if plan.rule == "claim":
             found.append(f"{format.titled(family.owner)} has pods to release")
     if unready := [format.running_state(pod) for pod in active if not pod.ready]:

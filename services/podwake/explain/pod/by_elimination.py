@@ -1,0 +1,41 @@
+"""What can be said of a pod's end when no record names its cause."""
+
+from podwake.explain import format
+from podwake.explain.answer import Fact
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Ending, finish
+from podwake.model.past import SKEW
+
+
+def unwatched(ending: Ending) -> Cause | None:
+    if ending.before and not ending.start.since:
+        return None
+    how = "went while podwake was not watching" if ending.before else "was going when first seen"
+    return Cause("unknown", "unknown", f"{how}, and left no trace of why")
+
+
+def finished(ending: Ending) -> Cause | None:
+    if ending.before is None or not ending.had_finished:
+        return None
+    text = "was removed after it had finished, by a collector, its owner or a person"
+    return Cause("finished-pod-cleanup", "inferred", text, [finish(ending.before)])
+
+
+def incomplete_record(ending: Ending) -> Cause | None:
+    past, at = ending.past, ending.start.at
+    if past.extent().fresh_at >= at - SKEW / 2 and not past.gaps(at - 1, at):
+        return None
+    text = "was deleted at a time for which the record of other objects is incomplete"
+    return Cause("unknown", "unknown", text)
+
+
+def deleted_directly(ending: Ending) -> Cause:
+    facts = [Fact("it bore no mark of an eviction, a preemption or a taint")]
+    if ending.owner and (owner := ending.owner.before(ending.start)):
+        facts.append(Fact(f"{format.titled(owner)} still wanted it", uid=owner.uid))
+    facts.append(Fact("a watch does not show who called; the API server's audit log does"))
+    return Cause("direct-delete", "inferred", "was deleted directly, by a person or a tool", facts)
+
+
+def unknown_client(ending: Ending) -> Cause:
+    return Cause("unknown", "unknown", "by some client")

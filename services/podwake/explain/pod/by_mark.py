@@ -1,0 +1,76 @@
+"""Causes that the pod's own status names, as its reason or in a DisruptionTarget condition."""
+
+from msgspec.structs import replace
+
+from podwake.explain.answer import Fact, fact
+from podwake.explain.pod import by_node
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Ending
+from podwake.kinds.pod import Pod
+
+_DELETED_WITHIN = 5
+"""A DisruptionTarget condition is set just before the deletion. If that fails, it stays behind."""
+
+
+def ended_by_kubelet(pod: Pod) -> bool:
+    return pod.phase == "Failed" and pod.reason in ("Evicted", "Preempting")
+
+
+def preempted_by_kubelet(ending: Ending) -> Cause | None:
+    if not ended_by_kubelet(ending.pod) or ending.pod.reason != "Preempting":
+        return None
+    text = f"was preempted by the kubelet of {ending.pod.node} to admit a critical pod"
+    return Cause("preemption", "observed", text, [_failure(ending)], "kubelet")
+
+
+def evicted_by_kubelet(ending: Ending) -> Cause | None:
+    if not ended_by_kubelet(ending.pod) or ending.pod.reason != "Evicted":
+        return None
+    text = f"was evicted by the kubelet of {ending.pod.node} to reclaim resources"
+    evidence = [*by_node.pressure(ending), _failure(ending)]
+    return Cause("node-pressure", "observed", text, evidence, "kubelet")
+
+
+def evicted(ending: Ending) -> Cause | None:
+    if ending.pod.disruption_reason != "EvictionByEvictionAPI":
+        return None
+    text = "was evicted through the Eviction API"
+    return _if_deletion_followed(ending, Cause("eviction", "observed", text))
+
+
+def preempted(ending: Ending) -> Cause | None:
+    if ending.pod.disruption_reason != "PreemptionByScheduler":
+        return None
+    events = [v for v in ending.events if v.state.reason == "Preempted" and v.state.related_name]
+    winner = f"the pod {events[0].state.related_name}" if events else "a pod"
+    text = f"was preempted by the scheduler for {winner}, of higher priority"
+    facts = [fact(event, f"a Preempted Event names {winner}") for event in events[:1]]
+    return _if_deletion_followed(ending, Cause("preemption", "observed", text, facts, "scheduler"))
+
+
+def tainted(ending: Ending) -> Cause | None:
+    if ending.pod.disruption_reason != "DeletionByTaintManager":
+        return None
+    text = f"was evicted because it did not tolerate a NoExecute taint on {ending.pod.node}"
+    taints = by_node.taints(ending, ending.start)
+    cause = Cause("taint", "observed", text, taints, "taint-eviction-controller")
+    return _if_deletion_followed(ending, cause)
+
+
+def collected(ending: Ending) -> Cause | None:
+    return by_node.collected_by_builtin(ending, ending.start)
+
+
+def _failure(ending: Ending) -> Fact:
+    return fact(ending.start, f"its kubelet failed it with the reason {ending.pod.reason}")
+
+
+def _if_deletion_followed(ending: Ending, cause: Cause) -> Cause | None:
+    """The cause that a DisruptionTarget condition names, unless the condition is a leftover."""
+    pod, unwatched = ending.pod, ending.start.since
+    cause = replace(cause, evidence=[*cause.evidence, ending.disruption_mark(ending.start)])
+    if unwatched and not pod.terminating:  # It vanished in a gap, after the condition was seen.
+        return replace(cause, confidence="inferred")
+    if abs(ending.asked_at - pod.disruption_at) > _DELETED_WITHIN:
+        return None
+    return cause if ending.before and not unwatched else replace(cause, confidence="inferred")

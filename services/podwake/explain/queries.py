@@ -1,0 +1,74 @@
+"""Every question that podwake answers. The CLI and the console both ask through `ask`.
+
+A query is a function `(QueryContext, SomeRequest) -> SomeAnswer` that reads only `context.past`.
+Its name is that of its request class in kebab case: `WhyPod` is `why-pod`.
+"""
+
+import pkgutil
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple, Protocol, cast, get_type_hints
+
+import msgspec
+
+from podwake.explain.answer import Answer, Cluster, QueryContext
+from podwake.explain.request import A, Request
+from podwake.model.past import Past
+
+# Functions are given by name, so that a command imports only the query that it asks.
+QUERIES = {
+    "why-pod": "pod.why:why_pod",
+    "why-drain": "drain.why:why_drain",
+    "why-replicas": "workload.why:why_replicas",
+    "why-workflow": "workflow.why:why_workflow",
+    "list-objects": "objects:list_objects",
+    "list-changes": "changes:list_changes",
+    "list-findings": "findings:list_findings",
+    "replay-decisions": "replay.compare:replay_decisions",
+    "latest-deleted": "pod.latest:latest_deleted",
+    "search": "search:search",
+    "object-story": "story:object_story",
+    "list-lanes": "lanes:list_lanes",
+    "drain-board": "drain.board:drain_board",
+}
+
+
+class Query(NamedTuple):
+    name: str
+    function: Callable[[QueryContext, Any], Answer]
+    request_type: type[Request[Any]]
+    answer_type: Any
+    """What msgspec decodes its answers as: a subclass of `Answer`, or a tagged union of them."""
+
+
+class Ask(Protocol):
+    """`ask`, with its context given."""
+
+    def __call__(self, request: Request[A], /) -> A: ...
+
+
+@cache
+def load(name: str) -> Query:
+    function = pkgutil.resolve_name(f"{__package__}.{QUERIES[name]}")
+    types = get_type_hints(function)
+    return Query(name, function, types["request"], types["return"].json_type())
+
+
+def query_of(request: Request[A]) -> Query:
+    return load(re.sub(r"\B(?=[A-Z])", "-", type(request).__name__).lower())
+
+
+def new_context(past: Past, now: float, stale_after: float) -> QueryContext:
+    """`past` should be one snapshot, so that all the reads of an answer agree."""
+    return QueryContext(past, now, stale_after, Cluster(past.cluster()))
+
+
+def ask(context: QueryContext, request: Request[A]) -> A:
+    return cast(A, query_of(request).function(context, request))
+
+
+def decode(request: Request[A], encoded: bytes | str) -> A:
+    """The answer to this request, from its JSON."""
+    answer: A = msgspec.json.decode(encoded, type=query_of(request).answer_type)
+    return answer

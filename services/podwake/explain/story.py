@@ -1,0 +1,66 @@
+"""All that history tells about one object."""
+
+from podwake.explain import parse
+from podwake.explain.answer import Answer, Coverage, NoRecord, ObjectSummary, QueryContext, summary
+from podwake.explain.changes import ChangeList, ListChanges, list_changes
+from podwake.explain.drain.why import DrainAnswer, WhyDrain, why_drain
+from podwake.explain.pod.why import PodAnswer, explain_pod
+from podwake.explain.request import Request
+from podwake.explain.workflow.why import WorkflowAnswer, explain_workflow
+from podwake.explain.workload.why import ReplicasAnswer, explain_replicas
+from podwake.kinds.base import Object
+from podwake.kinds.node import NODE
+from podwake.kinds.pod import POD
+from podwake.kinds.registry import TYPES
+from podwake.kinds.workflow import WORKFLOW
+from podwake.kinds.workload import WORKLOAD_KINDS
+from podwake.model.past import Known, Where
+
+_ROWS = 100
+
+Why = PodAnswer | ReplicasAnswer | WorkflowAnswer | DrainAnswer
+
+
+class Story(Answer, kw_only=True):
+    subject: ObjectSummary
+    why: Why | None
+    """None for a kind that no `why` question is about."""
+    changes: ChangeList
+    namesakes: list[ObjectSummary]
+    """Other objects that have had its name."""
+    coverage: Coverage
+
+
+class ObjectStory(Request[Story]):
+    """The `why` answer for an object of any kind, and its latest changes."""
+
+    uid: str
+
+
+def object_story(context: QueryContext, request: ObjectStory) -> Story:
+    if not (found := context.past.known(Where(Object, uids=[parse.clean(request.uid)]))):
+        raise NoRecord("nothing with this UID is on record: it may have been pruned")
+    (known,) = found
+    changes = list_changes(context, ListChanges(uid=known.uid, limit=_ROWS))
+    same_name = Where(TYPES[known.kind], [known.namespace], [known.name])
+    why = _why(context, known)
+    return Story(
+        cluster=context.cluster,
+        subject=summary(known),
+        why=why,
+        changes=changes,
+        namesakes=[summary(one) for one in context.past.known(same_name, _ROWS) if one != known],
+        coverage=(why or changes).coverage,
+    )
+
+
+def _why(context: QueryContext, known: Known) -> Why | None:
+    if known.kind == POD:
+        return explain_pod(context, known.uid)
+    if known.kind == WORKFLOW:
+        return explain_workflow(context, known)
+    if known.kind in WORKLOAD_KINDS:
+        return explain_replicas(context, known, None)
+    if known.kind == NODE and not known.deleted_at:
+        return why_drain(context, WhyDrain([known.name]))
+    return None
