@@ -9,22 +9,22 @@ from msgspec.structs import replace
 
 from podwake.cli import show
 from podwake.cli.options import Format, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, ask, reading, when
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
 from podwake.kinds.pod import POD
-from podwake.settings import Settings
 
 if TYPE_CHECKING:
     from podwake.explain.changes import ChangeList, ListChanges
+    from podwake.explain.queries import Ask
     from podwake.explain.timeline import Line
 
 _POLL = 0.5
 
 
-@reading
+@querying
 def get(
-    settings: Settings,
+    ask: "Ask",
     what: Annotated[list[str], typer.Argument(metavar="KIND [[NS/]NAME]...", show_default=False)],
     namespace: Namespace = None,
     everywhere: Everywhere = False,
@@ -38,7 +38,7 @@ def get(
 
     kind, *names = (*what[0].split("/", 1), *what[1:])
     namespace = None if everywhere else namespace
-    found = ask(settings, ListObjects(kind, names, namespace, selector, when(at), limit))
+    found = ask(ListObjects(kind, names, namespace, selector, when(at), limit))
     if output.is_data:
         show.data(found, output)
     elif rows := found.rows():
@@ -55,9 +55,9 @@ def get(
         show.coverage(found.coverage, gaps=True)
 
 
-@reading
+@querying
 def timeline(
-    settings: Settings,
+    ask: "Ask",
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     since: At = "30m",
@@ -79,7 +79,7 @@ def timeline(
         until=moment(end) if end else None,
         limit=limit,
     )
-    found = ask(settings, request)
+    found = ask(request)
     if output.is_data and not follow:
         show.data(found, output)
     else:
@@ -87,12 +87,12 @@ def timeline(
         show.coverage(found.coverage, gaps=True)
     _cut_short(found.more, limit)
     if follow:
-        _follow(settings, request, found, output)
+        _follow(ask, request, found, output)
 
 
-@reading
+@querying
 def findings(
-    settings: Settings,
+    ask: "Ask",
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     since: Annotated[str | None, typer.Option(help="Add those closed since this time.")] = None,
@@ -102,7 +102,7 @@ def findings(
     """List where the cluster has disagreed with the controllers for long."""
     from podwake.explain.findings import ListFindings
 
-    found = ask(settings, ListFindings(None if everywhere else namespace, when(since), limit))
+    found = ask(ListFindings(None if everywhere else namespace, when(since), limit))
     rows = [
         (
             show.clock(f.opened_at),
@@ -124,9 +124,9 @@ def findings(
         show.coverage(found.coverage, gaps=True)
 
 
-@reading
+@querying
 def replay(
-    settings: Settings,
+    ask: "Ask",
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     since: Annotated[str | None, typer.Option(help="Otherwise all that is stored.")] = None,
@@ -135,7 +135,7 @@ def replay(
     """Derive the stored decisions again from history. Exit 1 if any comes out differently."""
     from podwake.explain.replay.compare import ReplayDecisions
 
-    found = ask(settings, ReplayDecisions(None if everywhere else namespace, when(since)))
+    found = ask(ReplayDecisions(None if everywhere else namespace, when(since)))
     if output.is_data:
         show.data(found, output)
     else:
@@ -167,7 +167,7 @@ def _lines(lines: list["Line"], output: Format) -> None:
         show.table([(show.clock(c.at, c.since), format.typable(c), c.text) for c in lines])
 
 
-def _follow(settings: Settings, request: "ListChanges", last: "ChangeList", output: Format) -> None:
+def _follow(ask: "Ask", request: "ListChanges", last: "ChangeList", output: Format) -> None:
     """Polls for new changes.
 
     Partitions commit independently, so a change can arrive after later ones. Each poll therefore
@@ -177,7 +177,7 @@ def _follow(settings: Settings, request: "ListChanges", last: "ChangeList", outp
     while True:
         time.sleep(_POLL)
         since = max(filter(None, (since, last.coverage.fresh_at)), default=None)
-        found = ask(settings, replace(request, since=since, limit=0))
+        found = ask(replace(request, since=since, limit=0))
         shown = set(last.changes)
         _lines([line for line in found.changes if line not in shown], output)
         if found.coverage.stale != last.coverage.stale or any(

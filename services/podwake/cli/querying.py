@@ -1,10 +1,12 @@
 """What the commands that read history share. They need Postgres and nothing else."""
 
 import gc
+import inspect
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,8 +18,6 @@ if TYPE_CHECKING:
     from podwake.explain.request import A, Request
     from podwake.store.database import Database
 
-reading = with_settings("database_url", "stale_after")
-
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="Otherwise every namespace.")
 ]
@@ -27,14 +27,16 @@ At = Annotated[str | None, typer.Option(help="A time such as 10m, 03:12 or RFC 3
 Limit = Annotated[int, typer.Option(min=0, max=10**9, help="The most to show; 0 for all.")]
 
 
-def ask(settings: Settings, request: "Request[A]") -> "A":
-    """How every command gets its answer. Each call reads a new snapshot of the database."""
-    database = _connect(settings)
-    from podwake.explain import queries
-    from podwake.store.past import snapshot
+def querying(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the flags of a connection, and an `ask` function as its first argument."""
 
-    with snapshot(database) as past:
-        return queries.ask(queries.new_context(past, time.time(), settings.stale_after), request)
+    @wraps(command)
+    def wrapper(settings: Settings, **given: Any) -> None:
+        command(_Client(settings).ask, **given)
+
+    _, *own = inspect.signature(command).parameters.values()
+    wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
+    return with_settings("database_url", "stale_after")(wrapper)
 
 
 def when(typed: str | None) -> datetime | None:
@@ -42,15 +44,28 @@ def when(typed: str | None) -> datetime | None:
     return None if typed is None else datetime.fromtimestamp(parse.time(typed, time.time()), UTC)
 
 
-@cache
-def _connect(settings: Settings) -> "Database":
-    # Importing the database's libraries is most of a command's time, and leaves no garbage.
-    gc.disable()
-    from podwake.store.database import Database
+class _Client:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
 
-    database = Database(settings)
-    database.check()
-    gc.freeze()
-    gc.set_threshold(50_000)
-    gc.enable()
-    return database
+    def ask(self, request: "Request[A]") -> "A":
+        """How every command gets its answer. Each call reads a new snapshot of the database."""
+        database, stale_after = self._database, self._settings.stale_after
+        from podwake.explain import queries
+        from podwake.store.past import snapshot
+
+        with snapshot(database) as past:
+            return queries.ask(queries.new_context(past, time.time(), stale_after), request)
+
+    @cached_property
+    def _database(self) -> "Database":
+        # Importing the database's libraries is most of a command's time, and leaves no garbage.
+        gc.disable()
+        from podwake.store.database import Database
+
+        database = Database(self._settings)
+        database.check()
+        gc.freeze()
+        gc.set_threshold(50_000)
+        gc.enable()
+        return database

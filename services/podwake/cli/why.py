@@ -7,17 +7,18 @@ import typer
 from podwake.cli import show
 from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, ask, reading, when
+from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import parse
 from podwake.kinds.node import NODE
 from podwake.kinds.pod import POD
 from podwake.kinds.workflow import WORKFLOW
 from podwake.kinds.workload import WORKLOAD_KINDS
-from podwake.settings import Settings, suggest
+from podwake.settings import suggest
 
 if TYPE_CHECKING:
     from podwake.explain.answer import Explanation
+    from podwake.explain.queries import Ask
 
 Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
 
@@ -51,9 +52,9 @@ app = typer.Typer(
 
 
 @app.command()
-@reading
+@querying
 def pod(
-    settings: Settings,
+    ask: "Ask",
     name: Name,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
@@ -63,7 +64,7 @@ def pod(
     """Why a pod went, or what holds it. Pods that shared the name are told apart."""
     from podwake.explain.pod.why import WhyPod
 
-    answer = ask(settings, WhyPod("/".join(name), None if everywhere else namespace, limit))
+    answer = ask(WhyPod("/".join(name), None if everywhere else namespace, limit))
     if output.is_data:
         return show.data(answer, output)
     for one in answer, *answer.namesakes:
@@ -79,9 +80,9 @@ def pod(
 
 
 @app.command()
-@reading
+@querying
 def drain(
-    settings: Settings,
+    ask: "Ask",
     nodes: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...")] = None,
     selector: Labels = None,
     at: At = None,
@@ -91,15 +92,15 @@ def drain(
     """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
     from podwake.explain.drain.why import WhyDrain
 
-    answer = ask(settings, WhyDrain(nodes or [], selector, when(at)))
+    answer = ask(WhyDrain(nodes or [], selector, when(at)))
     _show(answer, output)
     raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
 
 
 @app.command()
-@reading
+@querying
 def replicas(
-    settings: Settings,
+    ask: "Ask",
     name: Annotated[list[str], typer.Argument(metavar="KIND/NAME", show_default=False)],
     namespace: Namespace = None,
     everywhere: Everywhere = False,
@@ -110,13 +111,13 @@ def replicas(
     from podwake.explain.workload.why import WhyReplicas
 
     request = WhyReplicas("/".join(name), None if everywhere else namespace, when(at))
-    _show(ask(settings, request), output)
+    _show(ask(request), output)
 
 
 @app.command()
-@reading
+@querying
 def workflow(
-    settings: Settings,
+    ask: "Ask",
     name: Name,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
@@ -126,7 +127,7 @@ def workflow(
     from podwake.explain.workflow.why import WhyWorkflow
 
     request = WhyWorkflow("/".join(name), None if everywhere else namespace)
-    _show(ask(settings, request), output)
+    _show(ask(request), output)
 
 
 def _show(answer: "Explanation", output: Format) -> None:
