@@ -9,8 +9,8 @@ from sqlalchemy import text
 
 from podwake.errors import Outage
 from podwake.explain import queries
-from podwake.explain.answer import moment
-from podwake.explain.objects import ListObjects
+from podwake.explain.answer import NoRecord, moment
+from podwake.explain.listing import ListObjects
 from podwake.explain.story import ObjectStory
 from podwake.kinds.base import Object
 from podwake.kinds.pod import Container, Pod
@@ -110,6 +110,20 @@ def test_a_record_of_each_kind_survives_json_inside_an_answer(recorded, kind):
     context, full = recorded
     assert full[kind] in ask(context, ListObjects(kind, at=moment(context.now))).items
     assert ask(context, ObjectStory(full[kind].uid)).subject.kind == kind
+
+
+def test_a_cluster_scoped_kind_ignores_the_namespace(recorded):
+    assert ask(recorded[0], ListObjects("ns", namespace="shop")).items
+
+
+def test_a_name_of_a_kind_that_is_not_recorded_gets_the_fix(story):
+    story.pod("web")
+    forbidden = {"kind": "Job", "since": story.now, "projection": None}
+    story.journal.append(tables.recordings, forbidden)
+    with pytest.raises(NoRecord, match=r"Job is not recorded .*grant ingest"):
+        story.ask(ListObjects("job", ["nightly"]))
+    command = [sys.executable, "-m", "podwake", "timeline", "--database-url", story.url]
+    assert "Job went unrecorded" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_one_json_schema_can_describe_every_query():

@@ -4,10 +4,10 @@ import pytest
 
 from podwake.errors import PodwakeError
 from podwake.explain.answer import Fact
-from podwake.explain.changes import ListChanges
 from podwake.explain.pod import rules
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.why import WhyPod
+from podwake.explain.timeline import ListChanges
 from podwake.kinds.event import Event
 from podwake.kinds.node import Taint
 from podwake.kinds.workload import Deployment, ReplicaSet, StatefulSet

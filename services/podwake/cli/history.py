@@ -15,9 +15,8 @@ from podwake.explain import format, parse
 from podwake.kinds.pod import POD
 
 if TYPE_CHECKING:
-    from podwake.explain.changes import ChangeList, ListChanges
     from podwake.explain.queries import Ask
-    from podwake.explain.timeline import Line
+    from podwake.explain.timeline import Line, ListChanges, Timeline
 
 _POLL = 0.5
 
@@ -34,7 +33,7 @@ def get(
     output: Output = Format.text,
 ) -> None:
     """List objects as they are, or as they were."""
-    from podwake.explain.objects import ListObjects
+    from podwake.explain.listing import ListObjects
 
     kind, *names = (*what[0].split("/", 1), *what[1:])
     namespace = None if everywhere else namespace
@@ -68,7 +67,7 @@ def timeline(
 ) -> None:
     """List changes, oldest first. With -f, JSON comes one change to a line."""
     from podwake.explain.answer import moment
-    from podwake.explain.changes import ListChanges
+    from podwake.explain.timeline import ListChanges
 
     if follow and until:
         raise PodwakeError("-f never ends, so cannot go with --until")
@@ -84,7 +83,7 @@ def timeline(
         show.data(found, output)
     else:
         _lines(found.changes, output)
-        show.coverage(found.coverage, gaps=True)
+        show.coverage(found.coverage, gaps=True, unrecorded=found.unrecorded)
     _cut_short(found.more, limit)
     if follow:
         _follow(ask, request, found, output)
@@ -167,7 +166,7 @@ def _lines(lines: list["Line"], output: Format) -> None:
         show.table([(show.clock(c.at, c.since), format.typable(c), c.text) for c in lines])
 
 
-def _follow(ask: "Ask", request: "ListChanges", last: "ChangeList", output: Format) -> None:
+def _follow(ask: "Ask", request: "ListChanges", last: "Timeline", output: Format) -> None:
     """Polls for new changes.
 
     Partitions commit independently, so a change can arrive after later ones. Each poll therefore

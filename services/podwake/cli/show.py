@@ -52,10 +52,10 @@ def answer(found: "Explanation") -> None:
         _facts(facts)
 
 
-def coverage(found: "Coverage", *, gaps: bool = False) -> None:
+def coverage(found: "Coverage", *, gaps: bool = False, unrecorded: Sequence["Fact"] = ()) -> None:
     """Pass `gaps` after a table. All then goes to standard error, so a pipe gets only the table."""
     line(err=gaps)
-    for gap in found.gap_facts() if gaps else ():
+    for gap in (*found.gap_facts(), *unrecorded) if gaps else ():
         line(f"Gap: {clock(gap.at, gap.since)}, {gap.text}", err=True)
     line(f"{found.freshness()} Times are {datetime.now().astimezone():%Z}.", err=gaps)
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from podwake.console import chart
 from podwake.explain import parse
 from podwake.explain.answer import moment
-from podwake.explain.changes import ListChanges
 from podwake.explain.drain.board import DrainBoard
 from podwake.explain.findings import ListFindings
 from podwake.explain.lanes import ListLanes
@@ -15,6 +14,7 @@ from podwake.explain.pod.latest import LatestDeleted
 from podwake.explain.queries import Ask
 from podwake.explain.search import Search
 from podwake.explain.story import ObjectStory
+from podwake.explain.timeline import ListChanges
 
 Parameters = Mapping[str, str]
 

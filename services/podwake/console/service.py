@@ -17,7 +17,7 @@ from podwake.console.guard import guard, loopback
 from podwake.errors import Outage, PodwakeError
 from podwake.explain import format, queries
 from podwake.explain.answer import NoRecord, moment
-from podwake.explain.drain import budget
+from podwake.kinds import budget
 from podwake.log.topics import Topics
 from podwake.runtime import health, probes
 from podwake.settings import Settings, variable

@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from podwake.explain import format, parse
 from podwake.explain.answer import Answer, Coverage, QueryContext, coverage, moment
-from podwake.explain.drain import budget
 from podwake.explain.request import Request, Time, seconds
 from podwake.kinds.base import CANARY_LABEL, Object
-from podwake.kinds.budget import Budget
+from podwake.kinds.budget import Budget, arithmetic
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model.past import Past, Track, Version, Where
@@ -117,7 +116,7 @@ def _status(version: Version[Object]) -> tuple[Health, str] | None:
     if isinstance(state, Budget):
         short = state.current_healthy < state.desired_healthy
         health = "good" if state.disruptions_allowed else "bad" if short else "warn"
-        return health, budget.arithmetic(state)
+        return health, arithmetic(state)
     assert isinstance(state, Pod)
     if state.terminating or state.phase == "Succeeded":
         return "over", format.pod_state(state)

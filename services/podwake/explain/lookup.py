@@ -6,6 +6,7 @@ from dataclasses import replace
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
 from podwake.explain.answer import NoRecord, QueryContext, coverage
+from podwake.explain.recorded import why_not_recorded
 from podwake.kinds.base import Object
 from podwake.model.past import Known, Past, Where
 
@@ -23,6 +24,8 @@ def namesakes(
     found = past.known(replace(where, names=[name])) or past.known(replace(where, uids=[name]))
     if not found:
         begins_at = coverage(context).begins_at
+        if len(target.kinds) == 1 and (why := why_not_recorded(context, target.kinds[0].kind)):
+            raise NoRecord(why)
         near = _near_matches(past, where, name)
         either = " or ".join(cls.kind for cls in target.kinds)
         place = f" in namespace {target.namespace}" if target.namespace else ""

@@ -2,10 +2,10 @@
 
 from podwake.explain import parse
 from podwake.explain.answer import Answer, Coverage, NoRecord, ObjectSummary, QueryContext, summary
-from podwake.explain.changes import ChangeList, ListChanges, list_changes
 from podwake.explain.drain.why import DrainAnswer, WhyDrain, why_drain
 from podwake.explain.pod.why import PodAnswer, explain_pod
 from podwake.explain.request import Request
+from podwake.explain.timeline import ListChanges, Timeline, list_changes
 from podwake.explain.workflow.why import WorkflowAnswer, explain_workflow
 from podwake.explain.workload.why import ReplicasAnswer, explain_replicas
 from podwake.kinds.base import Object
@@ -25,7 +25,7 @@ class Story(Answer, kw_only=True):
     subject: ObjectSummary
     why: Why | None
     """None for a kind that no `why` question is about."""
-    changes: ChangeList
+    changes: Timeline
     namesakes: list[ObjectSummary]
     """Other objects that have had its name."""
     coverage: Coverage
@@ -41,7 +41,7 @@ def object_story(context: QueryContext, request: ObjectStory) -> Story:
     if not (found := context.past.known(Where(Object, uids=[parse.clean(request.uid)]))):
         raise NoRecord("nothing with this UID is on record: it may have been pruned")
     (known,) = found
-    changes = list_changes(context, ListChanges(uid=known.uid, limit=_ROWS))
+    changes = list_changes(context, ListChanges(kind=known.kind, uid=known.uid, limit=_ROWS))
     same_name = Where(TYPES[known.kind], [known.namespace], [known.name])
     why = _why(context, known)
     return Story(

@@ -4,9 +4,10 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from podwake.explain import format
-from podwake.explain.answer import Coverage, Fact, QueryContext, coverage, moment
+from podwake.explain import format, parse
+from podwake.explain.answer import Answer, Coverage, Fact, QueryContext, coverage, moment
 from podwake.explain.recorded import unrecorded_periods
+from podwake.explain.request import Limit, Request, Time, namespaces, seconds
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.event import Event
 from podwake.kinds.registry import KINDS
@@ -26,28 +27,44 @@ class Line(Struct, frozen=True):
     text: str
 
 
-class Timeline(Struct):
+class Timeline(Answer, kw_only=True):
     changes: list[Line]
     more: bool
     """Whether the limit cut earlier changes off."""
     coverage: Coverage
-    unrecorded: list[Fact] = []
+    unrecorded: list[Fact]
     """Periods in which one of the kinds asked about was not recorded, and why."""
 
 
-def timeline(
-    context: QueryContext, where: Where[Object], since: float, until: float | None, limit: int
-) -> Timeline:
-    """A limit of 0 means no limit."""
+class ListChanges(Request[Timeline]):
+    """The latest changes in a period, oldest first. Without `since`, it begins with history."""
+
+    namespace: str | None = None
+    kind: str | None = None
+    uid: str | None = None
+    since: Time | None = None
+    until: Time | None = None
+    limit: Limit = 500
+
+
+def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
+    kind = parse.kind(request.kind) if request.kind else Object
+    uids = [parse.clean(request.uid)] if request.uid else None
+    where = Where(kind, namespaces(request.namespace), uids=uids)
+    since, until, limit = seconds(request.since) or 0, seconds(request.until), request.limit
     covered = coverage(context, since, until)
-    steps = context.past.transitions(where, since, until or FOREVER, limit + 1 if limit else None)
+    found = context.past.transitions(where, since, until or FOREVER, limit + 1 if limit else None)
     lines = [
         Line(moment(new.at), moment(new.since) if new.since else None, *_named(new.state), text)
-        for old, new in steps[-limit:]
+        for old, new in found[-limit:]
         if (text := _describe(Transition(old, new)))
     ]
     return Timeline(
-        lines, 0 < limit < len(steps), covered, unrecorded_periods(context, where, since, until)
+        cluster=context.cluster,
+        changes=lines,
+        more=0 < limit < len(found),
+        coverage=covered,
+        unrecorded=unrecorded_periods(context, where, since, until),
     )
 
 
@@ -55,26 +72,26 @@ def _named(state: Object) -> tuple[str, str, str, str]:
     return state.kind, state.namespace, state.name, state.uid
 
 
-def _describe(step: Transition) -> str:
+def _describe(change: Transition) -> str:
     """The change in words, or "" if none of the kind's traits changed."""
-    new, old = step.new.state, step.old.state if step.old else None
+    new, old = change.new.state, change.old.state if change.old else None
     if CANARY_LABEL in new.labels:
         return ""
     now = _traits(new)
     if isinstance(new, Event):  # each version of an Event is an occurrence
-        return "" if step.new.deleted else now["summary"]
-    if step.new.deleted:
+        return "" if change.new.deleted else now["summary"]
+    if change.new.deleted:
         return "gone"
     if old is None:
-        age = step.new.at - new.created_at
+        age = change.new.at - new.created_at
         how = f"created {format.span(age)} earlier" if age > _SEEN_WITHIN else "created"
         return "; ".join([how, *filter(None, now.values())])
     before = _traits(old)
-    told = [now[name] or f"no {name}" for name in now if now[name] != before.get(name, now[name])]
+    texts = [now[name] or f"no {name}" for name in now if now[name] != before.get(name, now[name])]
     if labels := sorted({key for key, _ in old.labels.items() ^ new.labels.items()}):
         changed = [f"{key}={new.labels[key]}" if key in new.labels else f"{key}-" for key in labels]
-        told.append(f"labelled {format.listed(changed)}")
-    return "; ".join(told)
+        texts.append(f"labelled {format.listed(changed)}")
+    return "; ".join(texts)
 
 
 def _traits(state: Object) -> dict[str, str]:

@@ -11,8 +11,7 @@ from podwake.explain import format
 from podwake.explain.drain.eviction import Prediction
 from podwake.explain.workload.owners import owner_is_recorded
 from podwake.kinds.base import Object
-from podwake.kinds.budget import Budget, budget_spec
-from podwake.kinds.budget import arithmetic as arithmetic
+from podwake.kinds.budget import Budget, arithmetic, budget_spec
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import Workload
 from podwake.model import selectors

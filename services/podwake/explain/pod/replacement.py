@@ -40,10 +40,8 @@ def successor(ending: Ending) -> Version[Pod] | None:
 
 def _counterpart(ending: Ending) -> Version[Pod] | None:
     """In a Deployment's rollout, the nth old pod to go is paired with the nth new pod."""
-    own, wanted = (
-        ending.index_before(ending.start).families.get(ending.pod.owner_uid),
-        ending.deployment,
-    )
+    own = ending.index_before(ending.start).families.get(ending.pod.owner_uid)
+    wanted = ending.deployment
     if own is None or wanted is None:
         return None
     newest = max((track.state for track in ending.replica_sets), key=revision_of)
