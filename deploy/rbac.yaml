@@ -9,6 +9,7 @@ rules:
   - {apiGroups: [""], resources: [events, namespaces, nodes, pods, replicationcontrollers], verbs: [get, list, watch]}
   - {apiGroups: ["apps"], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: ["argoproj.io"], resources: [workflows], verbs: [get, list, watch]}
+  - {apiGroups: ["autoscaling"], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
   - {apiGroups: ["batch"], resources: [cronjobs, jobs], verbs: [get, list, watch]}
   - {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
   # END generated
