@@ -94,14 +94,21 @@ def test_get_and_timeline_show_the_optional_kinds(api, podwake):
     failing = {"type": "FailureTarget", "status": "True", "reason": "BackoffLimitExceeded"}
     status = {"failed": 2, "conditions": [failing | {"message": "s3cret"}]}
     api.patch("Job", "report", {"status": status}, "status")
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}
+    api.create("HorizontalPodAutoscaler", "web", {"scaleTargetRef": target, "maxReplicas": 4})
+    limited = {"type": "ScalingLimited", "status": "True", "reason": "TooManyReplicas"}
+    status = {"desiredReplicas": 4, "conditions": [limited]}
+    api.patch("HorizontalPodAutoscaler", "web", {"status": status}, "status")
     api.delete("Namespace", api.namespace)
     told = {
         ("CronJob", "suspended"),
         ("DaemonSet", "wants 3"),
+        ("HorizontalPodAutoscaler", "wants 4; limited by TooManyReplicas"),
         ("Job", "Failing (BackoffLimitExceeded); 2 failed"),
     }
     eventually(lambda: told <= {(c["kind"], c["text"]) for c in timeline(podwake, api)["changes"]})
-    for word, row in ("cj", "0 3 * * *"), ("ds", "0/3"), ("jobs", "Failing"):
+    rows = {"cj": "0 3 * * *", "ds": "0/3", "jobs": "Failing", "hpa": "deployment/web"}
+    for word, row in rows.items():
         assert row in podwake.cli("get", word, "-n", api.namespace).stdout
     eventually(lambda: "Terminating" in podwake.cli("get", "ns", api.namespace).stdout)
     placed = podwake.sql("SELECT name, partition FROM objects WHERE kind = 'Namespace'")
