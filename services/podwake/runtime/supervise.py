@@ -15,6 +15,8 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 _REMIND_EVERY = 60.0
+_TIMER_ERROR = 0.01
+"""uvloop rounds timers down to milliseconds, and Retry-After is a minimum."""
 
 
 class Pacer:
@@ -30,7 +32,7 @@ class Pacer:
             log.warning("waiting out an outage", error=str(error))
         self._failures += 1
         pause = min(0.1 * 2.0 ** min(self._failures, 8), 2.0)
-        await asyncio.sleep(max(pause, error.retry_after))
+        await asyncio.sleep(max(pause, error.retry_after + _TIMER_ERROR))
 
     def succeeded(self) -> None:
         if self._failures:
