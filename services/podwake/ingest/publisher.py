@@ -33,7 +33,7 @@ _SNAPSHOT_CHUNK = 500
 
 
 class Slot:
-    """One kind in one partition, as the log has it."""
+    """The objects of one kind in one partition, as the log has them."""
 
     __slots__ = ("floor", "kind", "objects", "siblings", "snapshot", "stream", "tail_from")
 

@@ -1,4 +1,4 @@
-"""A seat in a consumer group, which shares out partitions among a service's workers."""
+"""Membership of a consumer group, which shares out partitions among a service's workers."""
 
 import asyncio
 import threading
@@ -20,10 +20,10 @@ _HANDOVER = 1.0
 
 
 class Membership:
-    """The group assigns partitions of one topic, which stand for those of every topic.
+    """The group assigns partitions of one topic, and the owner reads those of every topic.
 
-    Nothing is read here, and a thread of its own keeps the seat, so a worker that is restoring a
-    view or waiting for Postgres is not taken for dead.
+    Nothing is read here. A separate thread polls the group, so a worker that is restoring a view
+    or waiting for Postgres does not time out of it.
     """
 
     def __init__(self, topics: Topics, service: str, topic: str) -> None:
@@ -52,7 +52,7 @@ class Membership:
         assigned: Listener,
         revoked: Listener,
     ) -> None:
-        """Stay in the group until cancelled. Listeners start in order, and get a moment each."""
+        """Stay in the group until cancelled. Callbacks run in order, each awaited briefly."""
         loop = asyncio.get_running_loop()
         seat: Future[None] = Future()
         left = asyncio.wrap_future(seat)

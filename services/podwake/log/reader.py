@@ -46,7 +46,7 @@ class Reader:
     """Use as `async with`. It is in no group: `Membership` says which partitions to follow."""
 
     def __init__(self, topics: Topics, patient: bool = False) -> None:
-        """A patient reader lets records gather for a moment, which costs the broker far less."""
+        """With `patient`, fetches wait for 64 kB or 250 ms, which costs the broker far less."""
         self._topics = topics
         self._codec = Codec()
         self._sinks: dict[tuple[str, int], Sink] = {}

@@ -17,7 +17,7 @@ _MAX_QUEUED = 50_000
 
 
 class Tail:
-    """The end of one partition, as far as this writer has brought it."""
+    """How many records this writer has sent to one partition, and how many were delivered."""
 
     __slots__ = ("_fail", "delivered", "end", "name", "sent")
 
@@ -108,7 +108,7 @@ class Writer:
                 self._poll()
 
     def _poll(self) -> None:
-        # Handed over in one go, records share their requests to the broker without lingering.
+        # Producing in one burst lets records share requests to the broker, without linger.ms.
         encoded, self._encoded = self._encoded, []
         with self._topics.reaching():
             for record in encoded:
