@@ -115,5 +115,5 @@ def test_a_failure_is_one_line(enrol, file, flags, user, cause):
     ],
 )
 def test_the_route_from_a_container(name, server, reached, network):
-    choice = kubeconfig.Choice(name, {"server": server}, {})
+    choice = kubeconfig.Choice(name, name, {"server": server}, {})
     assert route.from_container(choice) == route.Route(reached, network)

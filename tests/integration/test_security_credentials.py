@@ -3,7 +3,7 @@
 import asyncio
 import json
 import tempfile
-from base64 import b64encode
+from base64 import b64encode, urlsafe_b64encode
 
 import pytest
 
@@ -12,6 +12,7 @@ from podwake.kube import credentials, kubeconfig, plugin
 from podwake.kube.writable import WritableClient
 from podwake.sandbox.certificate import self_signed
 from tests.support.cluster import Cluster
+from tests.support.tunnel import Tunnel
 
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 HOLDER = "podwake-sandbox"  # the certificate's subject
@@ -53,6 +54,15 @@ def with_plugin(write, tmp_path):
 
 def answer(**status):
     return f"cat <<END\n{json.dumps({'kind': 'ExecCredential', 'status': status})}\nEND"
+
+
+def jwt(expires):
+    claims = urlsafe_b64encode(json.dumps({"exp": expires}).encode()).decode().rstrip("=")
+    return f"e30.{claims}.{SECRET}"
+
+
+def oidc(token):
+    return {"auth-provider": {"name": "oidc", "config": {"id-token": token}}}
 
 
 async def name_of(api):
@@ -147,7 +157,7 @@ def test_a_plugin_that_hangs_is_given_up(with_plugin, monkeypatch):
 
 
 def test_a_rotated_token_file_is_read_again(cluster, write, tmp_path, monkeypatch):
-    monkeypatch.setattr(credentials, "_FILES_LAST", 0.2)
+    monkeypatch.setattr(credentials, "_RELOAD_FILES_AFTER", 0.2)
     token = tmp_path / "token"
     token.write_text(f"{cluster.tokens['alice']}\n")
     file = write({"tokenFile": "token"})
@@ -174,6 +184,46 @@ def test_several_files_merge_as_in_kubectl(cluster, write, tmp_path, monkeypatch
     assert "no context 'carol' (it has alice, bob)" in complaint(None, "carol")
 
 
+def test_an_oidc_id_token_is_sent_as_it_is(cluster, write):
+    cluster.kubectl("create", "serviceaccount", "oidc")
+    token = cluster.kubectl("create", "token", "oidc", "--duration=1h").strip()
+    assert who(write(oidc(token))) == "system:serviceaccount:default:oidc"
+
+
+def test_basic_authentication(write):
+    loaded = credentials.load(write({"username": "Aladdin", "password": "open sesame"}), None)
+    assert loaded.authorization == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="  # RFC 7617's example
+
+
+@pytest.mark.parametrize("scheme", ["http"])
+@pytest.mark.parametrize("source", ["proxy-url", "HTTPS_PROXY"])
+def test_a_proxy_reaches_a_name_that_only_it_knows(cluster, write, monkeypatch, scheme, source):
+    user = {"token": cluster.tokens["bob"]}
+    server = {"server": "https://api.test:6443", "tls-server-name": "localhost"}
+    with Tunnel(cluster.port) as tunnel:
+        url = f"{scheme}://me:p%40ss@127.0.0.1:{tunnel.port}"
+        monkeypatch.setenv("NO_PROXY", "api.test" if source == "proxy-url" else "other.test")
+        if source == "proxy-url":
+            server[source] = url
+        else:
+            monkeypatch.setenv(source, url)
+        file = write(user, server=server)
+        assert who(file) == "bob"
+        assert tunnel.asked == [("api.test:6443", "me:p@ss")]
+        assert "bob" in cluster.kubectl("auth", "whoami", f"--kubeconfig={file}")
+        assert set(tunnel.asked) == {("api.test:6443", "me:p@ss")}
+        assert "cannot reach" in complaint(write(user, server=server | {"tls-server-name": "x"}))
+    assert "cannot reach" in complaint(write(user, server=server))
+
+
+def test_a_loopback_server_is_reached_without_the_proxy(cluster, write, monkeypatch):
+    with Tunnel(cluster.port) as tunnel:
+        monkeypatch.setenv("HTTPS_PROXY", f"http://127.0.0.1:{tunnel.port}")
+        monkeypatch.setenv("NO_PROXY", "other.test")
+        assert who(write({"token": cluster.tokens["bob"]})) == "bob"
+        assert not tunnel.asked
+
+
 def test_a_pod_uses_its_service_account(cluster, tmp_path, monkeypatch):
     (tmp_path / "ca.crt").write_bytes(cluster.certificate.read_bytes())
     (tmp_path / "token").write_text(cluster.tokens["bob"])
@@ -197,6 +247,12 @@ def test_the_server_must_prove_its_name_unless_told_otherwise(cluster, write):
         ({"tokenFile": "gone"}, "gone"),
         ({"client-certificate": "gone", "client-key": "gone"}, "gone"),
         ({"client-certificate-data": SECRET, "client-key-data": SECRET}, "cannot use"),
+        ({"token": f"{SECRET}\nX: y"}, "malformed"),
+        ({"exec": {"command": SECRET}}, "malformed"),
+        ({"auth-provider": {"name": "gcp"}}, "gke-gcloud-auth-plugin"),
+        (oidc(None), "kubelogin"),
+        (oidc(SECRET), "kubelogin"),
+        (oidc(jwt(expires=1)), "kubelogin"),
         ({"token": SECRET, "as": "bob"}, "impersonates"),
     ],
 )

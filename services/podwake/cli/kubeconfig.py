@@ -43,6 +43,7 @@ def kubeconfig(
         raise PodwakeError(f"--network cannot be {network!r}: see `docker network ls`")
     if not Path("docker-compose.yml").exists():
         raise PodwakeError("there is no docker-compose.yml here: run this in podwake's checkout")
+    settings = credentials.pin_context(settings)
     choice = credentials.find(settings.kubeconfig or None, settings.context or None)
     way = route.Route(server) if server else route.from_container(choice)
 
@@ -60,7 +61,7 @@ def kubeconfig(
         _FILE.parent.mkdir(parents=True, exist_ok=True)
         _PRIVATE.chmod(0o700)
         _FILE.parent.chmod(0o755)
-        token, expires = asyncio.run(_enrol(settings, seconds))
+        token, expires = asyncio.run(_create_account(settings, seconds))
         _write(of(route.cluster_entry(choice, way.server), {"token": token}))
         _join(network or way.network)
     except OSError as error:
@@ -92,12 +93,12 @@ def _seconds(lifetime: str) -> float | None:
     raise PodwakeError(f"--lifetime cannot be {lifetime!r}: give 10m or more, or forever")
 
 
-async def _enrol(settings: Settings, lifetime: float | None) -> tuple[str, float | None]:
+async def _create_account(settings: Settings, lifetime: float | None) -> tuple[str, float | None]:
     from podwake.kube import observer
     from podwake.kube.writable import WritableClient
 
     async with WritableClient(settings.kubeconfig or None, settings.context or None) as api:
-        return await observer.enrol(api, settings.own_namespace, lifetime)
+        return await observer.create_account(api, settings.own_namespace, lifetime)
 
 
 def _write(config: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ def up(
     """Run every service against your cluster, with local Kafka and Postgres unless given others."""
     from contextlib import ExitStack
 
+    from podwake.kube import credentials
     from podwake.sandbox import services
     from podwake.sandbox.foreground import supervise, until_interrupted
     from podwake.sandbox.process import end, spawn
@@ -27,6 +28,7 @@ def up(
 
     with until_interrupted(), ExitStack() as running:
         # First, so that a wrong kubeconfig fails before anything is installed.
+        settings = credentials.pin_context(settings)
         cluster = asyncio.run(_cluster_uid(settings))
         env, servers = os.environ | services.variables(settings), []
         if not (settings.kafka and settings.database_url):

@@ -1,8 +1,4 @@
-"""Chooses a cluster and a user from kubeconfig files, by kubectl's rules.
-
-The client library's own merging takes the last file's current context, not the first one's, which
-can be a different cluster from the one that kubectl shows.
-"""
+"""Chooses a cluster and a user from kubeconfig files, by kubectl's rules."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +14,9 @@ _CHECK = "check it with `kubectl config view`"
 
 @dataclass(frozen=True, repr=False)
 class Choice:
-    """Two entries of a kubeconfig, with their paths made absolute."""
+    """A context's cluster and user, with their paths made absolute."""
 
+    context: str | None
     cluster_name: str
     cluster: dict[str, Any]
     user: dict[str, Any]
@@ -34,7 +31,9 @@ def choose(files: list[Path], context: str | None) -> Choice:
             context = context or config.get("current-context")
             for kind, known in named.items():
                 for entry in config.get(f"{kind}s") or ():
-                    known.setdefault(entry["name"], _anchored(entry.get(kind) or {}, file))
+                    known.setdefault(
+                        entry["name"], _with_absolute_paths(entry.get(kind) or {}, file)
+                    )
         except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError) as error:
             # A parser's message quotes the file, which can hold a token.
             cause = error.strerror if isinstance(error, OSError) else "it is malformed"
@@ -53,7 +52,7 @@ def choose(files: list[Path], context: str | None) -> Choice:
     if not cluster.get("server"):
         raise PodwakeError(f"the kubeconfig's cluster {chosen['cluster']} has no server: {_CHECK}")
     user = find("user", chosen["user"]) if chosen.get("user") else {}
-    return Choice(chosen["cluster"], cluster, user)
+    return Choice(context, chosen["cluster"], cluster, user)
 
 
 def of(cluster: dict[str, Any], user: dict[str, Any], name: str = "podwake") -> dict[str, Any]:
@@ -68,7 +67,7 @@ def of(cluster: dict[str, Any], user: dict[str, Any], name: str = "podwake") -> 
     }
 
 
-def _anchored(entry: dict[str, Any], file: Path) -> dict[str, Any]:
+def _with_absolute_paths(entry: dict[str, Any], file: Path) -> dict[str, Any]:
     home = file.absolute().parent
     entry = {
         key: str(home / value) if key in _FILES else value for key, value in entry.items() if value

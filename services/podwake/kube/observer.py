@@ -20,7 +20,7 @@ _FILLED_WITHIN = 30.0
 
 
 def objects(namespace: str, lifetime: float | None) -> list[Json]:
-    """All that `enrol` puts in the cluster. Only a token without a lifetime is stored there."""
+    """What `create_account` applies. Only a token without a lifetime needs a Secret."""
     roles = yaml.safe_load_all((resources.files("podwake") / "deploy" / "rbac.yaml").read_text())
     own = {"name": NAME, "namespace": namespace}
     role = next(role for role in roles if role["metadata"]["name"] == _ROLE)
@@ -41,7 +41,7 @@ def objects(namespace: str, lifetime: float | None) -> list[Json]:
     return [account, role, binding, *([secret] if lifetime is None else [])]
 
 
-async def enrol(
+async def create_account(
     api: WritableClient, namespace: str, lifetime: float | None
 ) -> tuple[str, float | None]:
     """Return a token and when it expires, which the server may make sooner than asked."""
@@ -62,7 +62,7 @@ async def enrol(
     except ApiError as error:
         if error.status == 401:
             raise
-        # These objects are ours and hold no secret, so the server's own words are safe.
+        # These objects are ours and hold no secret, so the server's message is safe to show.
         raise PodwakeError(
             f"the API server refused ({error.message.partition(chr(10))[0] or error.status}): "
             "use an administrator's --context, and an --own-namespace that exists"

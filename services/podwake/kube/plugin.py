@@ -1,7 +1,4 @@
-"""Runs a kubeconfig's exec plugin, such as those of EKS and GKE.
-
-The client library would wait for one without end, and go on anonymously after one that failed.
-"""
+"""Runs a kubeconfig's exec plugin, such as those of EKS and GKE."""
 
 import json
 import os
@@ -24,7 +21,7 @@ class Issued(msgspec.Struct, rename="camel"):
     expiration_timestamp: datetime | None = None
 
 
-class _Answer(msgspec.Struct):
+class _ExecCredential(msgspec.Struct):
     status: Issued
 
 
@@ -33,20 +30,20 @@ def run(plugin: dict[str, Any], cluster: dict[str, Any]) -> Issued:
     if plugin.get("provideClusterInfo"):
         extensions = {one["name"]: one["extension"] for one in cluster.get("extensions", ())}
         spec["cluster"] = cluster | {"config": extensions.get(_EXTENSION)}
-    question = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
+    request = {"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec}
     env = {one["name"]: one["value"] for one in plugin.get("env") or ()}
     fix = "run `kubectl get nodes` to see why, or to log in"
     try:
         done = subprocess.run(
             [plugin["command"], *(plugin.get("args") or ())],
-            env=os.environ | env | {"KUBERNETES_EXEC_INFO": json.dumps(question)},
+            env=os.environ | env | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # It can hold a token.
+            stderr=subprocess.DEVNULL,  # Its error output can hold a token.
             timeout=TIMEOUT,
             check=True,
         )
-        issued = msgspec.json.decode(done.stdout, type=_Answer).status
+        issued = msgspec.json.decode(done.stdout, type=_ExecCredential).status
         if issued.token or (issued.client_certificate_data and issued.client_key_data):
             return issued
         cause = "gave no credentials"

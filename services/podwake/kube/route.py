@@ -37,7 +37,7 @@ def from_container(choice: Choice) -> Route:
 
 
 def cluster_entry(choice: Choice, server: str) -> dict[str, Any]:
-    """An entry that names no file, and checks the certificate for the name that the host does."""
+    """The cluster's entry for another URL, with its CA inline and its TLS name unchanged."""
     old = choice.cluster
     entry = {key: old[key] for key in _KEPT if key in old} | {"server": server}
     if "certificate-authority" in old and "certificate-authority-data" not in old:

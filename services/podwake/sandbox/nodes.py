@@ -9,7 +9,7 @@ from threading import Thread
 from typing import Any, Self
 
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet import logs
+from podwake.sandbox.kubelet import endpoint
 from podwake.sandbox.kubelet.fleet import Fleet
 from podwake.sandbox.kubelet.runtime import Runtime, Simulated
 from podwake.sandbox.process import SandboxError, free_port
@@ -34,7 +34,7 @@ class Nodes:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with suppress(RuntimeError):  # The loop has closed already, upon a failure.
+        with suppress(RuntimeError):  # The loop has already closed if it failed.
             self._loop.call_soon_threadsafe(self._main.cancel)
         self._thread.join()
         if self._failure:
@@ -51,7 +51,7 @@ class Nodes:
         self._call(self._fleet.kill(self._live(name)))
 
     def reject_pods(self, name: str, reason: str = "OutOfcpu") -> None:
-        """The node fails every new pod for this reason; an empty one ends that."""
+        """The node fails every new pod for this reason; an empty reason admits pods again."""
         self._call(self._fleet.reject_pods(self._live(name), reason))
 
     def _live(self, name: str) -> str:
@@ -82,7 +82,7 @@ class Nodes:
         client = WritableClient(str(self._kubeconfig), agent="podwake-sandbox-kubelet")
         async with client, asyncio.TaskGroup() as tasks:
             fleet = Fleet(client, tasks, self._runtime, port)
-            async with logs.serve(port, fleet.log):
+            async with endpoint.serve(port, self._runtime):
                 for name in self._names:
                     await fleet.add(name, {}, _VERSION)
                 self._started.set_result(fleet)

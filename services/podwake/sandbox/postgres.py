@@ -27,8 +27,8 @@ class Postgres(Process):
         self._pgdata = str(self._data)
         self._account: dict[str, Any] = {}
         if os.geteuid() == 0:
-            # Postgres refuses to run as root. nobody may be unable to walk down to the data
-            # directory, but can use it as an inherited working directory.
+            # Postgres refuses to run as root. The user `nobody` may lack access to the data
+            # directory's parents, but can use it as an inherited working directory.
             nobody = pwd.getpwnam("nobody")
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             self._pgdata = "/proc/self/cwd"

@@ -38,7 +38,7 @@ def is_free(port: int) -> bool:
 
 
 def free_port() -> int:
-    # Not the shared generator: tests seed that, and would then all pick the same ports.
+    # Not the global generator: tests seed it, and would then all pick the same ports.
     while (port := random.SystemRandom().choice(_PORTS)) in _handed_out or not is_free(port):
         pass
     _handed_out.add(port)

@@ -13,10 +13,10 @@ from subprocess import DEVNULL, PIPE
 
 from podwake.kinds.api_json import Json
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.runtime import CannotStart, Container, Exit
 from podwake.sandbox.process import run
 from tests.support.kubelet import images, inputs, volumes
+from tests.support.kubelet.logs import Log, answer
 from tests.support.tools import tool
 
 _MESSAGE_BYTES = 4096
@@ -37,16 +37,12 @@ class Bubblewrap:
         self._images = [*(stand_ins or {}).items(), ("*", images.host())]
         self._bwrap = str(tool("bwrap"))
         self._running: dict[str, list[_Running]] = {}
+        self._logs: dict[tuple[str, str, str], Log] = {}
         probe = [self._bwrap, *_ISOLATION, *_root_options(images.host()), "/bin/sh", "-c", ":"]
         run("bubblewrap, which needs user namespaces to be allowed,", probe)
 
     async def start(
-        self,
-        client: WritableClient,
-        pod: Json,
-        spec: Json,
-        log: Log,
-        exited: Callable[[Exit], None],
+        self, client: WritableClient, pod: Json, spec: Json, exited: Callable[[Exit], None]
     ) -> Container:
         image = next(image for name, image in self._images if fnmatchcase(spec["image"], name))
         variables = await inputs.environment(client, pod, spec)
@@ -72,14 +68,21 @@ class Bubblewrap:
         for name, value in (defaults | variables).items():
             options += "--setenv", name, value
 
+        meta = pod["metadata"]
+        log = self._logs[meta["namespace"], meta["name"], spec["name"]] = Log()
         running = _Running(self._bwrap, [*options, "--", *command], spec, directory, log, exited)
         self._running.setdefault(pod["metadata"]["uid"], []).append(running)
         return running
 
     async def remove(self, pod: Json) -> None:
+        name = pod["metadata"]["namespace"], pod["metadata"]["name"]
+        self._logs = {key: log for key, log in self._logs.items() if key[:2] != name}
         if tasks := [running.task for running in self._running.pop(pod["metadata"]["uid"], ())]:
             await asyncio.wait(tasks)
         shutil.rmtree(self._directory(pod), ignore_errors=True)
+
+    async def logs(self, request):
+        return await answer(request, self._logs.get(tuple(request.match_info.values())))
 
     def _directory(self, pod: Json) -> Path:
         return self._root / "pods" / str(pod["metadata"]["uid"])
@@ -105,6 +108,7 @@ class _Running:
         self._message, self._status = directory / "message", directory / "status"
         self._status.write_bytes(b"")
         self.task = asyncio.create_task(self._run(bwrap, arguments))
+        self.task.add_done_callback(lambda _: setattr(log, "open", False))
         self.task.add_done_callback(
             lambda task: None if task.cancelled() else exited(task.result())
         )

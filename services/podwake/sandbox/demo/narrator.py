@@ -1,4 +1,4 @@
-"""Acts with kubectl, and tells what the cluster and Postgres then say."""
+"""Runs the demo's commands, and prints what the cluster and Postgres then hold."""
 
 import json
 import subprocess
@@ -19,7 +19,7 @@ from podwake.store.database import Database
 from podwake.store.past import snapshot
 
 T = TypeVar("T")
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 class Narrator:
@@ -32,7 +32,7 @@ class Narrator:
     ) -> None:
         self._cluster, self._database, self._servers, self._env = cluster, database, servers, env
         self._out = Console(markup=False, highlight=False, soft_wrap=True)
-        self._told: set[int] = set()
+        self._shown: set[int] = set()
 
     def scene(self, title: str) -> None:
         self._out.print(f"\n{title}", style="bold")
@@ -72,19 +72,19 @@ class Narrator:
         return items
 
     def until(self, what: str, probe: Callable[[], T | None]) -> T:
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _TIMEOUT
         while not (found := probe()):
             for server in self._servers:
                 server.check()
             if time.monotonic() > deadline:
-                raise SandboxError(f"the demo waited {_PATIENCE} s in vain for {what}")
+                raise SandboxError(f"the demo waited {_TIMEOUT} s in vain for {what}")
             time.sleep(0.25)
         return found
 
     def decisions(self) -> None:
-        """Tell those stored since the last call."""
-        rows = [row for row in feed.all_decisions(self._database) if row["id"] not in self._told]
-        self._told.update(row["id"] for row in rows)
+        """Print the decisions that were stored since the last call."""
+        rows = [row for row in feed.all_decisions(self._database) if row["id"] not in self._shown]
+        self._shown.update(row["id"] for row in rows)
         lines = (f"{r['service']}: {_describe(r['name'], r['rule'], r['outcome'])}" for r in rows)
         for line, _repeats in groupby(lines):
             self.say("postgres", line)

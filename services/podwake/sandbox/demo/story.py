@@ -1,4 +1,4 @@
-"""The demo's scenes. Each acts, waits for the cluster to show a reaction, and tells it."""
+"""The demo's scenes. Each changes the cluster, waits for the reaction, and prints it."""
 
 from collections import Counter
 from pathlib import Path

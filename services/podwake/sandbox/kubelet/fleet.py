@@ -14,7 +14,6 @@ from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet import claims, node
-from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.pod import PodWorker
 from podwake.sandbox.kubelet.runtime import Runtime
 
@@ -53,13 +52,6 @@ class Fleet:
 
     def is_live(self, name: str) -> bool:
         return name in self._live
-
-    def log(self, namespace: str, name: str, container: str) -> Log | None:
-        for worker, _ in self._workers.values():
-            meta = worker.pod["metadata"]
-            if meta["name"] == name and meta["namespace"] == namespace:
-                return worker.log(container)
-        return None
 
     async def follow(self) -> None:
         while True:

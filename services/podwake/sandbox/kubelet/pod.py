@@ -12,7 +12,6 @@ from podwake.errors import ApiError, CallError
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet.logs import Log
 from podwake.sandbox.kubelet.runtime import READY, CannotStart, Container, Exit, Runtime
 
 HOST_IP = "127.0.0.1"
@@ -36,7 +35,6 @@ class _Slot:
     init: bool
     state: Json
     process: Container | None = None
-    log: Log | None = None
     starts: int = 0
     start_at: float = 0  # Infinite once it will not be started again.
 
@@ -74,9 +72,6 @@ class PodWorker:
 
     def reject(self, reason: str) -> None:
         self._failure = {"reason": reason, "message": "Pod was rejected by the node"}
-
-    def log(self, container: str) -> Log | None:
-        return next((slot.log for slot in self._slots if slot.spec["name"] == container), None)
 
     async def run(self) -> None:
         """Return when the pod's deletion is complete; being cancelled kills its containers."""
@@ -146,24 +141,23 @@ class PodWorker:
         return math.inf
 
     async def _start(self, slot: _Slot) -> None:
-        log = Log()
         pod = self.pod | {"status": {"podIP": self._ip, "hostIP": HOST_IP}}
         try:
             slot.process = await self._runtime.start(
-                self._client, pod, slot.spec, log, partial(self._exited, slot, log)
+                self._client, pod, slot.spec, partial(self._exited, slot)
             )
         except CannotStart as why:
             slot.state = {"waiting": {"reason": why.reason, "message": why.message}}
             slot.start_at = time.monotonic() + _RETRY_SECONDS
         else:
             slot.state = {"running": {"startedAt": timestamp()}}
-            slot.log, slot.start_at = log, math.inf
+            slot.start_at = math.inf
             slot.starts += 1
 
-    def _exited(self, slot: _Slot, log: Log, end: Exit) -> None:
+    def _exited(self, slot: _Slot, end: Exit) -> None:
         if slot.process is None:
             return
-        slot.process, log.open = None, False
+        slot.process = None
         ended = {
             **slot.state["running"],
             "finishedAt": timestamp(),

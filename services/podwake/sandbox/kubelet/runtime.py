@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from aiohttp import web
+
 from podwake.kinds.api_json import Json
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet.logs import Log
 
 RUN_SECONDS = "sandbox.podwake.io/run-seconds"
 STOP_SECONDS = "sandbox.podwake.io/stop-seconds"
@@ -38,17 +39,15 @@ class Container(Protocol):
 
 class Runtime(Protocol):
     async def start(
-        self,
-        client: WritableClient,
-        pod: Json,
-        spec: Json,
-        log: Log,
-        exited: Callable[[Exit], None],
+        self, client: WritableClient, pod: Json, spec: Json, exited: Callable[[Exit], None]
     ) -> Container:
         """Start the container `spec`, and call `exited` once when it ends."""
 
     async def remove(self, pod: Json) -> None:
         """Clear up after a pod whose containers have all ended or been killed."""
+
+    async def logs(self, request: web.Request) -> web.StreamResponse:
+        """Answer `kubectl logs`."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +55,11 @@ class Simulated:
     """Runs nothing. A pod's annotations override these times, and give its exit code."""
 
     run_seconds: float = 0.2
-    """For pods that are meant to finish. Others run until they are stopped."""
+    """For pods that are meant to finish. Other pods run until they are stopped."""
     stop_seconds: float = 0
 
     async def start(
-        self,
-        client: WritableClient,
-        pod: Json,
-        spec: Json,
-        log: Log,
-        exited: Callable[[Exit], None],
+        self, client: WritableClient, pod: Json, spec: Json, exited: Callable[[Exit], None]
     ) -> Container:
         if spec in pod["spec"].get("initContainers", ()):
             return _SimulatedContainer(exited, 0, 0, 0, 0)
@@ -84,7 +78,11 @@ class Simulated:
             raise CannotStart("CreateContainerConfigError", message) from None
 
     async def remove(self, pod: Json) -> None:
-        """Nothing was made."""
+        """A simulated pod leaves nothing to remove."""
+
+    async def logs(self, request: web.Request) -> web.StreamResponse:
+        """A simulated container prints nothing."""
+        return web.Response()
 
 
 class _SimulatedContainer:

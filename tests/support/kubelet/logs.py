@@ -1,16 +1,10 @@
-"""Containers' output, and the endpoint from which the API server fetches it."""
+"""Containers' output, and the answer to `kubectl logs`."""
 
 import asyncio
-import ssl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from aiohttp import web
-
-from podwake.sandbox.certificate import self_signed
 
 _LIMIT = 10 << 20
 
@@ -40,34 +34,15 @@ class Log:
         return b"".join(line for _, line in self.lines[-lines:])
 
 
-@asynccontextmanager
-async def serve(port: int, find: Callable[[str, str, str], Log | None]) -> AsyncIterator[None]:
-    """Answer for the logs that `find(namespace, pod, container)` returns."""
-
-    async def answer(request: web.Request) -> web.StreamResponse:
-        namespace, pod, container = request.match_info.values()
-        if (log := find(namespace, pod, container)) is None:
-            raise web.HTTPBadRequest(
-                text=f'container "{container}" in pod "{pod}" is waiting to start'
-            )
-        response = web.StreamResponse()
-        await response.prepare(request)
-        with suppress(ConnectionError):
-            await _send(log, request, response)
-        return response
-
-    app = web.Application()
-    app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", answer)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with TemporaryDirectory() as directory:
-        tls.load_cert_chain(*self_signed(Path(directory)))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-    await runner.setup()
-    try:
-        await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls).start()
-        yield
-    finally:
-        await runner.cleanup()
+async def answer(request: web.Request, log: Log | None) -> web.StreamResponse:
+    if log is None:
+        _, pod, container = request.match_info.values()
+        raise web.HTTPBadRequest(text=f'container "{container}" in pod "{pod}" is waiting to start')
+    response = web.StreamResponse()
+    await response.prepare(request)
+    with suppress(ConnectionError):
+        await _send(log, request, response)
+    return response
 
 
 async def _send(log: Log, request: web.Request, response: web.StreamResponse) -> None:
