@@ -126,12 +126,12 @@ def test_upgrade_of_the_running_release(released, kafka, postgres, tmp_path):
             churn_until_all_is_exercised(churn, judge)
             for old in old_workers:
                 # As documented, an old worker exits when it takes a partition after the migration.
-                if old.stop():
-                    assert "upgrade me" in old.output()
-                    podwake.workers.remove(old)
+                assert old.stop() == 0 or "upgrade me" in old.output()
                 world.wait_until_enforcing(podwake.start(*CONSUMERS))
                 churn_until_all_is_exercised(churn, judge)
             assert old_ingest.stop() == 0
             podwake.start("ingest")
             churn_until_all_is_exercised(churn, judge)
         check_outcome(world, judge, answers, revision)
+        for old in old_workers:
+            podwake.workers.remove(old)  # or the installation would take that exit for a crash
