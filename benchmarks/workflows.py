@@ -23,7 +23,7 @@ from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.writable import WritableClient
-from podwake.runtime.writes.pod_writes import AT_ONCE
+from podwake.runtime.api import AT_ONCE
 from tests.support.cluster import Cluster
 from tests.support.installation import Installation
 

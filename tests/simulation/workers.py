@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import msgspec
@@ -15,10 +15,11 @@ from podwake.model.view import Fold
 from podwake.runtime.loop.committer import Committer
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
+from podwake.runtime.writes.enforcer import Enforcer
 from podwake.settings import Settings
 from podwake.store.ownership import StoredPartition
 
-SETTINGS = Settings(node_quarantine=1, stale_after=3600)
+SETTINGS = Settings(node_quarantine=1, stale_after=3600, finished_pod_threshold=0)
 OPEN_GATE = SimpleNamespace(asked=True, closed=str, twin_wrote=bool)
 NO_EVENTS = SimpleNamespace(emit=lambda *args, **kwargs: None)
 
@@ -124,7 +125,10 @@ class Worker:
     def __init__(self, service, cluster, store):
         clock = asyncio.get_running_loop().time
         self.service, self._cluster = service, cluster
-        context = Context(service, SETTINGS, None, Api(cluster), OPEN_GATE, NO_EVENTS, clock)
+        settings = replace(SETTINGS, enforce={service.name})
+        enforcer = Enforcer(service, settings, Api(cluster))
+        enforcer.gate, enforcer.events = OPEN_GATE, NO_EVENTS
+        context = Context(service, settings, None, enforcer, clock)
         context.log_id = "log"
         committer = Committer(context, store, lambda shard: self.crash())
         self._shard = shard = context.shards[0] = Shard(context, store.take(), committer.hurry)

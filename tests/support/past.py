@@ -74,7 +74,8 @@ class Story:
             SimpleNamespace(
                 partition=0,
                 journal=self.journal,
-                context=SimpleNamespace(log_id="log", settings=None),
+                settings=None,
+                context=SimpleNamespace(log_id="log"),
                 cursor=SimpleNamespace(handled=defaultdict(int), lost_since={}),
             )
         )
@@ -119,8 +120,8 @@ class Story:
         self.wait(seconds)
         change = self._view.apply(self._view.pods[pod.uid], True, self.now)
         change.listed, change.since = True, since
-        self._history.changed(change)
-        self._history.listed(Marker(1, self.now, "END", pod.kind, "EXPIRED", 0, since), 0)
+        self._history.changed(change, None)
+        self._history.listed(Marker(1, self.now, "END", pod.kind, "EXPIRED", 0, since), 0, None)
 
     def context(self, fresh_at=None):
         """Commits what was told so far."""
@@ -139,7 +140,7 @@ class Story:
     def _see(self, state, deleted=False):
         number = next(self._numbers)
         state = structs.replace(state, revision=number)
-        self._history.changed(self._view.apply(state, deleted, self.now, number))
+        self._history.changed(self._view.apply(state, deleted, self.now, number), None)
         return state
 
 

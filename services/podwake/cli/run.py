@@ -73,15 +73,14 @@ async def _run(names: list[str], settings: Settings) -> None:
 
 
 async def _serve(name: str, settings: Settings) -> None:
-    """A service's module has a `SERVICE` for the consumer loop, or else a `run` of its own."""
+    """A controller's module has a `SERVICE` for the consumer loop. The others have a `run`."""
     import structlog
 
     from podwake.runtime.loop import worker
 
     structlog.contextvars.bind_contextvars(service=name)
-    package = "podwake.controllers" if name in CONTROLLERS else "podwake"
-    module = import_module(f"{package}.{name.replace('-', '_')}.service")
-    if hasattr(module, "SERVICE"):
+    if name in CONTROLLERS:
+        module = import_module(f"podwake.controllers.{name.replace('-', '_')}.service")
         await worker.run(module.SERVICE, settings)
     else:
-        await module.run(settings)
+        await import_module(f"podwake.{name}.service").run(settings)

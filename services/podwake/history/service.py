@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from typing import TYPE_CHECKING
 
 from prometheus_client import Counter, Gauge
 
@@ -12,13 +11,13 @@ from podwake.kinds.pod import Pod
 from podwake.log.topics import partition_of
 from podwake.model.entries import TOPIC_OF, Marker, Progress
 from podwake.model.view import Change
-from podwake.runtime.api import Controller, Service
-from podwake.runtime.loop.context import Context
+from podwake.runtime.api import Controller, Output, Service
+from podwake.runtime.loop import worker
+from podwake.runtime.loop.context import Context, Hooks
+from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage, together
+from podwake.settings import Settings
 from podwake.store import history, tables
-
-if TYPE_CHECKING:
-    from podwake.runtime.loop.shard import Shard
 
 _PRUNE_EVERY = 600.0
 _COUNT_EVERY = 5.0
@@ -27,14 +26,17 @@ _GAPS = Counter("podwake_history_gaps", "Gaps recorded, one per kind and partiti
 _FINDINGS = Gauge("podwake_findings_open", "Open findings.", ["rule"])
 
 
-class History(Controller):
-    def __init__(self, shard: "Shard") -> None:
+class History(Controller[None]):
+    """It decides nothing, and writes straight to its partition's journal."""
+
+    def __init__(self, shard: Shard) -> None:
         super().__init__(shard)
+        self.shard = shard
         self._recordings: set[tuple[str, float]] = set()
         if shard.partition == 0:  # every partition would store the same rows
             shard.cursor.on_progress = self._store_recordings
 
-    def changed(self, change: Change) -> None:
+    def changed(self, change: Change, out: Output) -> None:
         shard, old, new = self.shard, change.old, change.new
         topic = TOPIC_OF[new.kind]
         if change.offset < shard.cursor.handled[topic]:
@@ -73,7 +75,7 @@ class History(Controller):
         }
         shard.journal.append(tables.versions, version)
 
-    def listed(self, marker: Marker, offset: int) -> None:
+    def listed(self, marker: Marker, offset: int, out: Output) -> None:
         topic = TOPIC_OF[marker.kind]
         since = self._since(topic, marker.since, marker.at)
         if since and offset >= self.shard.cursor.handled[topic]:
@@ -130,11 +132,10 @@ async def _count_findings(context: Context) -> None:
             _FINDINGS.labels(rule).set(count)
 
 
-SERVICE = Service(
-    "history",
-    tuple(TOPIC_OF),
-    History,
-    from_start=True,
-    seed=_stored,
-    background=lambda context: together(_prune(context), _count_findings(context)),
-)
+async def run(settings: Settings) -> None:
+    hooks = Hooks(
+        from_start=True,
+        seed=_stored,
+        background=lambda context: together(_prune(context), _count_findings(context)),
+    )
+    await worker.run(Service("history", tuple(TOPIC_OF), History), settings, hooks)

@@ -85,10 +85,10 @@ class Client:
     async def get(self, path: str, params: Params = None) -> Json:
         return msgspec.json.decode(await self.read(path, params), type=Json)
 
-    async def find(self, path: str) -> bytes | None:
+    async def find(self, path: str, params: Params = None) -> bytes | None:
         """An object's JSON, or None if there is no such object."""
         try:
-            return await self.read(path)
+            return await self.read(path, params)
         except ApiError as error:
             if error.status == 404 and error.reason == "NotFound":
                 return None

@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import Literal
 
 from podwake.kinds.pod import Pod
+from podwake.model.lifecycle import Lifecycle
 from podwake.model.view import Change, View
 
 Verb = Literal["create", "delete", "force-delete"]
@@ -25,6 +26,17 @@ class State(Enum):
     LANDED = auto()
 
 
+_LIFECYCLE = Lifecycle(
+    {
+        State.SENDING: (State.LANDED, State.UNSURE),
+        State.UNSURE: (State.LANDED, State.MISSED),
+        State.MISSED: (),  # a retry is a new intent of the same name
+        State.LANDED: (State.UNSURE,),  # if the log does not show a creation in time
+    }
+)
+"""An intent can end in any state."""
+
+
 @dataclass(slots=True)
 class Intent:
     key: str
@@ -34,15 +46,18 @@ class Intent:
     name: str
     uid: str = ""
     at: float = 0
-    """When it was last sent or, since then, read."""
+    """When the call was last sent, or its pod last read."""
     state: State = State.SENDING
     revision: int = 0
     seen: set[str] = field(default_factory=set)
     """The pods of this name that the log has shown meanwhile."""
 
+    def move(self, state: State) -> None:
+        self.state = _LIFECYCLE.move(self.state, state)
+
     @property
     def counts(self) -> bool:
-        """Whether to reckon with its effect on top of the view."""
+        """Whether a controller must add its effect to what the view shows."""
         if self.state is State.MISSED:
             return False
         return self.verb != "create" or self.state is State.LANDED or not self.seen
@@ -55,7 +70,7 @@ class Intent:
 
 
 class Intents:
-    """One partition's intents. `ended` hears of each as it leaves."""
+    """One partition's intents. `ended` is called with each one that ends."""
 
     def __init__(self, view: View, ended: Callable[[Intent], None]) -> None:
         self._view = view
@@ -88,7 +103,8 @@ class Intents:
         self._ended(intent)
 
     def landed(self, intent: Intent, uid: str, revision: int = 0) -> None:
-        intent.state, intent.uid, intent.revision = State.LANDED, uid, revision
+        intent.move(State.LANDED)
+        intent.uid, intent.revision = uid, revision
         if intent.verb == "create":
             shown = uid in intent.seen or uid in self._view.pods
         else:
@@ -109,7 +125,7 @@ class Intents:
         elif live is not None or intent.seen:
             self.end(intent)
             return
-        intent.state = State.MISSED
+        intent.move(State.MISSED)
 
     def see(self, change: Change) -> None:
         pod = change.new
@@ -137,6 +153,6 @@ class Intents:
                 self.end(intent)
             landed = intent.state is State.LANDED and intent.verb == "create"
             if landed and now > intent.at + DOUBT_LANDED:
-                intent.state = State.UNSURE
+                intent.move(State.UNSURE)
                 doubted.append(intent.key)
         return doubted

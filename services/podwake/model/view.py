@@ -45,6 +45,9 @@ class View:
     def of(self, cls: type[T]) -> dict[str, T]:
         return cast(dict[str, T], self.kinds[cls.kind])
 
+    def find(self, uid: str) -> Object | None:
+        return next((objects[uid] for objects in self.kinds.values() if uid in objects), None)
+
     def workload(self, uid: str) -> Workload | None:
         for kind in WORKLOAD_KINDS:
             if found := self.kinds[kind].get(uid):

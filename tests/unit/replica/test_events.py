@@ -1,6 +1,7 @@
 import asyncio
 
 from podwake.kinds.workload import ReplicaSet
+from podwake.runtime.effects import Event
 from podwake.runtime.writes.events import Recorder
 from tests.support.objects import make
 
@@ -15,7 +16,7 @@ def posted(emit):
 
     async def run():
         recorder = Recorder(Server())
-        emit(lambda name, *rest: recorder.emit("test", make(ReplicaSet, name), *rest))
+        emit(lambda name, *rest: recorder.emit(Event("test", make(ReplicaSet, name), *rest)))
         posting = asyncio.create_task(recorder.run())
         await asyncio.sleep(0)
         posting.cancel()

@@ -57,11 +57,12 @@ def test_a_deleted_pod_ends_the_search_if_it_ran_in_this_run(phase, run, ends):
 
 def test_a_costly_workflow_is_paced_unless_it_has_nothing_else_running():
     pacing = Pacing()
-    pacing.begin(10)
-    assert pacing.due_at(busy=False) == 0
-    pacing.end(11, wake_at=60)
+    pacing.passed(pacing.news, 10, 11, wake_at=60)
     assert pacing.due_at(busy=False) == 60
-    pacing.progress(11)
+    pacing.progress()
     assert pacing.due_at(busy=False) == 21
-    pacing.outcome(12)
-    assert (pacing.due_at(busy=True), pacing.due_at(busy=False)) == (14, 12)
+    before_the_outcome = pacing.news
+    pacing.outcome()
+    assert (pacing.due_at(busy=True), pacing.due_at(busy=False)) == (14, 11)
+    pacing.passed(before_the_outcome, 20, 21, wake_at=60)
+    assert pacing.due_at(busy=False) == 21

@@ -1,262 +1,214 @@
-"""The disruption controller. Its keys are budgets, and pods marked for a disruption."""
+"""The disruption controller. Its keys are budgets, pods that are marked for a disruption, and
+deleted ReplicaSets that it keeps while they have pods."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from msgspec import structs
-
-from podwake.controllers.disruption import closer, live, rules
+from podwake.controllers.disruption import bodies, rules
+from podwake.controllers.disruption.confirmation import Confirmation
 from podwake.controllers.disruption.index import Index, Tally
-from podwake.controllers.disruption.scale import DENIED, GONE, Reading, logged
+from podwake.controllers.disruption.scale import DENIED, Reading, logged
 from podwake.kinds.base import Object, Owner
 from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path_of
-from podwake.kinds.pod import POD, Pod
+from podwake.kinds.pod import POD, Pod, project_pod
+from podwake.kinds.projection import Data
 from podwake.kinds.workload import REPLICA_SET, WORKLOAD_KINDS
-from podwake.model.entries import Marker
 from podwake.model.view import Change
-from podwake.runtime.api import Controller, Service, Verdict
-from podwake.runtime.loop.shard import Shard
-from podwake.runtime.writes.status_writes import StatusWrites
-from podwake.store import tables
+from podwake.runtime.api import (
+    Controller,
+    Decision,
+    Done,
+    Effect,
+    Event,
+    FailSafe,
+    Forget,
+    Get,
+    Keep,
+    Live,
+    Note,
+    Output,
+    Partition,
+    PatchStatus,
+    Service,
+    Verdict,
+    patch,
+)
 
 _POLL = 10.0
 """How often the scale of an owner that is not in the log is read again."""
 _RECHECK = 1.0
+_STALE = "podwake's view of the cluster is stale"
 
 
-@dataclass(slots=True)
-class _Memory:
-    readings: dict[Owner, Reading] = field(default_factory=dict)
-    """Of owners that the log does not hold."""
-    read_at: float = 0
+class Memory(NamedTuple):
+    scales: Mapping[Owner, Reading] = {}
+    """Those of owners that the log does not hold."""
+    poll_at: float = 0
+    status: rules.Status | None = None
+    """The last one that was worked out. It stands while an owner is being read."""
     observed: rules.Status | None = None
-    told: tuple[str, ...] = ()
-    verdict: Verdict = field(default_factory=Verdict)
-    """The last one, which stands while a new owner is read."""
+    """While observing, the last status that was compared with the budget's."""
+    announced: tuple[str, ...] = ()
+    """The reasons of the Events that were sent and still hold."""
 
 
-class Disruption(Controller):
-    def __init__(self, shard: Shard) -> None:
-        super().__init__(shard)
-        self._index = Index(shard.view)
-        self._status = StatusWrites(shard, lambda kind, data: project_budget(data))
-        self._memories: dict[str, _Memory] = {}
-        self._timeout = self.settings.disruption_timeout
+class Disruption(Controller[Memory]):
+    def __init__(self, partition: Partition) -> None:
+        super().__init__(partition)
+        self._index = Index(partition.view)
 
-    def changed(self, change: Change) -> None:
-        shard, old, new = self.shard, change.old, change.new
+    def changed(self, change: Change, out: Output) -> None:
+        old, new = change.old, change.new
         budgets = self._index.apply(change)
-        shard.queue.mark_all(budgets)
+        out.mark(budgets)
         if isinstance(new, Pod):
             if new.disruption_reason:
-                shard.mark(new.uid)
-            if old is not None and old.owner_uid in shard.gone:
-                shard.mark(old.owner_uid)
-            selected = budgets and not change.deleted
-            if selected and len(self._index.budgets_of(new)) > 1 and shard.enforcing:
+                out.mark((new.uid,))
+            if old is not None and old.owner_uid in self.partition.gone:
+                out.mark((old.owner_uid,))
+            if budgets and not change.deleted and len(self._index.budgets_of(new)) > 1:
                 message = "The pod matches several PodDisruptionBudgets, so cannot be evicted."
-                self._emit(new, "MultiplePodDisruptionBudgets", message)
+                out.note(_event(new, "MultiplePodDisruptionBudgets", message))
         elif change.deleted and new.kind == REPLICA_SET and new.owner_uid:
-            shard.keep(new)
-            shard.mark(new.uid)
-
-    def listed(self, marker: Marker, offset: int) -> None:
-        self._status.clear()
+            out.note(Keep(new))
+            out.mark((new.uid,))
 
     def keys(self) -> Iterable[str]:
-        targets = (uid for uid, pod in self.shard.view.pods.items() if pod.disruption_reason)
-        return (*self._index.tallies, *self.shard.gone, *targets)
+        targets = (uid for uid, pod in self.partition.view.pods.items() if pod.disruption_reason)
+        return (*self._index.tallies, *self.partition.gone, *targets)
 
-    def decide(self, key: str, now: float) -> Verdict:
+    def decide(self, key: str, now: float, memory: Memory | None, live: Live) -> Verdict:
         if tally := self._index.tallies.get(key):
-            return self._decide_budget(tally, now)
-        if pod := self.shard.view.pods.get(key):
-            due = rules.target_expires_at(pod, self._timeout)
-            if due is not None and due <= now:
-                return Verdict(act=self.shard.enforcing)
-            return Verdict(wake_at=due)
-        if key not in self._index.pods_owned:
-            self.shard.forget(key)
-        self._memories.pop(key, None)
-        self._status.forget(key)
-        return Verdict()
+            return self._decide_budget(tally, now, memory or Memory(), live)
+        if pod := self.partition.view.pods.get(key):
+            return self._decide_target(pod, now, live)
+        return Verdict(notes=() if key in self._index.pods_owned else [Forget(key)])
 
-    async def act(self, key: str) -> None:
-        if key in self._index.tallies:
-            await self._act_on_budget(key)
-        elif pod := self.shard.view.pods.get(key):
-            await self._reset_target(pod)
+    def after(self, key: str, memory: Memory | None, done: Done, out: Output) -> Memory | None:
+        effect, outcome = done[0]
+        if isinstance(effect, PatchStatus) and effect.decision and outcome.result:
+            message = f"Evicted under {effect.subject.name}, but never deleted."
+            for uid in effect.decision.given.present:
+                if pod := self.partition.view.pods.get(uid):
+                    out.note(_event(pod, "NotDeleted", message))
+        return memory
 
-    def _decide_budget(self, tally: Tally, now: float) -> Verdict:
-        shard, key = self.shard, tally.budget.uid
-        memory = self._memories.get(key) or self._memories.setdefault(key, _Memory())
-        given = self._given(tally, memory)
-        budget = given.budget or tally.budget
-        status, _, overdue, wake_at = rules.assess(self._index, tally, given, now)
-        if status is None:
-            return memory.verdict._replace(wake_at=None, act=True)
-        poll_at = memory.read_at + _POLL if given.readings else None
-        act = poll_at is not None and poll_at <= now
-        if shard.enforcing:
-            self._tell(tally, status, memory)
-            in_step = budget.generation == tally.budget.generation
-            act |= in_step and (rules.outdated(budget, status) or bool(overdue))
-        elif status != memory.observed:
-            memory.observed = status
-            if rules.outdated(budget, status):
-                shard.record(budget, "status", now, given, status)
-        row = {
-            "uid": key,
-            "namespace": budget.namespace,
-            "name": budget.name,
-            "expected": status.expected,
-            "desired_healthy": status.desired,
-            "healthy": status.healthy,
-            "allowed": status.allowed,
-            "error": status.error or None,
-        }
-        blind = status.error.endswith(DENIED) and not shard.enforcing
-        found = [] if blind else rules.findings(budget, status)
-        # A live read that fails can stop the write, and no change in the log follows from that.
-        wake_at = min(filter(None, (wake_at, now + _RECHECK if act else poll_at)), default=None)
-        memory.verdict = Verdict({tables.budgets: row}, found, wake_at, act)
-        return memory.verdict
-
-    def _given(self, tally: Tally, memory: _Memory) -> rules.Given:
-        if memory.readings:
-            needed = rules.uses_scale(tally.budget) and self._index.scale(tally).unread
-            memory.readings = self._unlogged(memory.readings) if needed else {}
-        budget = self._status.current(tally.budget)
-        return rules.Given(
-            self._timeout,
-            self.shard.cursor.fresh_at if budget.disrupted_pods else 0,
-            {owner.uid: reading for owner, reading in memory.readings.items()},
-            budget=None if budget is tally.budget else budget,
-        )
-
-    def _unlogged(self, readings: dict[Owner, Reading]) -> dict[Owner, Reading]:
-        return {o: reading for o, reading in readings.items() if not logged(self.shard.view, o)}
-
-    async def _act_on_budget(self, key: str) -> None:
-        """Read whatever the status needs, then write it, going by the view as it is by then."""
-        shard, clock = self.shard, self.shard.context.clock
-        memory = self._memories.setdefault(key, _Memory())
-        readings: dict[Owner, Reading] = {}
-        present: dict[str, bool] = {}
-        began = clock()
-        polling = began >= memory.read_at + _POLL
-        while True:
-            if shard.enforcing:
-                await shard.permit()
-            if (tally := self._index.tallies.get(key)) is None:
-                return
-            now, given = clock(), self._given(tally, memory)
-            just_read = {owner.uid: reading for owner, reading in readings.items()}
-            given = structs.replace(
-                given,
-                readings=just_read if polling else given.readings | just_read,
-                present=tuple(uid for uid, found in present.items() if found),
+    def _decide_budget(self, tally: Tally, now: float, memory: Memory, live: Live) -> Verdict:
+        confirmation = Confirmation(self.partition, self._index, tally, live)
+        polling = now >= memory.poll_at
+        remembered = {} if polling else self._unlogged(memory.scales)
+        given, assessed, needed, to_write = confirmation.conclude(remembered, now)
+        budget, effects, notes = confirmation.budget, list[Effect](needed), list[Note]()
+        wake = [assessed and assessed.wake_at]
+        if assessed and assessed.status:
+            if not needed:
+                scales = {**remembered, **self._unlogged(confirmation.scales)}
+                poll_at = now + _POLL if polling else memory.poll_at
+                memory = memory._replace(scales=scales, poll_at=poll_at if scales else 0)
+            memory, notes = self._announce(tally, assessed.status, given, memory, now)
+        if to_write:
+            write = PatchStatus(
+                budget,
+                bodies.budget_status(budget, to_write, now),
+                project_budget,
+                confirmed_by=() if to_write.error else [*live.outcomes],
+                decision=Decision(budget, "status", now, given, to_write),
             )
-            budget = given.budget or tally.budget
-            status, unread, overdue, _ = rules.assess(self._index, tally, given, now)
-            if status is not None:
-                if not shard.enforcing or budget.generation != tally.budget.generation:
-                    return
-                if pods := [pod for pod in overdue if pod.uid not in present]:
-                    present |= {pod.uid: await self._in_place(pod) for pod in pods}
-                    continue
-                if not rules.outdated(budget, status):
-                    return
-                if now - began > self.settings.fresh_within and not status.error:
-                    shard.mark(key)  # what was read is too old to go by
-                    return
-                if not (unread := self._unconfirmed(tally, given, status, just_read)):
-                    await self._write(budget, given, status, now)
-                    return
-            readings |= await self._read(budget, unread)
-            if unlogged := self._unlogged(readings):
-                memory.readings = unlogged if polling else memory.readings | unlogged
-                memory.read_at = began if polling else memory.read_at
-            if status is None and not just_read:
-                shard.mark(key)
+            effects.append(write)
+        # A live read can stop a write, and no change in the log follows from that.
+        wake.append(now + _RECHECK if effects or live.outcomes else memory.poll_at)
+        wake_at = min(filter(None, wake), default=None)
+        if (status := memory.status) is None:
+            return Verdict(wake_at=wake_at, effects=effects, memory=memory)
+        cannot_know = status.error.endswith(DENIED) and not self.partition.enforcing
+        found = [] if cannot_know else rules.findings(budget, status)
+        return Verdict({"budgets": _row(budget, status)}, found, wake_at, effects, notes, memory)
 
-    async def _in_place(self, pod: Pod) -> bool:
-        found = await self.shard.pods.read(pod.namespace, pod.name)
-        return found is not None and found.uid == pod.uid and not found.terminating
-
-    async def _write(
-        self, budget: Budget, given: rules.Given, status: rules.Status, now: float
-    ) -> None:
-        self.shard.record(budget, "status", now, given, status)
-        if await self._status.write(budget, live.status_patch(budget, status, now)):
-            for pod in filter(None, map(self.shard.view.pods.get, given.present)):
-                self._emit(pod, "NotDeleted", f"Evicted under {budget.name}, but never deleted.")
-
-    def _unconfirmed(
-        self, tally: Tally, given: rules.Given, status: rules.Status, read: dict[str, Reading]
-    ) -> tuple[Owner, ...]:
-        """A budget is loosened only on scales read live: the workloads topic may lag."""
+    def _announce(
+        self, tally: Tally, status: rules.Status, given: rules.Given, memory: Memory, now: float
+    ) -> tuple[Memory, list[Note]]:
+        """Events for what has just come to hold or, while observing, what would be written."""
         budget = given.budget or tally.budget
-        if not rules.uses_scale(budget) or not rules.loosens(budget, status):
-            return ()
-        sources = self._index.scale(tally, given.readings).sources
-        return tuple(owner for owner in sources if owner.uid not in read)
-
-    async def _read(self, budget: Budget, owners: Iterable[Owner]) -> dict[Owner, Reading]:
-        shard = self.shard
-        readings = await live.read_scales(shard.context.api, budget.namespace, owners)
-        for owner, reading in readings.items():
-            last = shard.gone.get(owner.uid) or shard.view.workload(owner.uid)
-            if reading.problem == GONE and last:
-                readings[owner] = Reading(parent=last.owner, problem=GONE)
-        return readings
-
-    async def _reset_target(self, seen: Pod) -> None:
-        shard = self.shard
-        pod = await shard.pods.read(seen.namespace, seen.name)
-        if pod is None or pod.uid != seen.uid:
-            return
-        await shard.permit()
-        now, due = shard.context.clock(), rules.target_expires_at(pod, self._timeout)
-        if due is not None and due <= now:
-            shard.record(pod, "reset-target", now, {"timeout": self._timeout, "pod": pod}, {})
-            await shard.context.api.patch(path_of(pod, "status"), live.target_reset(pod, now))
-
-    def _tell(self, tally: Tally, status: rules.Status, memory: _Memory) -> None:
-        """Emit an Event for each of these that has just come to hold."""
-        notes = {}
+        if not self.partition.enforcing:
+            new = status != memory.observed and rules.outdated(budget, status)
+            notes: list[Note] = [Decision(budget, "status", now, given, status)] if new else []
+            return memory._replace(status=status, observed=status), notes
+        messages = {}
         if not tally.matched:
-            notes["NoPods"] = "No pod matches the selector."
+            messages["NoPods"] = "No pod matches the selector."
         if status.error:
-            notes["CalculateExpectedPodCountFailed"] = f"{status.error}."
-        if tally.unmanaged and rules.uses_scale(tally.budget):
-            notes["UnmanagedPods"] = (
+            messages["CalculateExpectedPodCountFailed"] = f"{status.error}."
+        if tally.unmanaged and rules.uses_scale(budget):
+            messages["UnmanagedPods"] = (
                 "Some pods have no controller, so do not count toward the expected number. "
                 "Only a whole-number minAvailable is exact for them."
             )
-        for reason in notes.keys() - memory.told:
-            self._emit(tally.budget, reason, notes[reason])
-        memory.told = tuple(notes)
+        notes = [_event(budget, *one) for one in messages.items() if one[0] not in memory.announced]
+        return memory._replace(status=status, announced=tuple(messages)), notes
 
-    def _emit(self, subject: Object, reason: str, message: str) -> None:
-        events = self.shard.context.events
-        events.emit("controllermanager", subject, reason, message, warning=reason != "NoPods")
+    def _unlogged(self, scales: Mapping[Owner, Reading]) -> dict[Owner, Reading]:
+        return {o: scale for o, scale in scales.items() if not logged(self.partition.view, o)}
+
+    def _decide_target(self, pod: Pod, now: float, live: Live) -> Verdict:
+        """Reset a DisruptionTarget condition that has led to no deletion."""
+        timeout = self.settings.disruption_timeout
+        due = rules.target_expires_at(pod, timeout)
+        if due is None or now < due:
+            return Verdict(wake_at=due)
+        if not self.partition.enforcing:
+            return Verdict()
+        effects: Sequence[Effect] = live.missing(read := Get(path_of(pod)))
+        if not effects and (found := live[read]) and (current := project_pod(found)).uid == pod.uid:
+            due = rules.target_expires_at(current, timeout)
+            if due is not None and due <= now:
+                given = {"timeout": timeout, "pod": current}
+                decision = Decision(current, "reset-target", now, given, {})
+                where, body = path_of(pod, "status"), bodies.target_reset(current, now)
+                effects = [patch(where, body, confirmed_by=[read], decision=decision)]
+        return Verdict(effects=effects)
+
+
+def close_budget(data: Data, now: float) -> PatchStatus | None:
+    """Healthy pods are zeroed too, or the eviction API would still let unready ones go."""
+    budget = project_budget(data)
+    if not budget.disruptions_allowed and not budget.current_healthy:
+        return None
+    expected, desired = budget.expected_pods, budget.desired_healthy
+    closed = rules.Status(expected, desired, 0, 0, budget.disrupted_pods, _STALE)
+    return PatchStatus(budget, bodies.budget_status(budget, closed, now), project_budget)
+
+
+def _event(subject: Object, reason: str, message: str) -> Event:
+    return Event("controllermanager", subject, reason, message, warning=reason != "NoPods")
+
+
+def _row(budget: Budget, status: rules.Status) -> dict[str, object]:
+    return {
+        "uid": budget.uid,
+        "namespace": budget.namespace,
+        "name": budget.name,
+        "expected": status.expected,
+        "desired_healthy": status.desired,
+        "healthy": status.healthy,
+        "allowed": status.allowed,
+        "error": status.error or None,
+    }
 
 
 SERVICE = Service(
     "disruption",
     (POD, BUDGET, *WORKLOAD_KINDS),
     Disruption,
-    tables=(tables.budgets,),
+    tables=("budgets",),
     urgent=True,
     canaries=(BUDGET,),
     permissions=(
         ("list", BUDGET),
         ("patch", f"{BUDGET}/status"),
-        ("get", "Pod"),
+        ("get", POD),
         ("patch", "Pod/status"),
         ("get", "Deployment/scale"),
     ),
-    background=closer.run,
+    fail_safe=FailSafe(BUDGET, close_budget),
 )

@@ -1,167 +1,145 @@
-"""The node-cleanup controller. Its keys are pods."""
+"""The node-cleanup controller. Its keys are pods, and one key for the finished-pod threshold."""
 
-import asyncio
+import math
 from collections.abc import Iterable
-from contextlib import suppress
+from typing import Any, NamedTuple
 
-from podwake.controllers.node_cleanup import live, rules
+from podwake.controllers.node_cleanup import removal, rules
 from podwake.controllers.node_cleanup.index import Index
 from podwake.errors import Outage
-from podwake.kinds.node import Node
-from podwake.kinds.paths import path_of
+from podwake.kinds.node import NODE, Node
 from podwake.kinds.pod import POD, Pod
 from podwake.model.findings import Finding
 from podwake.model.view import Change
-from podwake.runtime.api import Controller, Service, Verdict
-from podwake.runtime.loop.context import Context
-from podwake.runtime.loop.shard import Shard
-from podwake.store import finished, tables
-from podwake.store.bulk import Row, Table
+from podwake.runtime.api import (
+    Controller,
+    Decision,
+    Done,
+    ExcessFinishedPods,
+    Live,
+    Output,
+    Partition,
+    Service,
+    Verdict,
+)
 
-_COUNT_EVERY = 1.0
+_THRESHOLD = "finished-pod-threshold"
+# The threshold is the whole cluster's, so all partitions count their finished pods in Postgres.
+_READ_EXCESS = ExcessFinishedPods(shared=True, expects=(Outage,))
 _ASK_OWNER_EVERY = 60.0
 _ASK_NODE_EVERY = 5.0
-_PATIENCE = 3
+_FINDING_DELAY = 3
 """The built-in collector can take 80 s, so a finding waits this many times as long as others."""
 
 
-class NodeCleanup(Controller):
-    def __init__(self, shard: Shard) -> None:
-        super().__init__(shard)
-        self.finished: set[str] = set()
-        self._index = Index(shard.context.nodes.of(Node).values())
-        self._excess: set[str] = set()
-        self._observed: set[str] = set()
-        self._spared_until: dict[str, float] = {}
-        """The age limit, and no other rule, passes over these pods until then."""
-        self._reads = live.Reads(shard.context.api)
+class Memory(NamedTuple):
+    missing_since: float = 0
+    """When the pod's node was first found missing, if the log did not show its deletion."""
+    spared_until: float = 0
+    """The age limit, and no other rule, passes over the pod until then."""
+    observed: bool = False
+    """Whether the removal has been stored as a decision while observing."""
 
-    def changed(self, change: Change) -> None:
-        self.shard.queue.mark_all(self._index.apply(change))
+
+class NodeCleanup(Controller[Memory]):
+    def __init__(self, partition: Partition) -> None:
+        super().__init__(partition)
+        self._index = Index(partition.nodes.of(Node).values())
+        self._finished: set[str] = set()
+        self._excess: set[str] = set()
+        self._count_at = 0.0
+
+    def changed(self, change: Change, out: Output) -> None:
+        out.mark(self._index.apply(change))
+        if isinstance(pod := change.new, Pod):
+            if change.deleted or not rules.collectable(pod):
+                self._finished.discard(pod.uid)
+                self._excess.discard(pod.uid)
+            elif pod.uid not in self._finished:
+                self._finished.add(pod.uid)
+                out.mark((_THRESHOLD,))
 
     def keys(self) -> Iterable[str]:
-        return (uid for uid, pod in self.shard.view.pods.items() if self._index.suspect(pod))
+        return (uid for uid, pod in self.partition.view.pods.items() if self._index.suspect(pod))
 
-    def exceeding(self, excess: set[str]) -> None:
-        """Take the pods that are over the cluster's threshold."""
-        excess = excess & self.finished
-        self.shard.queue.mark_all(excess ^ self._excess)
-        self._excess = excess
-
-    def decide(self, key: str, now: float) -> Verdict:
-        shard = self.shard
-        self.finished.discard(key)
-        if (pod := shard.view.pods.get(key)) is None:
-            self._observed.discard(key)
-            self._spared_until.pop(key, None)
+    def decide(self, key: str, now: float, memory: Memory | None, live: Live) -> Verdict:
+        if key == _THRESHOLD:
+            return self._decide_count(now)
+        if (pod := self.partition.view.pods.get(key)) is None:
             return Verdict()
-        named = {"uid": key, "namespace": pod.namespace, "name": pod.name}
-        rows: dict[Table, Row] = {}
-        if rules.collectable(pod):
-            self.finished.add(key)
-            evicted = pod.phase == "Failed" and pod.reason == "Evicted"
-            rows[tables.finished_pods] = {
-                **named,
-                "evicted": evicted,
-                "finished_at": pod.finished_at,
-            }
-        given, due = self._due(pod, now)
-        if due is not None:
-            row = {"node": pod.node, "rule": due.rule, "due_at": due.at}
-            rows[tables.cleanups] = named | row
+        memory = self._recall(pod, memory or Memory(), live, now)
+        given = rules.Given(
+            self.settings.node_quarantine,
+            0 if memory.spared_until else self.settings.finished_pod_max_age,
+            self._index.missing_since.get(pod.node, memory.missing_since),
+            key in self._excess,
+        )
+        due = rules.due(pod, self._index.nodes.get(pod.node), given)
+        rows = _rows(pod, due)
         if due is None or now < due.at:
-            wake = filter(None, (due and due.at, self._spared_until.get(key)))
-            return Verdict(rows, wake_at=min(wake, default=None))
-        if not shard.enforcing and key not in self._observed:
-            self._observed.add(key)
-            shard.record(pod, due.rule, now, given, {})
+            wake_at = min(filter(None, (due and due.at, memory.spared_until)), default=None)
+            return Verdict(rows, wake_at=wake_at, memory=memory if any(memory) else None)
         found = []
         if due.rule not in (rules.OVER_THRESHOLD, rules.TOO_OLD):
             summary = f"should have been force-deleted ({due.rule})"
-            after = _PATIENCE * self.settings.finding_after
+            after = _FINDING_DELAY * self.settings.finding_after
             found.append(Finding(pod, "pod-not-collected", summary, after))
-        act = shard.enforcing and not any(intent.counts for intent in shard.intents.of(key))
-        # If the live node differs from the logged one, the log may never show how.
-        wake_at = now + _ASK_NODE_EVERY if act and due.rule in rules.NODE_RULES else None
-        return Verdict(rows, found, wake_at, act)
+        if not self.partition.enforcing:
+            notes = [] if memory.observed else [Decision(pod, due.rule, now, given, {})]
+            return Verdict(rows, found, notes=notes, memory=memory._replace(observed=True))
+        if any(intent.counts for intent in self.partition.intents_of(key)):
+            return Verdict(rows, found, memory=memory)
+        read_owner = removal.read_owner(pod) if due.rule == rules.TOO_OLD else None
+        if read_owner and live.missing(read_owner):
+            return Verdict(rows, found, effects=[read_owner], memory=memory)
+        effects = removal.effects(pod, due.rule, given, live, now)
+        # If the live node differs from the logged one, no change in the log may ever show how.
+        wake_at = now + _ASK_NODE_EVERY if due.rule in rules.NODE_RULES else None
+        return Verdict(rows, found, wake_at, effects, memory=memory)
 
-    async def act(self, key: str) -> None:
-        shard, clock = self.shard, self.shard.context.clock
-        await shard.permit()
-        if (pod := shard.view.pods.get(key)) is None:
-            return
-        now = clock()
-        given, due = self._due(pod, now)
-        if due is None or now < due.at:
-            return
-        node = None
-        if due.rule in rules.NODE_RULES:
-            node = await self._reads.node(pod.node)
-            if rules.node_rule(node) != due.rule:
-                return
-        elif due.rule == rules.TOO_OLD and await self._reads.owner_needs(pod):
-            self._spared_until[key] = clock() + min(_ASK_OWNER_EVERY, given.max_age)
-        now = clock()
-        if (pod := shard.view.pods.get(key)) is None or self._due(pod, now) != (given, due):
-            shard.mark(key)
-            return
-        shard.record(pod, due.rule, now, given, {"node": node} if node else {})
-        if pod.terminal or await self._fail(pod, due.rule, now):
-            for failure in filter(None, await shard.pods.delete(key, [pod], force=True)):
-                raise failure
+    def after(self, key: str, memory: Memory | None, done: Done, out: Output) -> Memory | None:
+        if key == _THRESHOLD:
+            ((_, outcome),) = done
+            excess = (outcome.result or set()) & self._finished
+            out.mark(excess ^ self._excess)
+            # On the whole second, so that the worker's partitions share one query.
+            self._excess, self._count_at = excess, math.floor(outcome.ended_at) + 1
+        return memory
 
-    async def _fail(self, pod: Pod, rule: str, decided_at: float) -> bool:
-        """End the pod, for whoever holds a finalizer on it. Return whether to go on."""
-        shard = self.shard
-        await shard.journal.durable()
-        found = await shard.pods.read(pod.namespace, pod.name)
-        if found is None or found.uid != pod.uid:
-            return False
-        await shard.permit(decided_at)
-        if not found.terminal:
-            failing = live.failing(found, rule, shard.context.clock())
-            await shard.context.api.patch(path_of(pod, "status"), failing)
-        return True
+    def _decide_count(self, now: float) -> Verdict:
+        if not self._finished or not self.settings.finished_pod_threshold:
+            return Verdict()
+        if now < self._count_at:
+            return Verdict(wake_at=self._count_at)
+        return Verdict(effects=[_READ_EXCESS])
 
-    def _due(self, pod: Pod, now: float) -> tuple[rules.Given, rules.Due | None]:
-        node = self._index.nodes.get(pod.node)
-        missing = pod.node and node is None
-        if self._spared_until.get(pod.uid, now) <= now:
-            self._spared_until.pop(pod.uid, None)
-        given = rules.Given(
-            self.settings.node_quarantine,
-            0 if pod.uid in self._spared_until else self.settings.finished_pod_max_age,
-            self._index.missing_since.setdefault(pod.node, now) if missing else 0,
-            pod.uid in self._excess,
-        )
-        return given, rules.due(pod, node, given)
+    def _recall(self, pod: Pod, memory: Memory, live: Live, now: float) -> Memory:
+        """The pod's memory, brought up to date."""
+        missing = pod.node and pod.node not in self._index.nodes
+        missing_since = (memory.missing_since or now) if missing else 0
+        spared_until = memory.spared_until if memory.spared_until > now else 0
+        read = removal.read_owner(pod) if live.outcomes else None
+        if read and not live.missing(read) and removal.owner_is_unfinished(pod, live[read]):
+            spared_until = now + min(_ASK_OWNER_EVERY, self.settings.finished_pod_max_age)
+        return Memory(missing_since, spared_until, memory.observed)
 
 
-async def _count_finished(context: Context) -> None:
-    """The threshold is the whole cluster's, so workers meet in Postgres to apply it."""
-    settings = context.settings
-    while True:
-        await asyncio.sleep(_COUNT_EVERY)
-        controllers = [
-            shard.controller
-            for shard in context.shards.values()
-            if isinstance(shard.controller, NodeCleanup) and shard.controller.finished
-        ]
-        if controllers and settings.finished_pod_threshold:
-            excess: set[str] = set()
-            with suppress(Outage):
-                limits = settings.finished_pod_threshold, settings.stale_after
-                excess = await asyncio.to_thread(finished.excess, context.database, *limits)
-            for controller in controllers:
-                controller.exceeding(excess)
+def _rows(pod: Pod, due: rules.Due | None) -> dict[str, dict[str, Any]]:
+    named = {"uid": pod.uid, "namespace": pod.namespace, "name": pod.name}
+    rows: dict[str, dict[str, Any]] = {}
+    if rules.collectable(pod):
+        evicted = pod.phase == "Failed" and pod.reason == "Evicted"
+        rows["finished_pods"] = {**named, "evicted": evicted, "finished_at": pod.finished_at}
+    if due:
+        rows["cleanups"] = {**named, "node": pod.node, "rule": due.rule, "due_at": due.at}
+    return rows
 
 
 SERVICE = Service(
     "node-cleanup",
     (POD,),
     NodeCleanup,
-    tables=(tables.cleanups, tables.finished_pods),
+    tables=("cleanups", "finished_pods"),
     shares_nodes=True,
-    permissions=(("get", "Node"), ("get", "Pod"), ("patch", "Pod/status"), ("delete", "Pod")),
-    background=_count_finished,
+    permissions=(("get", NODE), ("get", POD), ("patch", "Pod/status"), ("delete", POD)),
 )

@@ -1,25 +1,11 @@
 """The JSON that the replica controller sends."""
 
-import random
-
 from podwake.controllers.replica.rules import Counts
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import RESOURCES
 from podwake.kinds.pod import Pod
 from podwake.kinds.times import stamp
 from podwake.kinds.workload import REPLICA_SET, Workload
-
-_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
-_MAX_PREFIX = 58
-
-
-def prefix(owner: Workload) -> str:
-    return f"{owner.name}-" if len(owner.name) < 253 else owner.name
-
-
-def new_name(owner: Workload) -> str:
-    """A name as the API server would generate it."""
-    return prefix(owner)[:_MAX_PREFIX] + "".join(random.choices(_NAME_LETTERS, k=5))
 
 
 def reference(owner: Workload) -> Json:
@@ -33,13 +19,13 @@ def reference(owner: Workload) -> Json:
     }
 
 
-def pod(owner: Workload, template: Json, name: str) -> Json:
+def pod(owner: Workload, template: Json) -> Json:
+    """A pod that lacks only its name."""
     given = template.get("metadata", {})
     metadata = {key: given[key] for key in ("labels", "annotations", "finalizers") if key in given}
     metadata |= {
         "namespace": owner.namespace,
-        "name": name,
-        "generateName": prefix(owner),
+        "generateName": f"{owner.name}-" if len(owner.name) < 253 else owner.name,
         "ownerReferences": [reference(owner)],
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}

@@ -1,202 +1,172 @@
-"""The calls that bring one owner's pods into line, each confirmed by reading the owner live."""
+"""The effects that bring one owner's pods into line, each confirmed by reading the owner live."""
 
-import asyncio
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Collection, Sequence
+from itertools import chain, islice
+from typing import NamedTuple
 
 import msgspec
 
 from podwake.controllers.replica import bodies, rules
 from podwake.controllers.replica.index import Family, Index
-from podwake.errors import CallError
-from podwake.kinds.api_json import STRATEGIC, Json
+from podwake.controllers.replica.memory import Memory, failure_event
+from podwake.errors import ApiError
 from podwake.kinds.paths import path, path_of
 from podwake.kinds.pod import POD, Pod, project_pod
-from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER, project_workload
-from podwake.kube.watch import pages
+from podwake.kinds.workload import project_workload
 from podwake.model import selectors
-from podwake.model.intents import State
-from podwake.runtime.loop.shard import Shard
-from podwake.runtime.writes.pod_writes import AT_ONCE
+from podwake.model.intents import Intent
+from podwake.runtime.api import (
+    AT_ONCE,
+    CreatePods,
+    Decision,
+    DeletePods,
+    Effect,
+    Get,
+    List,
+    Live,
+    Note,
+    patch,
+)
 
-_OWNER_READ_LASTS = 1.0
-_NAMES_IN_EVENT = 20
-_SOURCES = {
-    REPLICA_SET: "replicaset-controller",
-    REPLICATION_CONTROLLER: "replication-controller",
-}
-
-
-class Unconfirmed(Exception):
-    """A live read shows something that the log has yet to."""
-
-
-class Unlabelled(Exception):
-    """Kubernetes creates no pod from a template without labels."""
-
-    message = "the template has no labels"
+_RECHECK = 1.0
+_NO_LABELS = "the template has no labels"
+_NOTHING_PENDING = rules.Pending()
 
 
-def pending(shard: Shard, key: str) -> rules.Pending:
-    if not (intents := shard.intents.of(key)):
-        return _NOTHING
+class Step(NamedTuple):
+    memory: Memory
+    effects: Sequence[Effect] = ()
+    notes: Sequence[Note] = ()
+
+
+def pending(intents: Collection[Intent]) -> rules.Pending:
+    if not intents:
+        return _NOTHING_PENDING
     counted = [intent for intent in intents if intent.counts]
     deleting = tuple(intent.uid for intent in counted if intent.verb != "create")
     return rules.Pending(len(counted) - len(deleting), deleting)
 
 
-_NOTHING = rules.Pending()
-
-
 class Scaling:
-    """One act for one owner. A call that the server refuses raises its ApiError."""
+    """The next step for one owner, given the live reads that have been made so far."""
 
-    def __init__(self, shard: Shard, index: Index, family: Family) -> None:
-        self._shard = shard
-        self._api = shard.context.api
-        self._now = shard.context.clock
+    def __init__(
+        self, index: Index, family: Family, intents: Collection[Intent], live: Live, now: float
+    ) -> None:
         self._index = index
-        self._owner = family.owner
-        self._template: Json = {}
-        self._read_at = 0.0
+        self._family = family
+        self._owner = owner = family.owner
+        self._intents = intents
+        self._live = live
+        self._now = now
+        self._read_owner = Get(path_of(owner), reusable_for=1.0)
 
-    async def claim(self, claimed: set[tuple[str, int]]) -> bool:
-        """Adopt and release some pods; return whether any were left to try.
+    def step(self, plan: rules.Plan, memory: Memory) -> Step:
+        if plan.rule == "claim":
+            return self._claim(memory)
+        return self._create(plan, memory) if plan.rule == "create" else self._delete(memory)
 
-        `claimed` holds the logged states that have been dealt with, while the log catches up.
-        """
-        family = await self._confirm()
-        pods = (*family.strays.values(), *self._index.orphans(self._owner))
-        todo = list(
-            islice((p for p in pods if (p.uid, p.revision) not in claimed), rules.MAX_BATCH)
-        )
-        for start in range(0, len(todo), AT_ONCE):
-            await self._confirm()
-            wave = todo[start : start + AT_ONCE]
-            await asyncio.gather(*map(self._claim, wave))
-            claimed.update((pod.uid, pod.revision) for pod in wave)
-        return bool(todo)
+    def _claim(self, memory: Memory) -> Step:
+        """Adopt and release a few pods at a time, each if it is live as the log shows it."""
+        effects: list[Effect] = []
+        pods = chain(self._family.strays.values(), self._index.orphans(self._owner))
+        todo = (pod for pod in pods if (pod.uid, pod.revision) not in memory.claimed)
+        while not effects and (wave := {Get(path_of(pod)): pod for pod in islice(todo, AT_ONCE)}):
+            if waiting := self._confirm_owner("claim", memory):
+                return waiting
+            if reads := self._live.missing(*wave):
+                return Step(memory, reads)
+            for read, pod in wave.items():
+                if live := self._claimable(pod, self._live[read]):
+                    rule = "release" if live.owner_uid else "adopt"
+                    outcome = {"names": [pod.name], "uids": [pod.uid]}
+                    decision = Decision(self._owner, rule, self._now, live, outcome)
+                    body, confirmed_by = bodies.claim(self._owner, live), (self._read_owner, read)
+                    effects.append(
+                        patch(read.path, body, confirmed_by=confirmed_by, decision=decision)
+                    )
+                else:
+                    memory = memory._replace(claimed=memory.claimed | {(pod.uid, pod.revision)})
+        return Step(memory, effects)
 
-    async def create(self) -> None:
-        """In waves of 1, 2, 4 and so on, so that a refusal costs few calls."""
-        shard, owner = self._shard, self._owner
-        family = await self._confirm()
-        if not owner.template_labels:
-            raise Unlabelled
-        # A new owner may be meant to adopt pods whose release the log has yet to show.
-        new = not (owner.observed_generation or family.members or shard.intents.of(owner.uid))
-        if new and await self._live_pods():
-            raise Unconfirmed
-        made: list[str] = []
-        wave = 1
-        try:
-            while len(made) < rules.MAX_BATCH:
-                family = await self._confirm()
-                given, now = pending(shard, owner.uid), self._now()
-                plan = rules.plan(self._index, family, given, now)
-                if plan.rule != "create":
-                    return
-                names = self._names(min(wave, plan.pods, rules.MAX_BATCH - len(made)))
-                shard.record(owner, "create", now, given, {"pods": plan.pods, "names": names})
-                pods = [bodies.pod(owner, self._template, name) for name in names]
-                errors = await shard.pods.create(owner.uid, pods)
-                made += _succeeded(names, errors)
-                _raise_first(errors)
-                wave *= 2
-        finally:
-            self._tell("SuccessfulCreate", "Created", made)
-
-    async def delete(self) -> None:
-        """Pods that have left unseen count as deleted already, so that no other goes for them."""
-        shard, owner = self._shard, self._owner
-        live = await self._live_pods()
-        family = await self._confirm()
-        ours, now = pending(shard, owner.uid), self._now()
-        leaving = {*ours.deleting, *(family.members.keys() - live)}
-        tried = {intent.uid for intent in shard.intents.of(owner.uid) if intent.verb == "delete"}
-        given = rules.Pending(ours.creating, tuple(sorted(leaving)), tuple(sorted(tried - leaving)))
-        plan = rules.plan(self._index, family, given, now)
-        if plan.rule != "delete":
-            raise Unconfirmed
-        pods = rules.victims(self._index, family, given, plan.pods, now)
-        names = [pod.name for pod in pods]
-        outcome = {"pods": plan.pods, "names": names, "uids": [pod.uid for pod in pods]}
-        shard.record(owner, "delete", now, given, outcome)
-        errors = await shard.pods.delete(owner.uid, pods)
-        self._tell("SuccessfulDelete", "Deleted", _succeeded(names, errors))
-        _raise_first(errors)
-
-    def warn(self, reason: str, message: str) -> None:
-        source = _SOURCES[self._owner.kind]
-        self._shard.context.events.emit(source, self._owner, reason, message, warning=True)
-
-    async def _confirm(self) -> Family:
-        """The owner's family, if the owner is live just as it is logged."""
+    def _create(self, plan: rules.Plan, memory: Memory) -> Step:
+        """A batch goes in waves of 1, 2, 4 and so on, so that a refusal costs few calls."""
         owner = self._owner
-        if self._now() - self._read_at > _OWNER_READ_LASTS:
-            await self._shard.permit()
-            self._read_at = self._now()
-            found = await self._api.find(path_of(owner))
-            if found is None:
-                raise Unconfirmed
-            live = project_workload(owner.kind, found)
-            if (live.uid, live.generation, live.deletion_at) != (owner.uid, owner.generation, 0):
-                raise Unconfirmed
-            self._template = msgspec.json.decode(found)["spec"]["template"]
-        family = self._index.families.get(owner.uid)
-        if family is None or family.owner.generation != owner.generation:
-            raise Unconfirmed
-        return family
-
-    async def _live_pods(self) -> set[str]:
-        """The active pods that match the selector and have no other controller, by UID."""
-        owner, found = self._owner, set[str]()
-        selector = selectors.render(owner.selector or ())
-        listing = pages(self._api, path(POD, owner.namespace), labelSelector=selector)
-        async for _, items in listing:
-            pods = map(project_pod, items)
-            found.update(pod.uid for pod in pods if pod.active and pod.owner_uid in ("", owner.uid))
-        return found
-
-    async def _claim(self, pod: Pod) -> None:
-        shard, owner = self._shard, self._owner
-        live = await shard.pods.read(pod.namespace, pod.name)
-        if live is None or live.uid != pod.uid or not live.active:
-            return
-        matching = selectors.matches(owner.selector, live.labels)
-        if live.owner_uid != ("" if matching else owner.uid):
-            return
-        await shard.permit()
-        outcome = {"names": [pod.name], "uids": [pod.uid]}
-        shard.record(owner, "adopt" if matching else "release", self._now(), live, outcome)
-        await self._api.request(
-            "PATCH", path_of(pod), bodies.claim(owner, live), content_type=STRATEGIC
+        if waiting := self._confirm_owner("create", memory):
+            return waiting
+        if not owner.template_labels:  # Kubernetes creates no pod from such a template
+            memory = memory.refused("create", self._now).failed("create", _NO_LABELS)
+            return Step(memory, notes=[failure_event(owner, "create", _NO_LABELS)])
+        if not (owner.observed_generation or self._family.members or self._intents):
+            # A new owner may be meant to adopt pods whose release the log has yet to show.
+            if reads := self._live.missing(self._list_pods):
+                return Step(memory, reads)
+            if self._live_pods():
+                return self._wait_for_log("create", memory)
+        template = msgspec.json.decode(self._live[self._read_owner] or b"")["spec"]["template"]
+        made = len(memory.created)
+        decision = Decision(owner, "create", self._now, pending(self._intents), {"pods": plan.pods})
+        create = CreatePods(
+            bodies.pod(owner, template),
+            min(made + 1, plan.pods, rules.MAX_BATCH - made),
+            confirmed_by=(self._read_owner,),
+            decision=decision,
+            expects=(ApiError,),
         )
+        return Step(memory, [create])
 
-    def _names(self, count: int) -> list[str]:
-        """Names of missed creations come first: should one land late, it is no extra pod."""
-        intents = self._shard.intents.of(self._owner.uid)
-        missed = [i.name for i in intents if i.verb == "create" and i.state is State.MISSED]
-        names = dict.fromkeys(missed[:count])
-        while len(names) < count:
-            name = bodies.new_name(self._owner)
-            if not self._shard.intents.named(self._owner.namespace, name):
-                names[name] = None
-        return list(names)
+    def _delete(self, memory: Memory) -> Step:
+        """Pods that have left unseen count as deleted already, so that no other goes for them."""
+        if reads := self._live.missing(self._list_pods):
+            return Step(memory, reads)
+        if waiting := self._confirm_owner("delete", memory):
+            return waiting
+        family, ours = self._family, pending(self._intents)
+        leaving = {*ours.deleting, *(family.members.keys() - self._live_pods())}
+        tried = {intent.uid for intent in self._intents if intent.verb == "delete"}
+        given = rules.Pending(ours.creating, tuple(sorted(leaving)), tuple(sorted(tried - leaving)))
+        plan = rules.plan(self._index, family, given, self._now)
+        if plan.rule != "delete":
+            return self._wait_for_log("delete", memory)
+        pods = rules.victims(self._index, family, given, plan.pods, self._now)
+        names, uids = [pod.name for pod in pods], [pod.uid for pod in pods]
+        outcome = {"pods": plan.pods, "names": names, "uids": uids}
+        delete = DeletePods(
+            pods,
+            confirmed_by=(self._list_pods, self._read_owner),
+            decision=Decision(self._owner, "delete", self._now, given, outcome),
+            expects=(ApiError,),
+        )
+        return Step(memory, [delete])
 
-    def _tell(self, reason: str, verb: str, names: list[str]) -> None:
-        if names:
-            rest = len(names) - _NAMES_IN_EVENT
-            listed = ", ".join(names[:_NAMES_IN_EVENT]) + (f" and {rest} more" if rest > 0 else "")
-            message = f"{verb} pod{'s' if names[1:] else ''}: {listed}"
-            source = _SOURCES[self._owner.kind]
-            self._shard.context.events.emit(source, self._owner, reason, message)
+    def _confirm_owner(self, rule: str, memory: Memory) -> Step | None:
+        """None once the owner has been read, and is live just as it is logged."""
+        if reads := self._live.missing(self._read_owner):
+            return Step(memory, reads)
+        owner, found = self._owner, self._live[self._read_owner]
+        live = project_workload(owner.kind, found) if found else None
+        if live and (live.uid, live.generation) == (owner.uid, owner.generation):
+            return self._wait_for_log(rule, memory) if live.terminating else None
+        return self._wait_for_log(rule, memory)
 
+    def _wait_for_log(self, rule: str, memory: Memory) -> Step:
+        """A live read shows something that the log has yet to."""
+        return Step(memory.postponed(rule, self._now + _RECHECK))
 
-def _succeeded(names: Sequence[str], errors: Sequence[CallError | None]) -> list[str]:
-    return [name for name, error in zip(names, errors, strict=True) if error is None]
+    @property
+    def _list_pods(self) -> List[Pod]:
+        selector = selectors.render(self._owner.selector or ())
+        return List(path(POD, self._owner.namespace), selector, project_pod, valid_for=120)
 
+    def _live_pods(self) -> set[str]:
+        """The UIDs of the active pods that match the selector and have no other controller."""
+        pods, ours = self._live[self._list_pods], ("", self._owner.uid)
+        return {pod.uid for pod in pods if pod.active and pod.owner_uid in ours}
 
-def _raise_first(errors: Sequence[CallError | None]) -> None:
-    for error in filter(None, errors):
-        raise error
+    def _claimable(self, logged: Pod, found: bytes | None) -> Pod | None:
+        """The live pod, if it is still an orphan that matches or one of ours that does not."""
+        live = project_pod(found) if found else None
+        if live is None or live.uid != logged.uid or not live.active:
+            return None
+        matching = selectors.matches(self._owner.selector, live.labels)
+        return live if live.owner_uid == ("" if matching else self._owner.uid) else None

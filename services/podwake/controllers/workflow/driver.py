@@ -1,4 +1,7 @@
-"""Runs one workflow: passes of the engine, each saved before the calls that it asks for."""
+"""Runs one workflow: passes of the engine, each saved before the calls that its plan asks for.
+
+`effects` only reads the driver's state. That changes in `saw`, `proven` and `after`.
+"""
 
 import math
 from collections import defaultdict
@@ -6,206 +9,240 @@ from collections.abc import Sequence
 
 import structlog
 
+from podwake.controllers.workflow import launcher
 from podwake.controllers.workflow.engine.advance import Plan, is_completed
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObservedPod, run_number
 from podwake.controllers.workflow.engine.names import pod_name
 from podwake.controllers.workflow.family import Family
+from podwake.controllers.workflow.launcher import Create, Look
 from podwake.controllers.workflow.launches import Launch, Launches, State
 from podwake.controllers.workflow.pacing import Pacing
-from podwake.controllers.workflow.pod_calls import PodCalls, each
-from podwake.controllers.workflow.sightings import Sightings
-from podwake.controllers.workflow.workflow_store import WorkflowStore
-from podwake.errors import CallError
-from podwake.kinds.pod import Pod
+from podwake.controllers.workflow.passes import Evaluate, Fetch, Load, Passes, Save
+from podwake.controllers.workflow.pod_cleanup import Complete, PodCleanup
+from podwake.controllers.workflow.pod_details import PodDetails, ReadLog, ReadStatus
+from podwake.errors import Refusal
+from podwake.kinds.paths import path_of
+from podwake.kinds.pod import POD, Pod
 from podwake.kinds.workflow import Workflow
-from podwake.model.entries import PODS
-from podwake.runtime.loop.shard import Shard
-from podwake.runtime.loop.work_queue import MAX_RETRY
+from podwake.runtime.api import (
+    AT_ONCE,
+    Call,
+    Decision,
+    DeletePods,
+    Done,
+    Effect,
+    Forget,
+    Live,
+    Outcome,
+    Output,
+    Partition,
+)
 
 log = structlog.get_logger()
 
-_SLICE = 0.25
-"""How long calls are made before looking up, to notice a shutdown for one."""
+_LAUNCHES_PER_ROUND = 2 * AT_ONCE
+"""Between rounds the driver can notice a change, such as a shutdown."""
 _CONFIRMATION_LASTS = 1.0
-_REFUSALS_PER_ROUND = 16
+"""Pods are created only this soon after the API server has shown the workflow unchanged."""
 _REST_AFTER_REFUSALS = 1.0
-_DELETES_PER_ROUND = 128
+
+
+class Expire(Call, frozen=True):
+    """Deletes the workflow, unless it has changed, as it does when it is retried."""
 
 
 class Driver:
-    def __init__(self, shard: Shard, family: Family, workflow: Workflow) -> None:
+    def __init__(self, partition: Partition, family: Family, workflow: Workflow) -> None:
         self.settled: set[str] = set()
         """The live pods on which no decision depends any more."""
-        self.store = WorkflowStore(shard, workflow)
-        self._shard = shard
-        self._clock = shard.context.clock
+        self.passes = Passes(workflow, partition.settings.workflow_instance)
+        self.launches = Launches()
+        self._partition = partition
         self._family = family
         self._subject = workflow
-        self._calls = PodCalls(shard, workflow)
-        self._sightings = Sightings(family, self._calls)
+        self._details = PodDetails(family, self.settled)
+        self._cleanup = PodCleanup(family)
         self._pacing = Pacing()
-        self._launches = Launches()
-        self._launch_at = self._tidy_at = math.inf
+        self._planned = 0
+        """The revision that the launches and the cleanup follow."""
+        self._details_read = False
+        """Whether the present pass has made its reads of pods."""
+        self._calls_next = False
+        """Whether calls go before another pass, so that frequent passes cannot starve them."""
+        self._expired = False
         self._rest_until = 0.0
-        self._to_complete: dict[str, Pod] = {}
-        self._completed: set[str] = set()
-        self._to_delete: list[Pod] = []
 
     def saw(self, pod: Pod, deleted: bool) -> None:
-        self._launches.shown(ObservedPod(pod, deleted))
+        self.launches.shown(ObservedPod(pod, deleted))
         if pod.uid not in self.settled:
             note = self._pacing.progress if pod.active and not deleted else self._pacing.outcome
-            note(self._clock())
+            note()
 
-    def due_at(self) -> float:
-        return min(self._pass_at(), self._launch_at, self._tidy_at)
+    def proven(self) -> None:
+        fresh_at, blind_until = self._partition.fresh_at, self._partition.blind_until(POD)
+        if self.launches.settle(fresh_at, blind_until, self._never_ran):
+            self._pacing.outcome()
 
-    async def act(self) -> None:
-        if self._pass_at() <= self._clock():
-            await self._pass()
-        if self._launch_at <= self._clock():
-            await self._launch()
-        if self._tidy_at <= self._clock():
-            await self._tidy()
+    def effects(self, now: float, live: Live) -> Sequence[Effect]:
+        if continuation := self.passes.continuation(live):
+            return continuation
+        pass_due = self._pass_at() <= now
+        calls = self._calls(now) if self._calls_next or not pass_due else ()
+        return calls or (self._pass(now) if pass_due else ())
+
+    def wake_at(self, now: float) -> float:
+        due = self._pass_at(), max(self.launches.due_at(), self._rest_until), self._cleanup.due_at()
+        return min((at for at in due if at > now), default=math.inf)
+
+    def after(self, done: Done, out: Output) -> None:
+        launches: list[Launch] = []
+        for effect, outcome in done:
+            match effect:
+                case Load():
+                    self._loaded(effect, outcome)
+                case Fetch():
+                    self.passes.fetched(effect, outcome)
+                case ReadStatus() | ReadLog():
+                    self._details.after(effect, outcome)
+                    self._details_read = True
+                case Evaluate() if isinstance(outcome.result, Plan) and not outcome.result.changed:
+                    self._follow(outcome.result, effect, outcome.ended_at, out)
+                case Save() if self.passes.saved(outcome):
+                    self._follow(effect.plan, effect.evaluation, outcome.ended_at, out)
+                case Create():
+                    launcher.created(effect.launch, outcome)
+                    launches.append(effect.launch)
+                case Look():
+                    launcher.looked(effect.launch, outcome, self._subject, self.launches.run)
+                    launches.append(effect.launch)
+                case Complete() | DeletePods():
+                    self._cleaned_up(effect, outcome, out)
+                case Expire():
+                    self.passes.distrust()
+                    if isinstance(error := outcome.error, Refusal) and error.status not in (
+                        404,
+                        409,
+                    ):
+                        raise error
+        if launches:
+            self._launched(launches, done, out)
 
     @property
     def _logged(self) -> int:
         return self._family.workflow.revision if self._family.workflow else 0
 
     def _pass_at(self) -> float:
-        if self._logged > self.store.revision:
+        if self._logged > self.passes.revision or self._planned != self.passes.revision:
             return 0
-        return self._pacing.due_at(busy=bool(self._family.unfinished or self._launches))
+        return self._pacing.due_at(busy=bool(self._family.unfinished or self.launches))
 
-    async def _pass(self) -> None:
-        self._pacing.begin(self._clock())
-        self._launch_at = self._tidy_at = math.inf
-        workflow = await self.store.load(self._logged)
-        if workflow is None:
-            self._pacing.end(self._clock(), math.inf)
-            return
-        run = run_number(workflow["metadata"].get("annotations", {}))
-        if run != self._launches.run:
-            self._launches = Launches(run)
-        pods, waiting = await self._sightings.gather(self.settled, self._clock())
-        image = self._shard.context.settings.workflow_busybox_image
-        cluster = ClusterState(
-            image, pods, self._launches.awaited() | waiting, self._launches.refusals()
-        )
-        now = self._clock()
-        plan = await self.store.advance(workflow, cluster, now)
-        if plan is None:
-            return
-        self._take_up(plan, now)
-        if plan.changed and is_completed(plan.workflow):
-            self._record("end", now, {"phase": plan.workflow["status"]["phase"]})
-        if plan.cleanup.expire:
-            self._record("expire", now, {})
-            await self.store.delete()
-        wake_at = math.inf if is_completed(plan.workflow) else self._sightings.wake_at
-        self._pacing.end(self._clock(), min(plan.wake_at, wake_at))
+    def _pass(self, now: float) -> Sequence[Effect]:
+        """The next step of a pass, up to its evaluation."""
+        if self.passes.copy is None or self._logged > self.passes.revision:
+            return [self.passes.load(self._logged)]
+        if not self._details_read and (reads := self._details.reads(now)):
+            return reads
+        pods, waiting, wake_at = self._details.snapshot(now)
+        image = self._partition.settings.workflow_busybox_image
+        launching, problems = self.launches.awaited() | waiting, self.launches.refusals()
+        cluster = ClusterState(image, pods, launching, problems)
+        return [self.passes.evaluate(cluster, now, self._pacing.news, wake_at)]
 
-    def _take_up(self, plan: Plan, now: float) -> None:
-        self._launches.follow(plan.nodes.by_id, plan.pod_requests)
-        if self._launches:
-            for seen in self._family.sightings():  # some may have come during the pass
-                self._launches.shown(seen)
+    def _calls(self, now: float) -> Sequence[Effect]:
+        """The next calls that the saved plan asks for."""
+        if self._planned != self.passes.revision or not self._planned:
+            return ()
+        if self._expired:
+            held = {"uid": self._subject.uid, "resourceVersion": str(self._planned)}
+            where, decision = path_of(self._subject), self._decision("expire", now, {})
+            body = {"preconditions": held}
+            return [Expire("DELETE", where, body, decision=decision, expects=(Refusal,))]
+        due = self.launches.due(now)[:_LAUNCHES_PER_ROUND] if now >= self._rest_until else []
+        if due and now > self.passes.confirmed_at + _CONFIRMATION_LASTS:
+            return [self.passes.load(self._logged)]
+        calls: list[Effect] = [launcher.call_for(launch, self._subject) for launch in due]
+        if self._cleanup.due_at() <= now:
+            intents = self._partition.intents_of(self._subject.uid)
+            calls += self._cleanup.calls(intents, lambda rule, pods: self._about(rule, now, pods))
+        return calls
+
+    def _loaded(self, load: Load, outcome: Outcome) -> None:
+        self.passes.loaded(load, outcome)
+        if outcome.error:
+            return
+        if (workflow := self.passes.copy) is None:  # it is gone, or no longer podwake's to run
+            self.launches, self._expired = Launches(), False
+            self._cleanup = PodCleanup(self._family)
+            self._planned = self.passes.revision
+            self._pacing.passed(self._pacing.news, outcome.began_at, outcome.ended_at, math.inf)
+        elif (run := run_number(workflow["metadata"].get("annotations", {}))) != self.launches.run:
+            self.launches = Launches(run)
+
+    def _follow(self, plan: Plan, evaluation: Evaluate, now: float, out: Output) -> None:
+        """End a pass whose plan is saved, or needed no saving."""
+        completed = is_completed(plan.workflow)
+        self.passes.ended(plan)
+        self._planned, self._details_read, self._calls_next = self.passes.revision, False, True
+        self._expired = plan.cleanup.expire
+        wake_at = min(plan.wake_at, math.inf if completed else evaluation.wake_at)
+        self._pacing.passed(evaluation.news, evaluation.at, now, wake_at)
+        self.launches.follow(plan.nodes.by_id, plan.pod_requests)
+        if self.launches:
+            for seen in self._family.observed():  # some may have come during the pass
+                self.launches.shown(seen)
         for pod in plan.cleanup.settled:
             if pod.uid in self._family.live:
                 self.settled.add(pod.uid)
-            elif self._family.gone.pop(pod.uid, None):
-                self._shard.forget(pod.uid)
-        self._to_complete = {p.uid: p for p in plan.cleanup.label if p.uid not in self._completed}
-        self._to_delete = plan.cleanup.delete
-        self._launch_at, self._tidy_at = self._rest_until, 0
+            else:
+                out.note(Forget(pod.uid))
+        self._cleanup.follow(plan.cleanup)
+        self._details.prune()
+        for rule, names in self._ended_steps(plan).items():
+            out.note(self._decision(rule, evaluation.at, {"pods": len(names), "names": names}))
+        if plan.changed and completed:
+            phase = plan.workflow["status"]["phase"]
+            out.note(self._decision("end", evaluation.at, {"phase": phase}))
+
+    def _ended_steps(self, plan: Plan) -> dict[str, list[str]]:
+        """The names of the pods whose steps this plan ends, by the rule to record."""
         ended: defaultdict[str, list[str]] = defaultdict(list)
         for node in plan.nodes.newly_finished:
             if node.type == "Pod":
                 why = "pod-deleted" if node.message == POD_DELETED else node.phase.lower()
                 ended[f"step-{why}"].append(pod_name(self._subject.name, node.id, node.template))
-        for rule, names in ended.items():
-            self._record(rule, now, {"pods": len(names), "names": names})
+        return ended
 
-    async def _launch(self) -> None:
-        launches, cursor, now = self._launches, self._shard.cursor, self._clock()
-        if launches.settle(cursor.fresh_at, cursor.blind_until[PODS], self._is_void):
-            self._pacing.outcome(now)
-        due = launches.due(now)
-        stale = now > self.store.confirmed_at + _CONFIRMATION_LASTS
-        if due and stale and not await self.store.confirm():
-            return
-        created: list[str] = []
-        refused: list[Launch] = []
+    def _launched(self, launches: Sequence[Launch], done: Done, out: Output) -> None:
+        now, self._calls_next = max(outcome.ended_at for _, outcome in done), False
+        refused = sum(bool(launch.message) for launch in launches)
+        if any(launch.state is State.FAILED for launch in launches):
+            self._pacing.outcome()
+        elif refused:
+            self._pacing.progress()
+        if refused >= AT_ONCE:
+            self._rest_until = now + _REST_AFTER_REFUSALS
+        if made := [
+            e.launch.pod for e, outcome in done if isinstance(e, Create) and outcome.result
+        ]:
+            outcome = {"pods": len(made), "names": made}
+            out.note(self._decision("create", done[0][1].began_at, outcome))
 
-        async def call(launch: Launch) -> None:
-            if launch.state is State.UNSURE:
-                await self._calls.look(launch, launches.run)
-            else:
-                await self._calls.create(launch, launches.run)
-                if launch.state is State.PRESENT:
-                    created.append(launch.pod)
-            if launch.state is State.FAILED:
-                self._pacing.outcome(self._clock())
-            elif launch.message:
-                self._pacing.progress(self._clock())
-                refused.append(launch)
+    def _cleaned_up(self, write: Complete | DeletePods, outcome: Outcome, out: Output) -> None:
+        self._calls_next = False
+        if not self._cleanup.after(write, outcome):
+            log.warning("will retry", key=self._subject.uid, error=str(outcome.error))
+        elif isinstance(write, Complete) and not write.pod.terminal:
+            out.note(self._about("stop", outcome.ended_at, [write.pod]))
 
-        until = self._clock() + _SLICE
-        try:
-            await each(
-                due, call, lambda: self._clock() < until and len(refused) < _REFUSALS_PER_ROUND
-            )
-        finally:
-            if created:
-                self._record("create", now, {"pods": len(created), "names": created})
-        if len(refused) >= _REFUSALS_PER_ROUND:
-            self._rest_until = self._clock() + _REST_AFTER_REFUSALS
-        self._launch_at = max(launches.wake_at(self._clock()), self._rest_until)
+    def _never_ran(self, uid: str) -> bool:
+        gone = self._family.gone
+        return uid in gone and ObservedPod(gone[uid], gone=True).gone_before_start
 
-    async def _tidy(self) -> None:
-        """A failure here must not hold up the workflow's steps."""
-        until = self._clock() + _SLICE
-
-        async def complete(pod: Pod) -> None:
-            await self._calls.complete(pod)
-            self._completed.add(pod.uid)
-            del self._to_complete[pod.uid]
-            if not pod.terminal:
-                self._record_pods("stop", [pod])
-
-        try:
-            # Pods that are still running go first.
-            pods = sorted(self._to_complete.values(), key=lambda pod: pod.terminal)
-            await each(pods, complete, lambda: self._clock() < until)
-            await self._delete_some()
-        except CallError as error:
-            log.warning("will retry", key=self._subject.uid, error=str(error))
-            self._tidy_at = self._clock() + MAX_RETRY
-        else:
-            self._tidy_at = 0 if self._to_complete or self._to_delete else math.inf
-
-    async def _delete_some(self) -> None:
-        shard, key = self._shard, self._subject.uid
-        under_way = {intent.uid for intent in shard.intents.of(key) if intent.counts}
-        live = (self._family.live.get(pod.uid) for pod in self._to_delete)
-        pods = [pod for pod in live if pod and not pod.terminating and pod.uid not in under_way]
-        if batch := pods[:_DELETES_PER_ROUND]:
-            self._record_pods("delete", batch)
-            for error in filter(None, await shard.pods.delete(key, batch)):
-                raise error
-        self._to_delete = pods[_DELETES_PER_ROUND:]
-
-    def _is_void(self, uid: str) -> bool:
-        return (
-            uid in self._family.gone
-            and ObservedPod(self._family.gone[uid], gone=True).gone_before_start
-        )
-
-    def _record_pods(self, rule: str, pods: Sequence[Pod]) -> None:
+    def _about(self, rule: str, now: float, pods: Sequence[Pod]) -> Decision:
         outcome = {"names": [pod.name for pod in pods], "uids": [pod.uid for pod in pods]}
-        self._record(rule, self._clock(), {"pods": len(pods), **outcome})
+        return self._decision(rule, now, {"pods": len(pods), **outcome})
 
-    def _record(self, rule: str, now: float, outcome: object) -> None:
-        given = {"revision": self.store.revision, "run": self._launches.run}
-        self._shard.record(self._subject, rule, now, given, outcome)
+    def _decision(self, rule: str, now: float, outcome: object) -> Decision:
+        given = {"revision": self.passes.revision, "run": self.launches.run}
+        return Decision(self._subject, rule, now, given, outcome)

@@ -17,7 +17,7 @@ class Family:
     unfinished: int = 0
     """How many of the live pods have yet to end."""
 
-    def sightings(self) -> list[ObservedPod]:
+    def observed(self) -> list[ObservedPod]:
         gone = (ObservedPod(pod, gone=True) for pod in self.gone.values())
         return [*map(ObservedPod, self.live.values()), *gone]
 

@@ -17,15 +17,16 @@ from podwake.controllers.workflow.engine.cluster_state import LaunchProblem, Obs
 from podwake.controllers.workflow.engine.evaluator import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.controllers.workflow.engine.spec import Json
+from podwake.model.lifecycle import Lifecycle
 
 _UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
-_RECHECK = 0.5
 
 
 class State(Enum):
     CLEAR = auto()
     """It has had no pod that could have run. One may be created from `at` on."""
     UNSURE = auto()
+    """Only a live read can tell whether it has a pod."""
     PRESENT = auto()
     """The pod `uid` existed at `at`."""
     ABSENT = auto()
@@ -33,7 +34,20 @@ class State(Enum):
     FAILED = auto()
 
 
-@dataclass(slots=True)
+_NEED_A_CALL = (State.CLEAR, State.UNSURE)
+_LIFECYCLE = Lifecycle(
+    {
+        State.CLEAR: (State.PRESENT, State.UNSURE, State.CLEAR, State.FAILED),  # by a creation
+        State.UNSURE: (State.PRESENT, State.ABSENT, State.CLEAR),  # by a live read
+        State.PRESENT: (State.UNSURE,),  # the log has passed `at` without showing the pod
+        State.ABSENT: (State.CLEAR, State.FAILED),  # the same
+        State.FAILED: (),
+    }
+)
+"""A launch ends, in any state, once the log shows its pod or its node has finished."""
+
+
+@dataclass(slots=True, eq=False)
 class Launch:
     node: str
     pod: str
@@ -45,9 +59,12 @@ class Launch:
     uid: str = ""
     message: str = ""
     refusals: int = 0
+    name_taken: bool = False
+    """Whether the latest creation was refused because a pod of that name exists."""
 
     def move(self, state: State, at: float = 0, message: str = "") -> None:
-        self.state, self.at, self.message = state, at, message or self.message
+        self.state = _LIFECYCLE.move(self.state, state)
+        self.at, self.message = at, message or self.message
 
 
 class Launches:
@@ -68,7 +85,7 @@ class Launches:
         return {one.node: LaunchProblem(one.message, one.state is State.FAILED) for one in told}
 
     def follow(self, nodes: Mapping[str, Node], wanted: Iterable[PodRequest]) -> None:
-        """Take up a saved plan."""
+        """Start and end launches as a saved plan asks."""
         for id_, launch in list(self._by_node.items()):
             if id_ not in nodes or nodes[id_].finished:
                 del self._by_node[id_]
@@ -89,11 +106,13 @@ class Launches:
         ):
             del self._by_node[seen.pod.workflow_node]
 
-    def settle(self, proven_at: float, blind_until: float, void: Callable[[str], bool]) -> bool:
+    def settle(
+        self, proven_at: float, blind_until: float, never_ran: Callable[[str], bool]
+    ) -> bool:
         """Draw conclusions from a log that shows none of these pods up to `proven_at`.
 
-        It may have missed pods before `blind_until`. `void` tells whether it saw a pod go
-        without running. Returns whether a node has failed.
+        It may have missed pods before `blind_until`. `never_ran` tells whether it saw a pod
+        go without running. Returns whether a node has failed.
         """
         failed = False
         for launch in self._by_node.values():
@@ -102,7 +121,7 @@ class Launches:
             if launch.state is State.PRESENT:
                 launch.move(State.UNSURE)
                 continue
-            lost = launch.manifest is None or (launch.uid and not void(launch.uid))
+            lost = launch.manifest is None or (launch.uid and not never_ran(launch.uid))
             if lost or blind_until > launch.since:
                 launch.move(State.FAILED, message=POD_DELETED if lost else _UNKNOWABLE)
                 failed = True
@@ -113,18 +132,10 @@ class Launches:
 
     def due(self, now: float) -> list[Launch]:
         """Those that need a call, the least often refused first."""
-        calls = (State.CLEAR, State.UNSURE)
-        due = (one for one in self._by_node.values() if one.state in calls and one.at <= now)
+        due = (one for one in self._by_node.values() if one.state in _NEED_A_CALL and one.at <= now)
         return sorted(due, key=lambda launch: launch.refusals)
 
-    def wake_at(self, now: float) -> float:
-        """When a call is next due, or it is time to see how far the log has come."""
-        waits = (State.PRESENT, State.ABSENT)
-        return min(
-            (
-                now + _RECHECK if launch.state in waits else launch.at
-                for launch in self._by_node.values()
-                if launch.state is not State.FAILED
-            ),
-            default=math.inf,
-        )
+    def due_at(self) -> float:
+        """When a call is next due."""
+        waiting = (one.at for one in self._by_node.values() if one.state in _NEED_A_CALL)
+        return min(waiting, default=math.inf)

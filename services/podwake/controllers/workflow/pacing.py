@@ -9,38 +9,34 @@ import math
 _AFTER_OUTCOME = 3
 _AFTER_PROGRESS = 10
 _PROGRESS_LINGERS = 0.25
-"""A pod that is over sooner than this is never written as Running."""
+"""A pod that ends this soon after the pass that started it is never written as Running."""
 _LONGEST_PAUSE = 10.0
 
 
 class Pacing:
     def __init__(self) -> None:
-        self._outcome_at = self._progress_at = self._timer = math.inf
+        self.news = (0, 0)
+        """How many times `outcome` and `progress` have been called."""
+        self._handled = self.news
+        self._timer = math.inf
         self._began_at = self._ended_at = 0.0
 
-    def outcome(self, now: float) -> None:
+    def outcome(self) -> None:
         """Something has happened that may end a node."""
-        self._outcome_at = min(self._outcome_at, now)
+        self.news = self.news[0] + 1, self.news[1]
 
-    def progress(self, now: float) -> None:
-        """Something has happened that is only for show."""
-        self._progress_at = min(self._progress_at, now)
+    def progress(self) -> None:
+        """Something has happened that changes only what the workflow's status shows."""
+        self.news = self.news[0], self.news[1] + 1
 
-    def begin(self, now: float) -> None:
-        """Until `end`, another pass stays due: this one may fail."""
-        self._outcome_at = self._progress_at = math.inf
-        self._timer, self._began_at = 0, now
-
-    def end(self, now: float, wake_at: float) -> None:
-        self._timer, self._ended_at = wake_at, now
+    def passed(self, news: tuple[int, int], began_at: float, now: float, wake_at: float) -> None:
+        """A pass has ended, which began when `self.news` was `news`."""
+        self._handled, self._timer, self._began_at, self._ended_at = news, wake_at, began_at, now
 
     def due_at(self, busy: bool) -> float:
-        def after(factor: int) -> float:
-            cost = self._ended_at - self._began_at
-            return self._ended_at + min(factor * cost, _LONGEST_PAUSE)
-
-        return min(
-            self._timer,
-            max(self._outcome_at, after(_AFTER_OUTCOME if busy else 0)),
-            max(self._progress_at + _PROGRESS_LINGERS, after(_AFTER_PROGRESS)),
-        )
+        cost, pause = self._ended_at - self._began_at, math.inf
+        if self.news[0] != self._handled[0]:
+            pause = min(_AFTER_OUTCOME * cost, _LONGEST_PAUSE) if busy else 0
+        elif self.news[1] != self._handled[1]:
+            pause = min(max(_AFTER_PROGRESS * cost, _PROGRESS_LINGERS), _LONGEST_PAUSE)
+        return min(self._timer, self._ended_at + pause)

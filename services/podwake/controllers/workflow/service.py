@@ -1,142 +1,173 @@
 """The workflow controller. It runs the workflows of its instance, and follows all the others."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from podwake.controllers.workflow import observation
 from podwake.controllers.workflow.driver import Driver
 from podwake.controllers.workflow.family import Family
-from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.base import INSTANCE_LABEL, Object
 from podwake.kinds.pod import POD, Pod
 from podwake.kinds.workflow import WORKFLOW, Workflow
-from podwake.model.entries import PODS, Marker
+from podwake.model.entries import Marker
 from podwake.model.findings import Finding
 from podwake.model.view import Change
-from podwake.runtime.api import Controller, Service, Verdict
-from podwake.runtime.loop.shard import Shard
-from podwake.store import tables
+from podwake.runtime.api import (
+    Controller,
+    Done,
+    Forget,
+    Keep,
+    Live,
+    Output,
+    Partition,
+    Put,
+    Service,
+    Verdict,
+)
 
 _RECHECK = 1.0
 
 
-class Workflows(Controller):
+class Memory(NamedTuple):
+    driver: Driver | None = None
+    """The one whose effects are under way. A change of instance id may replace it meanwhile."""
+    examined_at: float = 0
+    found: Sequence[Finding] = ()
+    missing_since: float = 0
+    """Since when the log has held deleted pods of the workflow, but not the workflow."""
+
+
+class Workflows(Controller[Memory]):
     """A key is a workflow's UID."""
 
-    def __init__(self, shard: Shard) -> None:
-        super().__init__(shard)
-        self._families: defaultdict[str, Family] = defaultdict(Family)
+    def __init__(self, partition: Partition) -> None:
+        super().__init__(partition)
+        self._families: dict[str, Family] = {}
         self._drivers: dict[str, Driver] = {}
-        self._examined: dict[str, tuple[float, list[Finding]]] = {}
-        self._orphaned_at: dict[str, float] = {}
-        for pod in shard.gone.values():
+        self._launching: set[str] = set()
+        for pod in partition.gone.values():
             assert isinstance(pod, Pod)
-            self._families[pod.owner_uid].gone[pod.uid] = pod
+            self._family(pod.owner_uid).gone[pod.uid] = pod
 
-    def changed(self, change: Change) -> None:
+    def changed(self, change: Change, out: Output) -> None:
         old, new = change.old, change.new
         if isinstance(new, Workflow):
-            self._families[new.uid].workflow = None if change.deleted else new
-            self.shard.mark(new.uid)
+            self._see_workflow(new, change.deleted)
+            out.mark((new.uid,))
             return
         assert isinstance(new, Pod)
-        # What an earlier owner has read, it has stored, and kept if it was needed.
-        news = change.offset >= self.shard.cursor.handled[PODS]
         if isinstance(old, Pod) and _is_step(old) and _step_of(old) != _step_of(new):
-            self._see(old, True, news)  # to its workflow, a pod that is disowned is gone
+            self._see_pod(old, True, change, out)  # to its workflow, a pod that is disowned is gone
         if _is_step(new):
-            self._see(new, change.deleted, news)
+            self._see_pod(new, change.deleted, change, out)
             row = observation.attempt(new, change.at if change.deleted else None)
-            if news and not (isinstance(old, Pod) and row == observation.attempt(old, None)):
-                self.shard.journal.put(tables.workflow_attempts, row)
+            same = isinstance(old, Pod) and row == observation.attempt(old, None)
+            if not same and self.partition.is_new(change):
+                out.note(Put("workflow_attempts", row))
 
-    def listed(self, marker: Marker, offset: int) -> None:
+    def listed(self, marker: Marker, offset: int, out: Output) -> None:
         if marker.reason == "RESTORED":
-            for key, driver in self._drivers.items():
-                driver.store.distrust()
-                self.shard.mark(key)
+            for driver in self._drivers.values():
+                driver.passes.distrust()
+            out.mark(self._drivers)
+
+    def proven(self, out: Output) -> None:
+        running = (key for key in self._launching if key in self._drivers)
+        self._launching = {key for key in running if self._drivers[key].launches}
+        for key in self._launching:
+            self._drivers[key].proven()
+        out.mark(self._launching)
+
+    def forgotten(self, deleted: Object) -> None:
+        if family := self._families.get(deleted.owner_uid):
+            family.gone.pop(deleted.uid, None)
+            self._drop_if_empty(deleted.owner_uid)
 
     def keys(self) -> Iterable[str]:
         return self._families
 
-    def decide(self, key: str, now: float) -> Verdict:
-        family = self._families[key]
-        workflow = family.workflow
-        if workflow is None:
-            return self._clear_away(key, family, now)
-        self._orphaned_at.pop(key, None)
-        instance = self.settings.workflow_instance
-        ours = self.shard.context.gate.asked and workflow.labels.get(INSTANCE_LABEL, "") == instance
-        found: list[Finding] = []
-        wake_at, act = math.inf, False
-        if not ours:
-            self._drivers.pop(key, None)
-            found, wake_at = self._examine(workflow, family, now)
-        elif self.shard.enforcing:
-            if key not in self._drivers:
-                self._drivers[key] = Driver(self.shard, family, workflow)
-            wake_at = self._drivers[key].due_at()
-            act = wake_at <= now
+    def decide(self, key: str, now: float, memory: Memory | None, live: Live) -> Verdict:
+        if (family := self._families.get(key)) is None:
+            return Verdict()
+        if (workflow := family.workflow) is None:
+            return self._decide_orphans(family, memory or Memory(), now)
+        verdict, driver = Verdict(), self._drivers.get(key)
+        if driver is None:
+            verdict = _examine(workflow, family, memory or Memory(), now)
+        elif self.partition.enforcing:
+            effects = driver.effects(now, live)
+            wake_at = math.inf if effects else driver.wake_at(now)
+            wake = wake_at if wake_at < math.inf else None
+            verdict = Verdict(wake_at=wake, effects=effects, memory=Memory(driver))
+        found = verdict.findings
         if not workflow.phase:
-            found = [
-                *found,
-                observation.unclaimed(workflow, instance, self.shard.why_not_enforcing()),
-            ]
+            instance, why_not = self.settings.workflow_instance, self.partition.why_not_enforcing()
+            found = [*found, observation.unclaimed(workflow, instance, why_not)]
         row = {
             "uid": key,
             "namespace": workflow.namespace,
             "name": workflow.name,
-            "ours": ours,
+            "ours": driver is not None,
             "phase": workflow.phase,
             "started_at": workflow.started_at or None,
             "finished_at": workflow.finished_at or None,
         }
-        return Verdict({tables.workflows: row}, found, _if_ahead(wake_at, now), act)
+        return verdict._replace(rows={"workflows": row}, findings=found)
 
-    async def act(self, key: str) -> None:
-        if driver := self._drivers.get(key):
-            await driver.act()
-            self.shard.mark(key)
+    def after(self, key: str, memory: Memory | None, done: Done, out: Output) -> Memory | None:
+        out.mark((key,))
+        if memory and memory.driver:
+            self._launching.add(key)
+            memory.driver.after(done, out)
+        return memory
 
-    def _see(self, pod: Pod, deleted: bool, news: bool) -> None:
+    def _see_workflow(self, workflow: Workflow, deleted: bool) -> None:
+        key, family = workflow.uid, self._family(workflow.uid)
+        family.workflow = None if deleted else workflow
+        ours = workflow.labels.get(INSTANCE_LABEL, "") == self.settings.workflow_instance
+        if deleted or not ours or not self.partition.told_to_enforce:
+            self._drivers.pop(key, None)
+            self._drop_if_empty(key)
+        elif key not in self._drivers:
+            self._drivers[key] = Driver(self.partition, family, workflow)
+
+    def _see_pod(self, pod: Pod, deleted: bool, change: Change, out: Output) -> None:
         key = pod.owner_uid
-        family, driver = self._families[key], self._drivers.get(key)
+        family, driver = self._family(key), self._drivers.get(key)
         family.see(pod, deleted)
-        self.shard.mark(key)
+        out.mark((key,))
         if driver:
             driver.saw(pod, deleted)
-        if deleted and news and not (driver and pod.uid in driver.settled):
+        # An earlier owner of the partition has kept what it read, if that was still needed.
+        if deleted and self.partition.is_new(change) and not (driver and pod.uid in driver.settled):
             family.gone[pod.uid] = pod
-            self.shard.keep(pod)
+            out.note(Keep(pod))
+        self._drop_if_empty(key)
 
-    def _examine(
-        self, workflow: Workflow, family: Family, now: float
-    ) -> tuple[list[Finding], float]:
-        """This costs as much as the workflow is large, so is not done for every change."""
-        at, found = self._examined.get(workflow.uid, (0, []))
-        if now < at + _RECHECK:
-            return found, at + _RECHECK
-        found, spent = observation.examine(workflow, family)
-        self._examined[workflow.uid] = now, found
-        self._forget(family, spent)
-        return found, math.inf
-
-    def _clear_away(self, key: str, family: Family, now: float) -> Verdict:
+    def _decide_orphans(self, family: Family, memory: Memory, now: float) -> Verdict:
         """Deleted pods are kept until the log proves that their workflow is not merely late."""
-        self._drivers.pop(key, None)
-        self._examined.pop(key, None)
-        if family.gone and self.shard.cursor.fresh_at <= self._orphaned_at.setdefault(key, now):
-            return Verdict(wake_at=now + _RECHECK)
-        self._forget(family, [*family.gone.values()])
-        self._orphaned_at.pop(key, None)
-        if not family.live:
-            del self._families[key]
-        return Verdict()
+        since = memory.missing_since or now
+        if family.gone and self.partition.fresh_at <= since:
+            return Verdict(wake_at=now + _RECHECK, memory=Memory(missing_since=since))
+        return Verdict(notes=[*map(Forget, family.gone)])
 
-    def _forget(self, family: Family, pods: list[Pod]) -> None:
-        for pod in pods:
-            del family.gone[pod.uid]
-            self.shard.forget(pod.uid)
+    def _family(self, key: str) -> Family:
+        return self._families.get(key) or self._families.setdefault(key, Family())
+
+    def _drop_if_empty(self, key: str) -> None:
+        family = self._families[key]
+        if not family.workflow and not family.live and not family.gone:
+            del self._families[key]
+
+
+def _examine(workflow: Workflow, family: Family, memory: Memory, now: float) -> Verdict:
+    """This costs as much as the workflow is large, so is not done for every change."""
+    if now < (next_at := memory.examined_at + _RECHECK):
+        return Verdict(findings=memory.found, wake_at=next_at, memory=memory)
+    found, spent = observation.examine(workflow, family)
+    notes = [Forget(pod.uid) for pod in spent]
+    return Verdict(findings=found, notes=notes, memory=Memory(examined_at=now, found=found))
 
 
 def _is_step(pod: Pod) -> bool:
@@ -147,15 +178,11 @@ def _step_of(pod: Pod) -> tuple[str, str]:
     return pod.owner_uid, pod.workflow_node
 
 
-def _if_ahead(at: float, now: float) -> float | None:
-    return at if now < at < math.inf else None
-
-
 SERVICE = Service(
     "workflow",
     (POD, WORKFLOW),
     Workflows,
-    tables=(tables.workflows,),
+    tables=("workflows",),
     urgent=True,
     permissions=(
         *((verb, POD) for verb in ("get", "create", "patch", "delete")),

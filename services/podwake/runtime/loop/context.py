@@ -2,38 +2,59 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from podwake.kube.writable import WritableClient
+from podwake.kinds.base import Object
 from podwake.model.view import View
 from podwake.runtime.api import Service
-from podwake.runtime.writes.events import Recorder
+from podwake.runtime.loop.reads import Reads
+from podwake.runtime.writes.enforcer import Enforcer
 from podwake.runtime.writes.gate import Gate
 from podwake.settings import Settings
+from podwake.store import tables
+from podwake.store.bulk import Table
 from podwake.store.database import Database
 
 if TYPE_CHECKING:
     from podwake.runtime.loop.shard import Shard
 
 
+@dataclass(frozen=True)
+class Hooks:
+    """What a consumer that is no controller, such as history, may add to the loop."""
+
+    from_start: bool = False
+    """Without a stored position, read all that Kafka holds instead of the latest snapshots."""
+    seed: Callable[["Context", int], Iterable[Object]] | None = None
+    """Fills a partition's view when the log no longer reaches back to the stored position."""
+    background: Callable[["Context"], Coroutine[Any, Any, None]] | None = None
+    """Runs once per worker, through any outage of Kafka or Postgres."""
+
+
 @dataclass
 class Context:
-    """What all of a worker's partitions share."""
-
-    service: Service
+    service: "Service[Shard]"
     settings: Settings
     database: Database
-    api: WritableClient
-    """Read-only unless the service is told to enforce. History's is never opened."""
-    gate: Gate
-    events: Recorder
+    enforcer: Enforcer
     clock: Callable[[], float] = time.time
+    hooks: Hooks = field(default_factory=Hooks)
     shards: dict[int, "Shard"] = field(default_factory=dict)
     nodes: View = field(default_factory=View)
     partitions: int = 0
     log_id: str = ""
     acts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
-    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
-    """These bound the acts, and their creations and deletions: each takes a connection."""
+    """Bounds how many keys have effects under way."""
+
+    def __post_init__(self) -> None:
+        self.reads = Reads(self.enforcer.reader, self.database, self.settings)
+
+    @property
+    def gate(self) -> Gate:
+        return self.enforcer.gate
+
+    @property
+    def tables(self) -> list[Table]:
+        return [tables.metadata.tables[name] for name in self.service.tables]

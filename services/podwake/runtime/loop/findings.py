@@ -1,6 +1,7 @@
 """Opens a finding once a disagreement has lasted, and closes it when that ends."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import structlog
 
@@ -12,45 +13,49 @@ from podwake.store.bulk import Row
 log = structlog.get_logger()
 
 
+@dataclass(slots=True)
+class _Reported:
+    since: float
+    row: Row | None = None
+    """Its row of `findings`, once it is open."""
+
+
 class Findings:
-    def __init__(self, journal: Journal, patience: float, inherited: Iterable[Row]) -> None:
+    def __init__(self, journal: Journal, default_delay: float, still_open: Iterable[Row]) -> None:
         self._journal = journal
-        self._patience = patience
-        self._known: dict[str, dict[tuple[str, str], float | Row]] = {}
-        """By key, subject and rule: when it was first reported or, once it is open, its row."""
-        for row in inherited:
-            self._known.setdefault(row["key"], {})[row["uid"], row["rule"]] = row
+        self._default_delay = default_delay
+        self._reported: dict[str, dict[tuple[str, str], _Reported]] = {}
+        """By key, and then by the subject's UID and the rule."""
+        for row in still_open:
+            reported = _Reported(row["opened_at"], row)
+            self._reported.setdefault(row["key"], {})[row["uid"], row["rule"]] = reported
 
     def keys(self) -> Iterable[str]:
-        return self._known
+        return self._reported
 
     def update(self, key: str, found: Sequence[Finding], now: float, fresh: bool) -> float | None:
         """Return when the next one is due to open. None opens on a view that is not fresh."""
-        if not found and key not in self._known:
+        if not found and key not in self._reported:
             return None
-        before = self._known.pop(key, {})
-        after: dict[tuple[str, str], float | Row] = {}
-        waiting = []
+        before, waiting = self._reported.pop(key, {}), []
+        after: dict[tuple[str, str], _Reported] = {}
         for finding in found:
             name = finding.subject.uid, finding.rule
-            state = before.pop(name, now)
-            if isinstance(state, dict):
-                if state["summary"] != finding.summary:
-                    state = state | {"summary": finding.summary}
-                    self._journal.put(tables.findings, state)
+            reported = after[name] = before.pop(name, _Reported(now))
+            delay = self._default_delay if finding.after is None else finding.after
+            if reported.row:
+                if reported.row["summary"] != finding.summary:
+                    reported.row |= {"summary": finding.summary}
+                    self._journal.put(tables.findings, reported.row)
+            elif (due := reported.since + delay) <= now and fresh:
+                reported.row = self._open(key, finding, now)
             else:
-                due = state + (self._patience if finding.after is None else finding.after)
-                if due <= now and fresh:
-                    state = self._open(key, finding, now)
-                else:
-                    waiting.append(due if due > now else now + 1)
-            after[name] = state
-        for state in before.values():
-            if isinstance(state, dict):
-                self._journal.put(tables.findings, state | {"closed_at": now})
-                log.info("finding closed", rule=state["rule"], name=state["name"])
+                waiting.append(due if due > now else now + 1)
+        for row in filter(None, (reported.row for reported in before.values())):
+            self._journal.put(tables.findings, row | {"closed_at": now})
+            log.info("finding closed", rule=row["rule"], name=row["name"])
         if after:
-            self._known[key] = after
+            self._reported[key] = after
         return min(waiting, default=None)
 
     def _open(self, key: str, finding: Finding, now: float) -> Row:

@@ -139,7 +139,7 @@ class Session:
                 self._refresh()
             shards = self._context.shards.values()
             for shard in shards:
-                shard.queue.mark_all(shard.intents.expire(self._context.clock()))
+                shard.mark(shard.intents.expire(self._context.clock()))
             offsets = {s: f.position for shard in shards for s, f in shard.cursor.folds.items()}
             if offsets != reported:
                 self._membership.report(reported := offsets)
@@ -205,7 +205,7 @@ class Session:
         progress = self._progress[-1]
         streams = [s for t in service.topics for s in self._layout.streams(t) if s[1] in wanted]
         asked = [*streams, (NODES, 0)]
-        taking = wanted, self._layout.partitions, service.tables
+        taking = wanted, self._layout.partitions, context.tables
         inherited = await asyncio.to_thread(self._store.take, *taking)
         starts, ends = await asyncio.gather(
             asyncio.to_thread(self._topics.starts, asked),
@@ -220,7 +220,7 @@ class Session:
             fold = Fold(NODES, context.nodes, self._node_changed, self._node_noted, begin)
             self._shared = {(NODES, 0): fold}
             self._reader.follow(self._shared)
-        defaults = starts if service.from_start else latest
+        defaults = starts if context.hooks.from_start else latest
         for left in inherited:
             if self._beyond_the_log(left, ends):
                 left.log_id = None  # Kafka has lost records, so the offsets mean nothing
@@ -228,8 +228,8 @@ class Session:
             shard.cursor.select(service.kinds, self._layout.topic_ids)
             shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
             shard.cursor.aim(ends, self._shared)
-            if service.seed and not shard.cursor.continuous:
-                for obj in await asyncio.to_thread(service.seed, context, left.partition):
+            if (seed := context.hooks.seed) and not shard.cursor.continuous:
+                for obj in await asyncio.to_thread(seed, context, left.partition):
                     shard.view.apply(obj)
             if left.partition in self._assigned:
                 context.shards[left.partition] = shard

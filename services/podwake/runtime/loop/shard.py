@@ -1,6 +1,7 @@
-"""One owned partition: its view, its controller, and all that the controller may do."""
+"""One owned partition: its view, its controller, and whether it may write."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar
 
 import msgspec
 import structlog
@@ -9,67 +10,70 @@ from podwake import metrics
 from podwake.kinds.base import Object, Selecting
 from podwake.kinds.pod import POD
 from podwake.kinds.registry import TYPES
-from podwake.model.entries import Marker, Stream, Unreadable
+from podwake.model.entries import TOPIC_OF, Marker, Stream, Unreadable
 from podwake.model.intents import Intent, Intents, State
 from podwake.model.view import Change, View
+from podwake.runtime.effects import Decision, Event, Forget, Keep, Note, Put
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.cursor import Cursor
-from podwake.runtime.loop.findings import Findings
 from podwake.runtime.loop.journal import Journal
+from podwake.runtime.loop.reconciler import Reconciler
 from podwake.runtime.loop.work_queue import WorkQueue
-from podwake.runtime.writes.pod_writes import PodWrites, Withheld
 from podwake.store import tables
-from podwake.store.bulk import Row, Table
+from podwake.store.bulk import Row
 from podwake.store.ownership import StoredPartition
 
 log = structlog.get_logger()
 
+S = TypeVar("S", bound=Selecting)
+
 OWNERSHIP_LASTS = 3.0
-"""Half the group's session timeout, so no successor can have started within it."""
-DECISION_LASTS = 5.0
+"""How long a commit proves ownership. It is half the consumer group's session timeout, so no
+successor can have started within it."""
+
+_INTENT_COLUMNS = ("key", "verb", "namespace", "name", "uid", "at")
 
 
 class Shard:
-    def __init__(self, context: Context, left: StoredPartition, hurry: Callable[[], None]) -> None:
+    """To its controller it is a `Partition` and an `Output`, and to its writer an `Owner`."""
+
+    def __init__(
+        self, context: Context, stored: StoredPartition, hurry: Callable[[], None]
+    ) -> None:
         self.context = context
-        self.partition = left.partition
-        self.token = left.token
+        self.settings = context.settings
+        self.nodes = context.nodes
+        self.told_to_enforce = context.gate.asked
+        self.partition = stored.partition
+        self.token = stored.token
         self.view = View()
-        self.cursor = Cursor(left, context.log_id, self.view)
-        self.journal = Journal(context.service.name, left.partition, hurry)
+        self.cursor = Cursor(stored, context.log_id, self.view)
+        self.journal = Journal(context.service.name, stored.partition, hurry)
         self.intents = Intents(self.view, self._intent_ended)
-        self.pods = PodWrites(self)
-        self.queue = WorkQueue(context.clock, self._decide, self._act)
-        self.mark = self.queue.mark
+        for row in stored.rows[tables.intents]:
+            self.intents.add(Intent(**{c: row[c] for c in _INTENT_COLUMNS}, state=State.UNSURE))
         self.gone: dict[str, Object] = {
             row["uid"]: msgspec.convert(row["state"], TYPES[row["kind"]])
-            for row in left.rows[tables.tombstones]
+            for row in stored.rows[tables.tombstones]
         }
-        """The deleted objects that the controller keeps, by UID."""
         self.ready = False
+        """Whether the view has reached where the log ended when the partition was taken."""
         self.commits = 0
         self.confirmed_at = self._taken_at = context.clock()
-        self._findings = Findings(
-            self.journal, context.settings.finding_after, left.rows[tables.findings]
-        )
-        self._rows: dict[str, Mapping[Table, Row]] = {}
-        for table in context.service.tables:
-            for row in left.rows[table]:
-                del row["partition"]
-                self._rows[row["uid"]] = {**self._rows.get(row["uid"], {}), table: row}
-        self._restored_at = 0.0
-        self._decided_as: str | None = None
-        for row in left.rows[tables.intents]:
-            fields = (row[name] for name in ("key", "verb", "namespace", "name", "uid", "at"))
-            self.intents.add(Intent(*fields, state=State.UNSURE))  # type: ignore[misc]
+        """When the latest commit began that found the token good."""
+        self._restored_at = self._proven_at = 0.0
+        self._decided_as: tuple[bool, bool] | None = None
+        """The values of `enforcing` and `knows_its_writes` when every key was last marked."""
+        self._reconciler = Reconciler(self, stored)
+        self.queue = WorkQueue(context.clock, self._reconciler.decide, self._reconciler.act)
+        self.writer = context.enforcer.writer(self, context.clock)
         self.controller = context.service.controller(self)
 
-    # What a controller may use, besides `view`, `intents`, `pods`, `mark` and `journal`.
+    # As a `Partition`.
 
     @property
-    def fresh(self) -> bool:
-        """Whether the view is as current as a healthy log makes it."""
-        return self.context.clock() - self.cursor.fresh_at <= self.context.settings.fresh_within
+    def fresh_at(self) -> float:
+        return self.cursor.fresh_at
 
     @property
     def enforcing(self) -> bool:
@@ -77,58 +81,72 @@ class Shard:
 
     @property
     def knows_its_writes(self) -> bool:
-        """Whether every earlier creation and deletion is in the view or among the intents.
+        """With no stored position the intents may be lost too, so the log must first pass them."""
+        return self.cursor.continuous or self.fresh_at >= self._taken_at
 
-        With no stored position the intents may be lost too, and the log must first pass them.
-        """
-        return self.cursor.continuous or self.cursor.fresh_at >= self._taken_at
+    def why_not_enforcing(self) -> str:
+        if closed := self.context.gate.closed():
+            return closed
+        if not self.ready:
+            return "catching up"
+        if self.context.clock() - self.fresh_at > self.settings.stale_after:
+            return "the log is stale"
+        if self.fresh_at < self._restored_at:  # some kinds may still show what the restore undid
+            return "etcd was restored"
+        return ""
 
-    async def permit(self, decided_at: float | None = None) -> None:
-        """Await this right before each write. It ends the act if writing is not allowed.
+    def intents_of(self, key: str) -> Collection[Intent]:
+        return self.intents.of(key)
 
-        It also does if the decision, taken just now unless given, has grown old in waiting.
-        """
-        clock = self.context.clock
-        too_late_at = (decided_at or clock()) + DECISION_LASTS
-        while clock() - self.confirmed_at > OWNERSHIP_LASTS:
-            await self.journal.durable()
-        if not self.enforcing or clock() > too_late_at:
-            raise Withheld
+    def latest(self, logged: S) -> S:
+        return self.writer.statuses.latest(logged)
 
-    def record(
-        self, subject: Object, rule: str, now: float, given: object, outcome: object
-    ) -> None:
-        """Store a decision. `given` is whatever it rests on that is not in the log."""
-        enforced = self.enforcing
-        about = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
-        self.journal.append(
-            tables.decisions,
-            {
-                **about,
-                "uid": subject.uid,
-                "at": now,
-                "rule": rule,
-                "enforced": enforced,
-                "given": given,
-                "outcome": outcome,
-                "log_id": self.context.log_id,
-                "position": self.cursor.position(),
-            },
-        )
-        metrics.DECISIONS.labels(self.context.service.name, rule, enforced).inc()
-        log.debug("decided", rule=rule, enforced=enforced, **about)
+    def blind_until(self, kind: str) -> float:
+        return self.cursor.blind_until[TOPIC_OF[kind]]
 
-    def keep(self, deleted: Object) -> None:
-        """Hold a deleted object's last state in `gone`, for later owners too."""
-        self.gone[deleted.uid] = deleted
-        row = {"uid": deleted.uid, "kind": deleted.kind, "state": deleted}
-        self.journal.put(tables.tombstones, row)
+    def is_new(self, change: Change) -> bool:
+        return change.offset >= self.cursor.handled[TOPIC_OF[change.new.kind]]
 
-    def forget(self, uid: str) -> None:
-        if self.gone.pop(uid, None):
-            self.journal.delete(tables.tombstones, {"uid": uid})
+    # As an `Output`.
 
-    # What the worker uses.
+    def mark(self, keys: Iterable[str]) -> None:
+        self.queue.mark_all(keys)
+
+    def note(self, note: Note) -> None:
+        match note:
+            case Decision():
+                self._record(note)
+            case Event() if self.enforcing:
+                self.context.enforcer.events.emit(note)
+            case Keep(deleted):
+                self.gone[deleted.uid] = deleted
+                row = {"uid": deleted.uid, "kind": deleted.kind, "state": deleted}
+                self.journal.put(tables.tombstones, row)
+            case Forget(uid) if uid in self.gone:
+                self.controller.forgotten(self.gone.pop(uid))
+                self.journal.delete(tables.tombstones, {"uid": uid})
+            case Put():
+                self.journal.put(tables.metadata.tables[note.table], dict(note.row))
+
+    # As an `Owner`.
+
+    async def confirm_ownership(self) -> None:
+        while self.context.clock() - self.confirmed_at > OWNERSHIP_LASTS:
+            await self.commit()
+
+    async def commit(self) -> None:
+        await self.journal.durable()
+
+    def add_intent(self, intent: Intent) -> None:
+        self.intents.add(intent)
+        self.journal.put(tables.intents, {c: getattr(intent, c) for c in _INTENT_COLUMNS})
+
+    # For the rest of the loop.
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the view is as current as a healthy log makes it."""
+        return self.context.clock() - self.fresh_at <= self.settings.fresh_within
 
     def open(self, starts: Mapping[Stream, int], defaults: Mapping[Stream, int]) -> None:
         self.cursor.open(starts, defaults, self.changed, self.noted)
@@ -140,7 +158,8 @@ class Shard:
         elif new.kind in self.context.service.canaries:
             assert isinstance(new, Selecting)
             self.context.gate.twin_wrote(new.builtin_wrote_at)
-        self.controller.changed(change)
+            self.writer.statuses.see(change)
+        self.controller.changed(change, self)
 
     def noted(self, topic: str, record: Marker | Unreadable, offset: int) -> None:
         if isinstance(record, Marker):
@@ -148,7 +167,8 @@ class Shard:
                 self.intents.listed(record.revision, record.reason == "RESTORED")
             if record.reason == "RESTORED":
                 self._restored_at = max(self._restored_at, record.at)
-            self.controller.listed(record, offset)
+            self.writer.statuses.clear()
+            self.controller.listed(record, offset, self)
             return
         self.refresh()
         self.cursor.lost_since.setdefault(topic, self.cursor.known_until)
@@ -157,29 +177,25 @@ class Shard:
         row = {**found, "log_id": self.context.log_id, "at": self.context.clock()}
         self.journal.append(tables.rejects, row)
 
-    def why_not_enforcing(self) -> str:
-        """Why it may not write now, if so."""
-        if closed := self.context.gate.closed():
-            return closed
-        if not self.ready:
-            return "catching up"
-        if self.context.clock() - self.cursor.fresh_at > self.context.settings.stale_after:
-            return "the log is stale"
-        if self.cursor.fresh_at < self._restored_at:  # some kinds may still show the lost future
-            return "etcd was restored"
-        return ""
-
     def refresh(self, behind: bool = False) -> None:
         """React to reading and to time. While `behind`, deciding waits for more records."""
         self.ready = self.cursor.caught_up
         self.queue.pause(behind or not self.ready)
-        if not self.ready:
-            return
-        standing = f"{self.enforcing} {self.knows_its_writes}"
-        if standing != self._decided_as:
-            self._decided_as = standing
-            for holder in (self.controller, self._findings, self.intents, self._rows):
-                self.queue.mark_all(holder.keys())
+        if self.ready and self.fresh_at > self._proven_at:
+            self._proven_at = self.fresh_at
+            self.controller.proven(self)
+        mode = self.enforcing, self.knows_its_writes
+        if self.ready and mode != self._decided_as:
+            self._decided_as = mode
+            for holder in (self.controller, self._reconciler, self.intents):
+                self.mark(holder.keys())
+
+    def withheld(self, key: str) -> None:
+        """Decide the key again after a write of its was withheld."""
+        if self.enforcing:
+            self.mark((key,))
+        else:  # enforcing may resume before `refresh` has noticed the pause
+            self._decided_as = None
 
     def head(self) -> Row:
         """Its row of `partitions`, for the next commit."""
@@ -194,44 +210,27 @@ class Shard:
             "offsets": self.cursor.offsets(),
             "fresh_at": self.cursor.known_until or None,
             "mode": mode,
-            "note": self.why_not_enforcing() if self.ready and self.context.gate.asked else None,
+            "note": self.why_not_enforcing() if self.ready and self.told_to_enforce else None,
         }
 
-    def _decide(self, key: str, now: float) -> tuple[float | None, bool]:
-        rows, found, wake_at, act = self.controller.decide(key, now)
-        if rows or key in self._rows:
-            self._store(key, rows)
-        opens_at = self._findings.update(key, found, now, bool(found) and self.fresh)
-        if opens_at is not None and (wake_at is None or opens_at < wake_at):
-            wake_at = opens_at
-        return wake_at, act or bool(self.pods.unsure(key))
-
-    def _store(self, key: str, rows: Mapping[Table, Row]) -> None:
-        before = self._rows.pop(key, {})
-        for table, row in before.items():
-            if table not in rows:
-                self.journal.delete(table, row)
-        for table, row in rows.items():
-            if before.get(table) != row:
-                self.journal.put(table, row)
-        if rows:
-            self._rows[key] = rows
-
-    async def _act(self, key: str) -> None:
-        if self.pods.unsure(key):
-            await self.pods.settle(key)
-        elif self.ready:
-            try:
-                async with self.context.acts:
-                    await self.controller.act(key)
-            except Withheld:
-                if self.enforcing:
-                    self.mark(key)
-                else:
-                    self._decided_as = "withheld"  # so that every key is decided again
-        else:
-            self.mark(key)
+    def _record(self, decision: Decision) -> None:
+        subject, rule, enforced = decision.subject, decision.rule, self.enforcing
+        about = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
+        row = {
+            **about,
+            "uid": subject.uid,
+            "at": decision.at,
+            "rule": rule,
+            "enforced": enforced,
+            "given": decision.given,
+            "outcome": decision.outcome,
+            "log_id": self.context.log_id,
+            "position": self.cursor.position(),
+        }
+        self.journal.append(tables.decisions, row)
+        metrics.DECISIONS.labels(self.context.service.name, rule, enforced).inc()
+        log.debug("decided", rule=rule, enforced=enforced, **about)
 
     def _intent_ended(self, intent: Intent) -> None:
         self.journal.delete(tables.intents, {"namespace": intent.namespace, "name": intent.name})
-        self.mark(intent.key)
+        self.mark((intent.key,))

@@ -7,29 +7,24 @@ from typing import Any
 import structlog
 
 from podwake.errors import CallError
+from podwake.runtime.backoff import backoff
 from podwake.telemetry import describe
 
 log = structlog.get_logger()
 
 _PER_TURN = 2000
-_FIRST_RETRY = 0.02
-MAX_RETRY = 4.0
-
-
-def backoff(failures: int, error: BaseException) -> float:
-    asked: float = getattr(error, "retry_after", 0)
-    return max(asked, min(_FIRST_RETRY * 2.0 ** min(failures, 16), MAX_RETRY))
 
 
 class WorkQueue:
-    """Marks gather while it is paused, as it is at first."""
+    """It starts paused. Keys that are marked while it is paused are decided when it resumes."""
 
     def __init__(
         self,
         clock: Callable[[], float],
-        decide: Callable[[str, float], tuple[float | None, bool]],
+        decide: Callable[[str, float], bool],
         act: Callable[[str], Coroutine[Any, Any, None]],
     ) -> None:
+        """`decide` returns whether the key needs `act`. An error in `act` makes it back off."""
         self._clock = clock
         self._decide = decide
         self._act = act
@@ -42,15 +37,19 @@ class WorkQueue:
         self._again: set[str] = set()
         self._failures: dict[str, int] = {}
 
-    def mark(self, key: str) -> None:
-        self._marked.add(key)
-        if not self._scheduled:
-            self._schedule()
-
     def mark_all(self, keys: Iterable[str]) -> None:
         self._marked.update(keys)
         if not self._scheduled:
             self._schedule()
+
+    def wake(self, key: str, at: float | None, now: float) -> None:
+        """Mark the key at that time, instead of at any time that was asked for before."""
+        if key in self._timers:
+            if self._timers[key][0] == at:
+                return
+            self._timers.pop(key)[1].cancel()
+        if at is not None:
+            self._timers[key] = at, self._loop.call_later(at - now + 0.001, self._ring, key)
 
     def pause(self, paused: bool) -> None:
         self._paused = paused
@@ -77,32 +76,17 @@ class WorkQueue:
             return
         now = self._clock()
         for key in [self._marked.pop() for _ in range(min(len(self._marked), _PER_TURN))]:
-            try:
-                wake_at, act = self._decide(key, now)
-            except Exception as error:
-                log.error("cannot decide", key=key, error=describe(error))
-                wake_at, act = now + MAX_RETRY, False
-            if wake_at is not None or key in self._timers:
-                self._wake(key, wake_at, now)
             if key in self._acting:
                 self._again.add(key)
-            elif act:
+            elif self._decide(key, now):
                 self._acting[key] = self._loop.create_task(self._run(key))
             elif self._failures:
                 self._failures.pop(key, None)
         self._schedule()
 
-    def _wake(self, key: str, at: float | None, now: float) -> None:
-        if key in self._timers:
-            if self._timers[key][0] == at:
-                return
-            self._timers.pop(key)[1].cancel()
-        if at is not None:
-            self._timers[key] = at, self._loop.call_later(at - now + 0.001, self._ring, key)
-
     def _ring(self, key: str) -> None:
         del self._timers[key]
-        self.mark(key)
+        self.mark_all((key,))
 
     async def _run(self, key: str) -> None:
         try:
@@ -110,13 +94,13 @@ class WorkQueue:
             self._failures.pop(key, None)
         except Exception as error:
             failures = self._failures[key] = self._failures.get(key, 0) + 1
-            if failures.bit_count() == 1:  # ever more rarely
+            if failures.bit_count() == 1:  # log the 1st, 2nd, 4th, 8th... failure
                 say = log.warning if isinstance(error, CallError) else log.error
                 say("will retry", key=key, failures=failures, error=describe(error))
-            await asyncio.sleep(backoff(failures, error))
+            await asyncio.sleep(backoff(failures, getattr(error, "retry_after", 0)))
             self._again.add(key)
         finally:
             del self._acting[key]
         if key in self._again:
             self._again.remove(key)
-            self.mark(key)
+            self.mark_all((key,))

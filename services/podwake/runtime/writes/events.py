@@ -8,11 +8,11 @@ import structlog
 
 from podwake.errors import CallError
 from podwake.kinds.api_json import Json
-from podwake.kinds.base import Object
 from podwake.kinds.event import EVENT
 from podwake.kinds.paths import RESOURCES, path
 from podwake.kinds.times import stamp
 from podwake.kube.writable import WritableClient
+from podwake.runtime.effects import Event
 
 log = structlog.get_logger()
 
@@ -29,9 +29,8 @@ class Recorder:
         self._queue: asyncio.Queue[Json] = asyncio.Queue(_QUEUED)
         self._busy_until: dict[tuple[str, str], float] = {}
 
-    def emit(
-        self, source: str, subject: Object, reason: str, message: str, warning: bool = False
-    ) -> None:
+    def emit(self, event: Event) -> None:
+        subject, reason, warning = event.subject, event.reason, event.warning
         now = time.time()
         if warning and not self._allow((subject.uid, reason), now, _SAME_WARNING_EVERY, 1):
             return
@@ -52,9 +51,9 @@ class Recorder:
                     },
                     "type": "Warning" if warning else "Normal",
                     "reason": reason,
-                    "message": message,
-                    "source": {"component": source},
-                    "reportingComponent": source,
+                    "message": event.message,
+                    "source": {"component": event.source},
+                    "reportingComponent": event.source,
                     "firstTimestamp": stamp(now),
                     "lastTimestamp": stamp(now),
                     "count": 1,

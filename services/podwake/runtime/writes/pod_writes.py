@@ -1,120 +1,130 @@
-"""Creates and deletes pods, each call under a committed intent."""
+"""Creates and deletes pods, each call under an intent that is committed first."""
 
 import asyncio
+import random
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING
+from functools import partial
+
+from msgspec import structs
 
 from podwake.errors import ApiError, CallError
-from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
-from podwake.kinds.pod import POD, Pod, project_pod
+from podwake.kinds.pod import POD
 from podwake.kube.watch import identity_of
+from podwake.kube.writable import WritableClient
 from podwake.model.intents import Intent, State, Verb
-from podwake.store import tables
+from podwake.runtime.api import AT_ONCE
+from podwake.runtime.effects import CreatePods, Decision, DeletePods, Outcome, Withheld
+from podwake.runtime.writes.permit import Permit
 
-if TYPE_CHECKING:
-    from podwake.runtime.loop.shard import Shard
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+_MAX_PREFIX = 58
 
-AT_ONCE = 16
-"""Calls in flight for one key, so that a slow one leaves room for the others."""
-
-
-class Withheld(Exception):
-    """The write may not be made. Its key is decided again, once the partition may write."""
+_Call = Callable[[WritableClient, Intent], Awaitable[None]]
+_Send = Callable[[], Awaitable[Outcome]]
 
 
 class PodWrites:
-    """Each method returns, call by call, the error or None."""
+    def __init__(self, permit: Permit) -> None:
+        self._permit = permit
+        self._owner = permit.owner
+        self._intents = permit.owner.intents
 
-    def __init__(self, shard: "Shard") -> None:
-        self._shard = shard
-        self._api = shard.context.api
+    def prepare_creations(
+        self, key: str, write: CreatePods, deadline: float
+    ) -> tuple[_Send, Decision | None]:
+        """Also return the write's decision, with the names that were chosen."""
+        meta, decision = write.pod["metadata"], write.decision
+        names = self._names(key, meta["namespace"], meta["generateName"], write.count)
 
-    async def create(self, owner_uid: str, pods: Sequence[Json]) -> list[CallError | None]:
-        """Each pod has its name and namespace set, and `owner_uid` as its controller."""
-        bodies = {pod["metadata"]["name"]: pod for pod in pods}
+        async def create(api: WritableClient, intent: Intent) -> None:
+            body = write.pod | {"metadata": meta | {"name": intent.name}}
+            made = await api.request("POST", path(POD, intent.namespace), body)
+            self._intents.landed(intent, *identity_of(made))
 
-        async def send(intent: Intent) -> None:
-            made = await self._api.request("POST", path(POD, intent.namespace), bodies[intent.name])
-            self._shard.intents.landed(intent, *identity_of(made))
+        if decision:
+            decision = structs.replace(decision, outcome=decision.outcome | {"names": names})
+        targets = [(meta["namespace"], name, "") for name in names]
+        return self._prepare(key, "create", targets, create, deadline), decision
 
-        targets = [(pod["metadata"]["namespace"], name, "") for name, pod in bodies.items()]
-        return await self._perform(owner_uid, "create", targets, send)
+    def prepare_deletions(self, key: str, write: DeletePods, deadline: float) -> _Send:
+        options = {"gracePeriodSeconds": 0} if write.force else {}
 
-    async def delete(
-        self, key: str, pods: Sequence[Pod], force: bool = False
-    ) -> list[CallError | None]:
-        options = {"gracePeriodSeconds": 0} if force else {}
+        async def delete(api: WritableClient, intent: Intent) -> None:
+            await api.delete(path(POD, intent.namespace, intent.name), intent.uid, **options)
+            self._intents.landed(intent, intent.uid)
 
-        async def send(intent: Intent) -> None:
-            await self._api.delete(path(POD, intent.namespace, intent.name), intent.uid, **options)
-            self._shard.intents.landed(intent, intent.uid)
+        verb: Verb = "force-delete" if write.force else "delete"
+        targets = [(pod.namespace, pod.name, pod.uid) for pod in write.pods]
+        return self._prepare(key, verb, targets, delete, deadline)
 
-        targets = [(pod.namespace, pod.name, pod.uid) for pod in pods]
-        return await self._perform(key, "force-delete" if force else "delete", targets, send)
+    def _names(self, key: str, namespace: str, prefix: str, count: int) -> list[str]:
+        """Names as the API server would generate them.
 
-    async def read(self, namespace: str, name: str) -> Pod | None:
-        """The live pod of that name."""
-        found = await self._api.find(path(POD, namespace, name))
-        return None if found is None else project_pod(found)
+        Those of missed creations are used again first, so that one that lands late adds no pod.
+        """
+        intents = self._intents.of(key)
+        missed = [i.name for i in intents if i.verb == "create" and i.state is State.MISSED]
+        names = dict.fromkeys(missed[:count])
+        while len(names) < count:
+            name = prefix[:_MAX_PREFIX] + "".join(random.choices(_NAME_LETTERS, k=5))
+            if not self._intents.named(namespace, name):
+                names[name] = None
+        return list(names)
 
-    def unsure(self, key: str) -> list[Intent]:
-        return [intent for intent in self._shard.intents.of(key) if intent.state is State.UNSURE]
-
-    async def settle(self, key: str) -> None:
-        for intent in self.unsure(key):
-            live = await self.read(intent.namespace, intent.name)
-            self._shard.intents.read(intent, live, self._shard.context.clock())
-        self._shard.mark(key)
-
-    async def _perform(
+    def _prepare(
         self,
         key: str,
         verb: Verb,
         targets: Sequence[tuple[str, str, str]],
-        send: Callable[[Intent], Awaitable[None]],
-    ) -> list[CallError | None]:
-        shard = self._shard
-        if not shard.enforcing:
-            raise Withheld
-        now = shard.context.clock()
-        calls = []
+        call: _Call,
+        deadline: float,
+    ) -> _Send:
+        now, attempts = self._permit.clock(), []
         for namespace, name, uid in targets:
-            repeat = shard.intents.named(namespace, name) is not None
-            intent = Intent(key, verb, namespace, name, uid, now)
-            shard.intents.add(intent)
-            row = {"key": key, "verb": verb, "namespace": namespace, "name": name, "uid": uid}
-            shard.journal.put(tables.intents, {**row, "at": now})
-            calls.append((intent, repeat))
-        await shard.journal.durable()
-        slots = asyncio.Semaphore(AT_ONCE)
+            repeat = self._intents.named(namespace, name) is not None
+            attempts.append((Intent(key, verb, namespace, name, uid, now), repeat))
+            self._owner.add_intent(attempts[-1][0])
+        return partial(self._send_all, attempts, call, deadline)
 
-        async def attempt(intent: Intent, repeat: bool) -> CallError | None:
-            try:
-                async with slots, shard.context.calls:
-                    await shard.permit(now)
-                    await send(intent)
-            except Withheld:
-                if not repeat:
-                    shard.intents.end(intent)
-                raise
-            except ApiError as error:
-                # A repeat can be refused, by a quota say, just because the first call landed.
-                if error.definite and not repeat and error.status != 409:
-                    shard.intents.end(intent)
-                return error
-            except CallError as error:
-                return error
-            finally:
-                if intent.state is State.SENDING:
-                    intent.state = State.UNSURE
-                    shard.mark(key)
-            return None
+    async def _send_all(
+        self, attempts: Sequence[tuple[Intent, bool]], call: _Call, deadline: float
+    ) -> Outcome:
+        began_at, slots = self._permit.clock(), asyncio.Semaphore(AT_ONCE)
+        await self._owner.commit()
 
-        results = await asyncio.gather(*(attempt(*c) for c in calls), return_exceptions=True)
-        errors = []
-        for result in results:
-            if result is not None and not isinstance(result, CallError):
+        async def in_turn(intent: Intent, repeat: bool) -> None:
+            async with slots:
+                await self._send(intent, repeat, call, deadline)
+
+        results = await asyncio.gather(*(in_turn(*a) for a in attempts), return_exceptions=True)
+        done, errors = [], []
+        for (intent, _), result in zip(attempts, results, strict=True):
+            if result is None:
+                done.append(intent.name)
+            elif isinstance(result, CallError):
+                errors.append(result)
+            else:
                 raise result
-            errors.append(result)
-        return errors
+        return Outcome(done, errors[0] if errors else None, began_at, self._permit.clock())
+
+    async def _send(self, intent: Intent, repeat: bool, call: _Call, deadline: float) -> None:
+        try:
+            async with self._permit.until(deadline) as api:
+                await call(api, intent)
+        except CallError as error:
+            # An earlier call may yet land, and a repeat can be refused, by a quota for example,
+            # just because it did. So only a first call is known to have had no effect.
+            if not repeat and _had_no_effect(error):
+                self._intents.end(intent)
+            raise
+        finally:
+            if intent.state is State.SENDING:
+                intent.move(State.UNSURE)
+                self._owner.mark((intent.key,))
+
+
+def _had_no_effect(error: CallError) -> bool:
+    if isinstance(error, ApiError):
+        return error.definite and error.status != 409
+    return isinstance(error, Withheld)

@@ -1,66 +1,60 @@
 """Status writes, each conditional on the revision that it was computed from."""
 
-from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import TypeVar, cast
 
-from podwake.errors import ApiError
-from podwake.kinds.api_json import STRATEGIC, Json
-from podwake.kinds.base import Object, Selecting
+from podwake.errors import Refusal
+from podwake.kinds.api_json import STRATEGIC
+from podwake.kinds.base import Selecting
 from podwake.kinds.paths import path_of
-from podwake.runtime.loop.shard import Shard
+from podwake.kube.writable import WritableClient
+from podwake.model.view import Change
+from podwake.runtime.effects import PatchStatus, status_patch
+from podwake.runtime.writes.permit import Permit
 
-T = TypeVar("T", bound=Selecting)
-
-
-def conditional(obj: Object, status: Json) -> Json:
-    """A patch. Conditions merge by type, so other writers' survive it."""
-    return {"metadata": {"uid": obj.uid, "resourceVersion": str(obj.revision)}, "status": status}
+S = TypeVar("S", bound=Selecting)
 
 
-class StatusWrites(Generic[T]):
-    """Remembers what the server last answered, so the next write need not wait for the log."""
+async def send_status(api: WritableClient, write: PatchStatus) -> bytes:
+    where, body = path_of(write.subject, "status"), status_patch(write.subject, write.status)
+    return await api.request("PATCH", where, body, content_type=STRATEGIC)
 
-    def __init__(self, shard: Shard, parse: Callable[[str, bytes], T]) -> None:
-        self._shard = shard
-        self._parse = parse
-        self._ahead: dict[str, T] = {}
 
-    def current(self, logged: T) -> T:
-        ahead = self._ahead.get(logged.uid)
-        if ahead is None:
-            return logged
-        if ahead.revision > logged.revision:
-            return ahead
-        del self._ahead[logged.uid]
-        return logged
+class StatusWrites:
+    """Remembers what the server last answered, so that the next write need not wait for the log."""
 
-    def forget(self, uid: str) -> None:
-        self._ahead.pop(uid, None)
+    def __init__(self, permit: Permit) -> None:
+        self._permit = permit
+        self._ahead: dict[str, Selecting] = {}
+
+    def latest(self, logged: S) -> S:
+        return cast(S, self._ahead.get(logged.uid, logged))
+
+    def see(self, change: Change) -> None:
+        """Forget an answer once the log has caught up with it."""
+        ahead = self._ahead.get(change.new.uid)
+        if ahead and (change.deleted or change.new.revision >= ahead.revision):
+            del self._ahead[ahead.uid]
 
     def clear(self) -> None:
-        """After a list, revisions may have gone back."""
+        """Forget every answer. After a list, revisions may have gone back."""
         self._ahead.clear()
 
-    async def write(self, obj: T, status: Json) -> bool:
-        """Whether it landed. After a conflict the key is decided again, from the live object."""
-        api = self._shard.context.api
-        try:
-            body = conditional(obj, status)
-            answer = await api.request(
-                "PATCH", path_of(obj, "status"), body, content_type=STRATEGIC
-            )
-        except ApiError as error:
-            if error.status == 409 and (live := await api.find(path_of(obj))):
-                self._learn(obj, live)
-            elif error.status not in (404, 409):
-                raise
-            return False
-        self._learn(obj, answer)
+    async def write(self, write: PatchStatus, deadline: float) -> bool:
+        async with self._permit.until(deadline) as api:
+            try:
+                self._learn(write, await send_status(api, write))
+            except Refusal as error:
+                if error.status not in (404, 409):
+                    raise
+                if error.status == 409 and (live := await api.find(path_of(write.subject))):
+                    self._learn(write, live)
+                return False
         return True
 
-    def _learn(self, obj: T, answer: bytes) -> None:
-        live = self._parse(obj.kind, answer)
-        known = obj.uid in self._shard.view.kinds[obj.kind]
-        if known and live.uid == obj.uid and live.revision > obj.revision:
-            self._ahead[obj.uid] = live
-            self._shard.mark(obj.uid)
+    def _learn(self, write: PatchStatus, answer: bytes) -> None:
+        owner, subject, live = self._permit.owner, write.subject, write.project(answer)
+        logged = owner.view.kinds[subject.kind].get(subject.uid)
+        if logged and live.uid == subject.uid and live.revision > subject.revision:
+            if live.revision > logged.revision:
+                self._ahead[live.uid] = live
+            owner.mark((live.uid,))

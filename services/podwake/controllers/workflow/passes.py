@@ -1,0 +1,158 @@
+"""Passes over one Workflow object: read it, evaluate it, and save it unless it has changed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import structlog
+
+from podwake.controllers.workflow.engine.advance import Plan, advance, end_in_error, is_completed
+from podwake.controllers.workflow.engine.cluster_state import (
+    ClusterState,
+    ResourceNeeded,
+    ResourceRef,
+)
+from podwake.errors import ApiError, Refusal
+from podwake.kinds.api_json import Json
+from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.paths import path, path_of
+from podwake.kinds.workflow import Workflow
+from podwake.runtime.api import Call, Compute, Effect, Get, Live, Outcome
+from podwake.telemetry import describe
+
+log = structlog.get_logger()
+
+
+class Load(Get, frozen=True, kw_only=True):
+    logged: int
+    """The revision that the log showed when the read was asked for."""
+
+
+class Fetch(Get, frozen=True, kw_only=True):
+    ref: ResourceRef
+
+
+class Evaluate(Compute[Plan | ResourceRef], frozen=True, kw_only=True):
+    at: float
+    news: tuple[int, int]
+    """See `Pacing.news`."""
+    wake_at: float
+
+
+class Save(Call, frozen=True, kw_only=True):
+    evaluation: Evaluate
+    plan: Plan
+
+
+class Passes:
+    def __init__(self, subject: Workflow, instance: str) -> None:
+        self.copy: Json | None = None
+        """The object as last seen. A stale one does no harm, as a write from it is refused."""
+        self.revision = 0
+        """The latest that has been seen."""
+        self.confirmed_at = 0.0
+        """When the API server last showed that revision to be current."""
+        self._subject = subject
+        self._instance = instance
+        self._path = path_of(subject)
+        self._resources: dict[ResourceRef, Json | str | None] = {}
+        self._fatal = ""
+        """Why the workflow must end in Error, since the API server refuses its update."""
+
+    def distrust(self) -> None:
+        self.copy, self.revision = None, 0
+
+    def load(self, logged: int) -> Load:
+        return Load(self._path, logged=logged)
+
+    def evaluate(
+        self, cluster: ClusterState, now: float, news: tuple[int, int], wake_at: float
+    ) -> Evaluate:
+        cluster = replace(cluster, resources=dict(self._resources))
+        assert self.copy is not None
+        function = partial(_evaluate, self.copy, cluster, now, self._fatal)
+        return Evaluate(function, at=now, news=news, wake_at=wake_at, valid_for=60)
+
+    def continuation(self, live: Live) -> Sequence[Effect]:
+        """What must follow, if the latest read was an evaluation."""
+        read = next(reversed(list(live.outcomes)), None)
+        if not isinstance(read, Evaluate):
+            return ()
+        result = live[read]
+        if isinstance(result, ResourceRef):
+            namespace = "" if result.kind.startswith("Cluster") else self._subject.namespace
+            return [
+                Fetch(path(result.kind, namespace, result.name), ref=result, expects=(Refusal,))
+            ]
+        if not result.changed:
+            return ()
+        save = Save(
+            "PUT",
+            self._path,
+            result.workflow,
+            evaluation=read,
+            plan=result,
+            confirmed_by=[read],
+            expects=(ApiError,),
+        )
+        return [save]
+
+    def loaded(self, load: Load, outcome: Outcome) -> None:
+        if not outcome.error:
+            self._adopt(outcome)
+            self.revision = max(self.revision, load.logged)
+
+    def fetched(self, fetch: Fetch, outcome: Outcome) -> None:
+        if isinstance(error := outcome.error, Refusal):
+            self._resources[fetch.ref] = None if error.status == 404 else error.message
+        elif not error:
+            self._resources[fetch.ref] = outcome.result and msgspec.json.decode(outcome.result)
+
+    def saved(self, outcome: Outcome) -> bool:
+        """Return whether the save landed. If not, another pass is due."""
+        error, was_fatal, self._fatal = outcome.error, self._fatal, ""
+        if error is None:
+            self._adopt(outcome)
+            return True
+        self.distrust()
+        self._resources.clear()
+        if isinstance(error, ApiError) and error.status not in (404, 409):
+            unacceptable = error.status in (400, 413, 422) or "too large" in error.message
+            if was_fatal or not unacceptable:
+                raise error
+            self._fatal = f"the API server refused the workflow's update: {error.message}"
+        return False
+
+    def ended(self, plan: Plan) -> None:
+        self._resources.clear()
+        if is_completed(plan.workflow):
+            self.copy = None  # completed workflows can be many, and are seldom looked at again
+
+    def _adopt(self, outcome: Outcome) -> None:
+        """Keep the object in an answer, if it is still podwake's to run."""
+        self.copy, self.confirmed_at = None, outcome.ended_at
+        if outcome.result is None:
+            return
+        workflow = msgspec.json.decode(outcome.result)
+        meta = workflow["metadata"]
+        self.revision = int(meta["resourceVersion"])
+        ours = meta.get("labels", {}).get(INSTANCE_LABEL, "") == self._instance
+        if ours and meta["uid"] == self._subject.uid and "deletionTimestamp" not in meta:
+            self.copy = workflow
+
+
+def _evaluate(workflow: Json, cluster: ClusterState, now: float, fatal: str) -> Plan | ResourceRef:
+    """A plan, or the object that must be fetched first."""
+    while not fatal:
+        try:
+            return advance(workflow, cluster, now)
+        except ResourceNeeded as needed:
+            if needed.ref.name not in ("", ".", ".."):  # no object has such a name, or path
+                return needed.ref
+            cluster = replace(cluster, resources={**cluster.resources, needed.ref: None})
+        except Exception as error:  # ending it is better than leaving it Running for ever
+            where = describe(error)
+            log.error("cannot evaluate a workflow", name=workflow["metadata"]["name"], error=where)
+            fatal = f"podwake cannot evaluate this workflow ({where}); please report it"
+    return end_in_error(workflow, cluster, now, fatal)

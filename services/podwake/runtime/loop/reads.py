@@ -1,0 +1,45 @@
+"""Carries out the reads that controllers ask for."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from podwake.kube.client import Client
+from podwake.kube.watch import pages
+from podwake.runtime.effects import Compute, ExcessFinishedPods, Get, List, Read
+from podwake.settings import Settings
+from podwake.store import finished
+from podwake.store.database import Database
+
+# A pool of its own, so that slow computations do not hold up the threads that commit.
+_COMPUTING = ThreadPoolExecutor(32, "compute")
+
+
+class Reads:
+    def __init__(self, api: Client, database: Database, settings: Settings) -> None:
+        self._api = api
+        self._database = database
+        self._settings = settings
+        self._under_way: dict[Read[Any], asyncio.Task[Any]] = {}
+
+    async def make(self, read: Read[Any]) -> Any:
+        if not read.shared:
+            return await self._make(read)
+        if read not in self._under_way:
+            self._under_way[read] = asyncio.create_task(self._make(read))
+            self._under_way[read].add_done_callback(lambda _: self._under_way.pop(read))
+        return await asyncio.shield(self._under_way[read])
+
+    async def _make(self, read: Read[Any]) -> Any:
+        match read:
+            case Get():
+                return await self._api.find(read.path, dict(read.params))
+            case List():
+                listing = pages(self._api, read.path, labelSelector=read.selector)
+                return [read.project(item) async for _, items in listing for item in items]
+            case Compute():
+                return await asyncio.get_running_loop().run_in_executor(_COMPUTING, read.function)
+            case ExcessFinishedPods():
+                limits = self._settings.finished_pod_threshold, self._settings.stale_after
+                return await asyncio.to_thread(finished.excess, self._database, *limits)
+        raise TypeError(f"{type(read).__name__} is not a read")

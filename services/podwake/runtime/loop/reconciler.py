@@ -1,0 +1,207 @@
+"""Decides one partition's keys, stores the verdicts, and has their effects carried out."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from podwake.errors import CallError
+from podwake.kinds.paths import path
+from podwake.kinds.pod import POD, project_pod
+from podwake.model.findings import Finding
+from podwake.model.intents import Intent, State
+from podwake.runtime.api import AT_ONCE, Verdict
+from podwake.runtime.backoff import MAX_BACKOFF
+from podwake.runtime.effects import Done, Effect, Get, Live, Outcome, Read, Withheld, Write
+from podwake.runtime.loop.findings import Findings
+from podwake.store import tables
+from podwake.store.bulk import Row
+from podwake.store.ownership import StoredPartition
+from podwake.telemetry import describe
+
+if TYPE_CHECKING:
+    from podwake.runtime.loop.shard import Shard
+
+log = structlog.get_logger()
+
+DECISION_LASTS = 5.0
+"""A write is withheld if it cannot be sent within this many seconds of being decided."""
+
+_NO_READS = Live()
+
+
+class Reconciler:
+    def __init__(self, shard: "Shard", stored: StoredPartition) -> None:
+        self._shard = shard
+        self._context = context = shard.context
+        self._findings = Findings(
+            shard.journal, context.settings.finding_after, stored.rows[tables.findings]
+        )
+        self._memories: dict[str, object] = {}
+        self._faults: dict[str, str] = {}
+        """By key, the unexpected error that its latest effects ran into."""
+        self._rows: dict[str, Mapping[str, Row]] = {}
+        for table in context.tables:
+            for row in stored.rows[table]:
+                del row["partition"]
+                self._rows[row["uid"]] = {**self._rows.get(row["uid"], {}), table.name: row}
+
+    def keys(self) -> Iterable[str]:
+        """The keys that have left something in Postgres, which a new verdict may remove."""
+        return (*self._findings.keys(), *self._rows)
+
+    def decide(self, key: str, now: float) -> bool:
+        """Return whether the key needs `act`."""
+        if self._decide(key, now, _NO_READS) or self._unsure(key):
+            return True
+        if self._faults.pop(key, None):
+            self._shard.mark((key,))
+        return False
+
+    async def act(self, key: str) -> None:
+        """Carry out the key's effects. An error that they do not expect is raised."""
+        shard = self._shard
+        try:
+            if unsure := self._unsure(key):
+                await self._settle(key, unsure)
+            else:
+                async with self._context.acts:
+                    await self._reconcile(key)
+        except Withheld:
+            shard.withheld(key)
+        except CallError:
+            raise
+        except Exception as error:
+            self._faults[key] = describe(error)
+            raise
+        if self._faults.pop(key, None):
+            shard.mark((key,))
+
+    async def _reconcile(self, key: str) -> None:
+        """Decide and carry out, over and over, until there is no live read left to go on with."""
+        shard, clock, live = self._shard, self._context.clock, _NO_READS
+        while True:
+            if shard.enforcing:
+                await shard.confirm_ownership()  # now, so that no decision has to wait for it
+            if not shard.ready or self._unsure(key):
+                break
+            now = clock()
+            if not (effects := self._decide(key, now, live)):
+                return
+            done = [*zip(effects, await self._carry_out(key, effects, now, live), strict=True)]
+            remembered = self._report(key, done)
+            made = {effect: outcome for effect, outcome in done if isinstance(effect, Read)}
+            live = Live({r: o for r, o in live.outcomes.items() if r not in made} | made)
+            if len(made) < len(effects):
+                if not remembered:
+                    return
+                if not (live := _reusable(live, clock())).outcomes:
+                    break
+        shard.mark((key,))
+
+    async def _carry_out(
+        self, key: str, effects: Sequence[Effect], now: float, live: Live
+    ) -> Sequence[Outcome]:
+        """No await comes between a verdict and `prepare`, which stores the view's position."""
+        calls: list[Callable[[], Awaitable[Outcome]]] = []
+        for effect in effects:
+            if isinstance(effect, Write):
+                deadline = _deadline(effect, now, live)
+                calls.append(self._shard.writer.prepare(key, effect, deadline))
+            else:
+                assert isinstance(effect, Read)
+                calls.append(partial(self._read, effect))
+        if len(calls) == 1:
+            return [await calls[0]()]
+        slots = asyncio.Semaphore(AT_ONCE)
+
+        async def in_turn(call: Callable[[], Awaitable[Outcome]]) -> Outcome:
+            async with slots:
+                return await call()
+
+        return await asyncio.gather(*map(in_turn, calls))
+
+    async def _read(self, read: Read[Any]) -> Outcome:
+        clock = self._context.clock
+        began_at = clock()
+        try:
+            return Outcome(await self._context.reads.make(read), None, began_at, clock())
+        except CallError as error:
+            return Outcome(None, error, began_at, clock())
+
+    def _report(self, key: str, done: Done) -> bool:
+        """Tell the controller the outcomes. Return whether that changed the key's memory."""
+        before = self._memories.get(key)
+        memory = self._shard.controller.after(key, before, done, self._shard)
+        self._remember(key, memory)
+        for effect, outcome in done:
+            error = outcome.error
+            if error and (isinstance(error, Withheld) or not isinstance(error, effect.expects)):
+                raise error
+        return memory is not before
+
+    def _decide(self, key: str, now: float, live: Live) -> Sequence[Effect]:
+        shard = self._shard
+        try:
+            verdict = shard.controller.decide(key, now, self._memories.get(key), live)
+            fault = self._faults.get(key)
+        except Exception as error:
+            if live.outcomes:
+                raise  # only `act` can come this far again, so it keeps track of the fault
+            fault = describe(error)
+            log.error("cannot decide", key=key, error=fault)
+            verdict = Verdict(self._rows.get(key, {}), wake_at=now + MAX_BACKOFF)
+        rows, found, wake_at, effects, notes, memory = verdict
+        self._remember(key, memory)
+        for note in notes:
+            shard.note(note)
+        if rows or key in self._rows:
+            self._store(key, rows)
+        if fault and (subject := shard.view.find(key)):
+            summary = f"is set aside, because podwake fails on it ({fault}); please report that"
+            found = [*found, Finding(subject, "set-aside", summary, after=0)]
+        opens_at = self._findings.update(key, found, now, bool(found) and shard.fresh)
+        if opens_at is not None and (wake_at is None or opens_at < wake_at):
+            wake_at = opens_at
+        shard.queue.wake(key, wake_at, now)
+        return effects
+
+    def _remember(self, key: str, memory: object) -> None:
+        if memory is None:
+            self._memories.pop(key, None)
+        else:
+            self._memories[key] = memory
+
+    def _store(self, key: str, rows: Mapping[str, Row]) -> None:
+        journal, before = self._shard.journal, self._rows.pop(key, {})
+        for table, row in before.items():
+            if table not in rows:
+                journal.delete(tables.metadata.tables[table], row)
+        for table, row in rows.items():
+            if before.get(table) != row:
+                journal.put(tables.metadata.tables[table], row)
+        if rows:
+            self._rows[key] = rows
+
+    def _unsure(self, key: str) -> list[Intent]:
+        return [intent for intent in self._shard.intents.of(key) if intent.state is State.UNSURE]
+
+    async def _settle(self, key: str, unsure: Sequence[Intent]) -> None:
+        """Find out by a live read what came of each call that got no answer."""
+        for intent in unsure:
+            found = await self._context.reads.make(Get(path(POD, intent.namespace, intent.name)))
+            pod = project_pod(found) if found else None
+            self._shard.intents.read(intent, pod, self._context.clock())
+        self._shard.mark((key,))
+
+
+def _deadline(write: Write, decided_at: float, live: Live) -> float:
+    """The last moment at which the write may be sent. Each of its reads must have been made."""
+    expiries = (live.outcomes[read].began_at + read.valid_for for read in write.confirmed_by)
+    return min([decided_at + DECISION_LASTS, *expiries])
+
+
+def _reusable(live: Live, now: float) -> Live:
+    return Live({r: o for r, o in live.outcomes.items() if now < o.began_at + r.reusable_for})

@@ -1,0 +1,50 @@
+"""A worker's connection to the API server. It can write only if the service is told to enforce."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from podwake.kube.client import Client
+from podwake.kube.writable import WritableClient
+from podwake.runtime.api import Service
+from podwake.runtime.writes import permissions
+from podwake.runtime.writes.events import Recorder
+from podwake.runtime.writes.fail_safe import FailSafeLoop, Freshness
+from podwake.runtime.writes.gate import Gate
+from podwake.runtime.writes.permit import Owner, Permit
+from podwake.runtime.writes.writer import Writer
+from podwake.settings import Settings
+
+_CALLS = 64
+
+
+class Enforcer:
+    """Open `reader` with `async with` before using anything else."""
+
+    def __init__(
+        self, service: Service[Any], settings: Settings, api: WritableClient | None = None
+    ) -> None:
+        source = settings.kubeconfig or None, settings.context or None
+        self._api = api or WritableClient(*source)
+        self._service = service
+        self._settings = settings
+        self._calls = asyncio.Semaphore(_CALLS)
+        self.gate = Gate(self._api, settings, service.name, service.canaries)
+        self.events = Recorder(self._api)
+        # While observing, the writable client is never opened, so it can send nothing.
+        self.reader: Client = self._api if self.gate.asked else Client(*source)
+
+    async def check_permissions(self) -> None:
+        purpose = f"enforcing {self._service.name}"
+        await permissions.require(self._api, purpose, self._service.permissions)
+
+    def background(self, freshness: Freshness) -> list[Coroutine[Any, Any, None]]:
+        """What must run for as long as the worker is told to enforce."""
+        work = [self.gate.run(), self.events.run()]
+        if fail_safe := self._service.fail_safe:
+            limit = self._settings.stale_after
+            work.append(FailSafeLoop(fail_safe, self._api, self.gate, freshness, limit).run())
+        return work
+
+    def writer(self, owner: Owner, clock: Callable[[], float]) -> Writer:
+        return Writer(Permit(self._api, self._calls, owner, clock))
