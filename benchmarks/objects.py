@@ -1,4 +1,4 @@
-"""What the races create."""
+"""The objects that the comparisons in race.py create."""
 
 import shutil
 from pathlib import Path
@@ -64,7 +64,7 @@ def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
 
 
 def copy_of(etcd: Path | None, directory: Path, audited: bool = False) -> Cluster:
-    """A fresh API server on a copy of that data."""
+    """A new API server on a copy of an etcd data directory."""
     if etcd:
         shutil.copytree(etcd, directory / "etcd")
     return Cluster(directory, audited=audited)

@@ -38,9 +38,9 @@ class Runner:
     cluster: Cluster
     api: WritableClient
     start: Callable[[], None]
-    """Returns at once."""
+    """Starts the controllers, without waiting for them."""
     wait: Callable[[], None]
-    """Returns once it is in control."""
+    """Waits until the controllers are enforcing."""
     own: Callable[[], list[int]]
     servers: list[int]
     user: str
@@ -111,7 +111,7 @@ async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
 
 
 async def cleanup(runner: Runner) -> Results:
-    """Spread over the peer's 20 s period, so that its phase does not decide the result."""
+    """Time force deletions at points spread over kube-controller-manager's 20 s GC period."""
     api, since, took = runner.api, {}, {}
 
     def hook(change: str, pod: Pod, at: float) -> None:

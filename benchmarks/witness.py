@@ -1,4 +1,4 @@
-"""An independent watch, from which every race is timed."""
+"""An independent watch, from which the comparisons in race.py are timed."""
 
 import asyncio
 import time
@@ -44,7 +44,7 @@ async def until(done: Callable[[], object], timeout: float = 600) -> None:
 
 
 async def each(call: Callable[[Any], Awaitable[object]], items: Iterable[Any]) -> None:
-    """Call for every item, sixteen at a time."""
+    """Make a call for every item, sixteen at a time."""
     left = iter(items)
 
     async def work() -> None:

@@ -57,7 +57,7 @@ class Kubelet:
         self._slots = asyncio.Semaphore(32)
 
     async def follow(self, revision: int) -> None:
-        """Until every pod is labelled completed, which is the last call made about it."""
+        """Watch until every pod is labelled completed, which is the last write to a pod."""
         completed = set()
         async with asyncio.TaskGroup() as tasks:
             async for change, meta in self._changes(revision):
