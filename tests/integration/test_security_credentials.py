@@ -6,6 +6,7 @@ import tempfile
 from base64 import b64encode, urlsafe_b64encode
 
 import pytest
+import uvloop
 
 from podwake.errors import ApiError, PodwakeError
 from podwake.kube import credentials, kubeconfig, plugin
@@ -74,7 +75,7 @@ def who(file=None, context=None):
         async with WritableClient(file, context) as api:
             return await name_of(api)
 
-    return asyncio.run(ask())
+    return uvloop.run(ask())  # the services' event loop
 
 
 def becomes(file, first, change, then):
@@ -184,6 +185,19 @@ def test_several_files_merge_as_in_kubectl(cluster, write, tmp_path, monkeypatch
     assert "no context 'carol' (it has alice, bob)" in complaint(None, "carol")
 
 
+def test_the_context_is_pinned_at_the_start(cluster, write, tmp_path, monkeypatch):
+    monkeypatch.setattr(credentials, "_RELOAD_FILES_AFTER", 0.2)
+    (tmp_path / "current").write_text("current-context: ours")
+    ours = write({"token": cluster.tokens["alice"]}, "ours")
+    other = write({"token": cluster.tokens["admin"]}, "other")
+
+    def switch_and_rotate():
+        (tmp_path / "current").write_text("current-context: other")
+        write({"token": cluster.tokens["bob"]}, "ours")
+
+    assert becomes(f"{tmp_path}/current:{ours}:{other}", "alice", switch_and_rotate, "bob") == []
+
+
 def test_an_oidc_id_token_is_sent_as_it_is(cluster, write):
     cluster.kubectl("create", "serviceaccount", "oidc")
     token = cluster.kubectl("create", "token", "oidc", "--duration=1h").strip()
@@ -195,7 +209,7 @@ def test_basic_authentication(write):
     assert loaded.authorization == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="  # RFC 7617's example
 
 
-@pytest.mark.parametrize("scheme", ["http"])
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
 @pytest.mark.parametrize("source", ["proxy-url", "HTTPS_PROXY"])
 def test_a_proxy_reaches_a_name_that_only_it_knows(cluster, write, monkeypatch, scheme, source):
     user = {"token": cluster.tokens["bob"]}

@@ -11,7 +11,7 @@ import msgspec
 
 from podwake.errors import ApiError, ApiOutage, PodwakeError, Refusal, Unreachable
 from podwake.kinds.api_json import Json
-from podwake.kube import credentials
+from podwake.kube import credentials, proxy
 
 Params = Mapping[str, str | int] | None
 
@@ -70,8 +70,11 @@ class Client:
     async def __aenter__(self) -> Self:
         self._credentials = await asyncio.to_thread(credentials.load, *self._source)
         self._loaded_at = time.monotonic()
+        # Later loads stay with this context, even after `kubectl config use-context`.
+        self._source = (self._source[0], self._credentials.context)
+        self._proxy = self._credentials.proxy
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=proxy.connector(self._proxy),
             # Without the second header the server spends time compressing large answers.
             headers={"User-Agent": self._agent, "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -131,7 +134,7 @@ class Client:
                 headers=headers,
                 ssl=used.tls,
                 server_hostname=used.tls_name,
-                proxy=used.proxy,
+                proxy=proxy.for_request(self._proxy),
                 timeout=aiohttp.ClientTimeout(total=timeout, ceil_threshold=timeout + 1),
                 allow_redirects=False,
             ) as response:
