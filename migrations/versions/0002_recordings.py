@@ -23,6 +23,19 @@ ALWAYS_RECORDED = (
 
 def upgrade() -> None:
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
+    op.create_table(
+        "workers",
+        sa.Column("service", sa.Text(collation="C"), nullable=False),
+        sa.Column("worker", sa.Text(collation="C"), nullable=False),
+        sa.Column("told_to_enforce", sa.Boolean(), nullable=False),
+        sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("seen_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("clock", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("stopped", sa.Boolean(), nullable=False),
+        sa.Column("problem", sa.Text(collation="C"), nullable=False),
+        sa.PrimaryKeyConstraint("service", "worker"),
+        comment="A worker's latest heartbeat. `clock` is what its own clock read at `seen_at`.",
+    )
     recordings = op.create_table(
         "recordings",
         sa.Column("kind", sa.Text(collation="C"), nullable=False),

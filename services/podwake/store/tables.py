@@ -71,6 +71,20 @@ partitions = Table(
     comment="Who owns a service's partition, and how far it has read.",
 )
 
+workers = Table(
+    "workers",
+    metadata,
+    _key("service"),
+    _key("worker"),
+    _has("told_to_enforce", Boolean),
+    _has("started_at", _TIME),
+    _has("seen_at", _TIME),
+    _has("clock", _TIME),
+    _has("stopped", Boolean),
+    _has("problem"),
+    comment="A worker's latest heartbeat. `clock` is what its own clock read at `seen_at`.",
+)
+
 intents = Table(
     "intents",
     metadata,
