@@ -1,6 +1,6 @@
 import signal
 
-pytest_plugins = ["tests.support.servers", "tests.support.past"]
+pytest_plugins = ["tests.support.servers", "tests.support.past", "tests.support.real_node.fixture"]
 
 # A shell starts a background job with these ignored, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

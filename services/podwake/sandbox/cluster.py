@@ -172,7 +172,7 @@ class Cluster:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
             "--disable-admission-plugins=ServiceAccount",
-            "--kubelet-preferred-address-types=InternalIP",
+            "--kubelet-preferred-address-types=Hostname,InternalIP",
             *extra,
         )
         return self._add("kube-apiserver", flags, ready=self._api_is_ready)

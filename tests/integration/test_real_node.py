@@ -1,0 +1,71 @@
+"""A real kubelet still does what its recordings say. PODWAKE_TEST_RECORD=1 writes them anew."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Barrier, Thread
+
+import pytest
+
+from tests.support.api import Api
+from tests.support.real_node.images import Image
+from tests.support.real_node.node import HOST
+from tests.support.real_node.outline import outline
+from tests.support.real_node.recording import Recorder, Recording, recorded
+from tests.support.real_node.scenarios import PRESSURE, SCENARIOS, SHUTDOWN, play
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.long
+
+_ATTEMPTS = 12  # At an eviction in which the kubelet sees the exit code; see `Scenario`.
+
+
+def test_the_scenarios_end_as_recorded(new_cluster, real_node):
+    cluster = new_cluster(audited=False)
+    api, recorder = Api(cluster), Recorder(cluster)
+    node = real_node(cluster)
+
+    all_running = Barrier(len(SHUTDOWN), action=node.shut_down, timeout=300)
+
+    def pressure():
+        return api.condition("Node", node.name, "MemoryPressure")["status"]
+
+    def run(name):
+        for _ in range(_ATTEMPTS):
+            recording = play(name, api, recorder, node.name, all_running.wait, timeout=300)
+            eventually(pressure, "False", 300)
+            succeeded = recording.versions[-1]["status"]["phase"] == "Succeeded"
+            if succeeded or not SCENARIOS[name].exits_0_when_evicted:
+                break
+        if os.environ.get("PODWAKE_TEST_RECORD"):
+            recording.save(name)
+        return name, outline(recording)
+
+    with ThreadPoolExecutor(4) as pool:
+        outlines = dict(pool.map(run, [n for n in SCENARIOS if n not in PRESSURE + SHUTDOWN]))
+        outlines.update(map(run, PRESSURE))
+        outlines.update(pool.map(run, SHUTDOWN))
+    eventually(lambda: api.condition("Node", node.name, "Ready")["status"], "False", 300)
+
+    if os.environ.get("PODWAKE_TEST_RECORD"):
+        Recording(recorder.versions[node.name], recorder.events(node.name)).save("node")
+    assert outlines == {name: outline(recorded(name)) for name in SCENARIOS}
+
+
+def test_a_pod_of_an_added_image_reaches_a_forwarded_port(
+    new_cluster, real_node, busybox, tmp_path
+):
+    (tmp_path / "greeting").write_text("hello")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        cluster, port = new_cluster(audited=False, scheduler=True), server.server_port
+        wget = Image({"/bin/wget": busybox}, entrypoint=["wget", "-qO-"])
+        real_node(cluster, images={"example.test/wget:1": wget}, ports=[port])
+        api, url = Api(cluster), f"http://{HOST}:{port}/greeting"
+        fetch = {"name": "app", "image": "example.test/wget:1", "args": [url]}
+        api.pod("fetch", spec={"containers": [fetch], "restartPolicy": "Never"})
+        eventually(lambda: api.status("Pod", "fetch", "phase"), ("Succeeded",), 120)
+        assert cluster.kubectl("logs", "fetch") == "hello"
+        server.shutdown()

@@ -1,0 +1,84 @@
+"""What a kubelet wrote about one pod or node, and the files in which the real one's is kept.
+
+A file has one object on each line: the versions in order, then the Events as they last stood.
+All are as the API server sent them, less `managedFields` and any `spec` that did not change.
+"""
+
+import json
+import ssl
+from collections import defaultdict
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from http.client import HTTPException, HTTPSConnection
+from pathlib import Path
+from threading import Thread
+
+DIRECTORY = Path(__file__).with_name("recorded")
+
+
+@dataclass(frozen=True)
+class Recording:
+    versions: list[dict]
+    events: list[dict]
+
+    def save(self, name):
+        lines, spec = [], None
+        for obj in *self.versions, *self.events:
+            trimmed = obj | {"metadata": _without(obj["metadata"], "managedFields")}
+            if obj.get("spec") == spec:
+                trimmed = _without(trimmed, "spec")
+            spec = obj.get("spec")
+            lines.append(json.dumps(trimmed, separators=(",", ":")) + "\n")
+        (DIRECTORY / f"{name}.jsonl").write_text("".join(lines))
+
+
+def recorded(name):
+    """The real kubelet's `Recording` of the scenario `name`, or of "node"."""
+    versions, events = [], []
+    for obj in map(json.loads, (DIRECTORY / f"{name}.jsonl").read_text().splitlines()):
+        if obj["kind"] == "Event":
+            events.append(obj)
+        else:
+            versions.append(obj if "spec" in obj else obj | {"spec": versions[-1]["spec"]})
+    return Recording(versions, events)
+
+
+def _without(mapping, key):
+    return {other: value for other, value in mapping.items() if other != key}
+
+
+def _key(kind, identity):
+    return identity["name" if kind == "Node" else "uid"]
+
+
+class Recorder:
+    """Keeps every version of every pod, node and Event, until the API server stops."""
+
+    def __init__(self, cluster):
+        self.versions = defaultdict(list)  # By a pod's uid or a node's name.
+        self.deleted = set()
+        self._events = {}
+        for resource in "pods", "nodes", "events":
+            context = ssl.create_default_context(cafile=cluster.certificate)
+            connection = HTTPSConnection("127.0.0.1", cluster.port, context=context)
+            headers = {"Authorization": f"Bearer {cluster.tokens['admin']}"}
+            connection.request(
+                "GET", f"/api/v1/{resource}?watch=1&resourceVersion=0", None, headers
+            )
+            Thread(target=self._follow, args=[connection], daemon=True).start()
+
+    def events(self, key):
+        events = list(self._events.values())
+        return [e for e in events if _key(e["involvedObject"]["kind"], e["involvedObject"]) == key]
+
+    def _follow(self, connection):
+        with closing(connection), suppress(OSError, HTTPException):
+            for change in map(json.loads, connection.getresponse()):
+                obj = change["object"]
+                key = _key(obj["kind"], obj["metadata"])
+                if obj["kind"] == "Event":
+                    self._events[key] = obj
+                    continue
+                self.versions[key].append(obj)
+                if change["type"] == "DELETED":
+                    self.deleted.add(key)
