@@ -35,7 +35,7 @@ def merge(target, patch):
 class Cluster:
     """`check(verb, pod)` is called before each creation and deletion that podwake asks for."""
 
-    def __init__(self, clock, check):
+    def __init__(self, clock, check, log_id="log"):
         self.objects = defaultdict(dict)
         self.log = {
             topic: [
@@ -45,13 +45,14 @@ class Cluster:
             ]
             for topic, kinds in entries.KINDS_OF.items()
         }
-        self.progress = []
+        self.progress, self.log_id = [], log_id
         self._clock, self._check, self._revision = clock, check, 0
 
     def prove(self):
         kinds = dict.fromkeys(entries.TOPIC_OF, entries.KindProgress(proven_at=self._clock()))
         topics = {topic: entries.TopicProgress([len(log)], [0]) for topic, log in self.log.items()}
-        self.progress.append(entries.Progress(1, self._clock(), "", "", "", kinds, topics))
+        progress = entries.Progress(1, self._clock(), self.log_id, "cluster", "", kinds, topics)
+        self.progress.append(progress)
 
     def create(self, kind, name, spec, status=None, **metadata):
         metadata |= {"name": name, "uid": f"{name}/{self._revision}", "generation": 1}
@@ -79,8 +80,9 @@ class Cluster:
         self._revision += 1
         obj = self.objects[kind][name]
         obj["metadata"]["resourceVersion"] = str(self._revision)
-        record = PROJECT[kind](json.dumps(obj).encode())
-        self.log[entries.TOPIC_OF[kind]].append(entries.Entry(1, self._clock(), op, record))
+        if kind in PROJECT:
+            record = PROJECT[kind](json.dumps(obj).encode())
+            self.log[entries.TOPIC_OF[kind]].append(entries.Entry(1, self._clock(), op, record))
         return obj
 
     def serve(self, method, path, body, params):
@@ -95,6 +97,8 @@ class Cluster:
             meta = dict(body["metadata"])
             if meta["name"] in self.objects[kind]:
                 raise refuse(409, "AlreadyExists")
+            if kind != "Pod":
+                return self.create(kind, meta.pop("name"), body["spec"], **meta)
             self._check("create", body)
             return self.create(kind, meta.pop("name"), body["spec"], {"phase": "Pending"}, **meta)
         if not name:
@@ -113,8 +117,13 @@ class Cluster:
             if kind == "Pod" and body.get("status", {}).get("phase"):
                 self._check("delete", obj)
             return self.patch(kind, name, body)
-        self._check("delete", obj)
-        if body.get("gracePeriodSeconds") == 0:
+        if method == "PUT":
+            obj.clear()
+            obj.update(body)
+            return self.publish(kind, name)
+        if kind == "Pod":
+            self._check("delete", obj)
+        if kind != "Pod" or body.get("gracePeriodSeconds") == 0:
             self.remove(kind, name)
         elif "deletionTimestamp" not in obj["metadata"]:
             self.terminate(name)

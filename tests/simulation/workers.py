@@ -4,6 +4,8 @@ import asyncio
 import json
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
 from types import SimpleNamespace
 
 import msgspec
@@ -17,10 +19,17 @@ from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.writes.enforcer import Enforcer
 from podwake.settings import Settings
+from podwake.store import tables
 from podwake.store.ownership import StoredPartition
+from tests.simulation.cluster import NAMESPACE
 
-SETTINGS = Settings(node_quarantine=1, stale_after=3600, finished_pod_threshold=0)
-OPEN_GATE = SimpleNamespace(asked=True, closed=str, twin_wrote=bool)
+SETTINGS = Settings(
+    node_quarantine=1,
+    stale_after=3600,
+    finished_pod_threshold=0,
+    own_namespace=NAMESPACE,
+    twin_wait=1,
+)
 NO_EVENTS = SimpleNamespace(emit=lambda *args, **kwargs: None)
 
 
@@ -56,11 +65,14 @@ class Loop(asyncio.SelectorEventLoop):
         super().__init__()
         self.now = 1_000_000.0
         self.calls = []
+        self.ended = False
 
     def time(self):
         return self.now
 
     def call(self, perform, lost, changes_pods=False):
+        if self.ended:  # a task that is being cancelled must not wait for an answer
+            raise lost("the simulation has ended")
         self.calls.append(Call(perform, self.create_future(), lost, changes_pods))
         return self.calls[-1].answer
 
@@ -75,71 +87,119 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 class Api(WritableClient):
+    """`sending(method, path)` is called as each request leaves the worker."""
+
     def __init__(self, cluster):
+        self.sending = lambda method, path: None
         self._cluster = cluster
 
     async def read(self, path, params=None, timeout=None):
         return await self.request("GET", path, params=params)
 
     async def request(self, method, path, body=None, *, params=None, **_):
+        self.sending(method, path)
         sent = json.loads(msgspec.json.encode(body))
 
         def perform():
             return json.dumps(self._cluster.serve(method, path, sent, params)).encode()
 
-        return await asyncio.get_running_loop().call(
-            perform, Unreachable, method in ("POST", "DELETE")
-        )
+        loop = asyncio.get_running_loop()
+        if not isinstance(loop, Loop):
+            return perform()
+        return await loop.call(perform, Unreachable, method in ("POST", "DELETE"))
 
 
 class Store:
-    """One service's one partition."""
+    """Stands in for `Ownership`. test_contracts.py runs the same tests on both."""
 
     def __init__(self):
-        self.head = {"token": 0, "log_id": None, "offsets": {}}
-        self._tables = defaultdict(dict)
+        self.heads = {}
+        self.rows = defaultdict(dict)
+        self._serial = count(1)
 
-    def take(self):
-        self.head["token"] += 1
-        rows = {t: msgspec.to_builtins(list(keyed.values())) for t, keyed in self._tables.items()}
-        left = StoredPartition(0, self.head["token"], self.head["log_id"], self.head["offsets"])
-        left.rows.update({t: [r for r in rs if "closed_at" not in r] for t, rs in rows.items()})
-        return left
+    def take(self, partitions, count, derived=()):
+        return [self._take(partition, derived) for partition in partitions]
+
+    def _take(self, partition, derived):
+        head = self.heads.setdefault(partition, {"log_id": None, "offsets": {}, "fresh_at": None})
+        head |= {"token": str(next(self._serial)), "commits": 0}
+        position = head["log_id"], head["offsets"], head["fresh_at"] or 0
+        stored = StoredPartition(partition, head["token"], *position)
+        for table in (tables.intents, tables.tombstones, tables.findings, *derived):
+            stored.rows[table] = [
+                dict(row)
+                for row in self.rows[table].values()
+                if row["partition"] == partition and not row.get("closed_at")
+            ]
+        return stored
 
     def commit(self, batches):
-        (batch,) = batches
-        if batch.head["token"] != self.head["token"]:
-            return set()
-        self.head = dict(batch.head)
+        held = set()
+        for batch in batches:
+            partition, head = batch.head["partition"], self.heads[batch.head["partition"]]
+            if batch.head["token"] == head["token"] and batch.head["commits"] >= head["commits"]:
+                held.add(partition)
+                if batch.head["commits"] > head["commits"]:
+                    head |= batch.head
+                    self._write(batch)
+        return held
+
+    def release(self, tokens):
+        for head in self.heads.values():
+            if head["token"] in tokens:
+                head["token"] = None
+
+    def _write(self, batch):
         for table, keyed in batch.deletes.items():
             for key in keyed:
-                self._tables[table].pop(key, None)
+                self.rows[table].pop(key, None)
         for table, keyed in batch.puts.items():
-            self._tables[table].update(keyed)
-        return {0}
+            self.rows[table] |= {key: _stored(table, row) for key, row in keyed.items()}
+        for table, rows in batch.appends.items():
+            self.rows[table] |= {next(self._serial): row for row in rows}
+
+
+def _stored(table, row):
+    return {name: msgspec.to_builtins(row.get(name)) for name in table.c.keys()}  # noqa: SIM118
+
+
+def new_context(service, cluster, clock, settings=SETTINGS, database=None, real_gate=False):
+    """The context of a worker that is told to enforce on the in-memory cluster."""
+    settings = replace(settings, enforce={service.name})
+    enforcer = Enforcer(service, settings, Api(cluster), clock)
+    enforcer.events = NO_EVENTS
+    if not real_gate:
+        enforcer.gate = SimpleNamespace(asked=True, closed=str, twin_wrote=bool)
+    return Context(service, settings, database, enforcer, clock)
 
 
 class Worker:
-    """Does what a session does, one step at a time."""
+    """Stands in for `Session`, a step at a time. test_contracts.py runs the same tests on both.
 
-    def __init__(self, service, cluster, store):
+    Given an `installation`, it runs the real gate under that name. Otherwise its gate is open.
+    """
+
+    def __init__(self, service, cluster, store, installation=""):
         clock = asyncio.get_running_loop().time
         self.service, self._cluster = service, cluster
-        settings = replace(SETTINGS, enforce={service.name})
-        enforcer = Enforcer(service, settings, Api(cluster))
-        enforcer.gate, enforcer.events = OPEN_GATE, NO_EVENTS
-        context = Context(service, settings, None, enforcer, clock)
-        context.log_id = "log"
-        committer = Committer(context, store, lambda shard: self.crash())
-        self._shard = shard = context.shards[0] = Shard(context, store.take(), committer.hurry)
+        self.context = context = new_context(service, cluster, clock, real_gate=bool(installation))
+        self.api, self.gate = context.enforcer.reader, context.gate
+        context.log_id, self.gate.installation = cluster.log_id, installation
+        committer = Committer(context, store, lambda shard: self.stop())
+        (stored,) = store.take([0], 1, context.tables)
+        if any(at["next"] > len(cluster.log[topic]) for topic, at in stored.offsets.items()):
+            stored.log_id = None
+        self.shard = shard = context.shards[0] = Shard(context, stored, committer.hurry)
         starts = {(topic, 0): 0 for topic in service.topics}
+        shard.cursor.select(service.kinds, {})
         shard.open(starts, starts)
-        shared = (
-            {(NODES, 0): Fold(NODES, context.nodes, shard.changed)} if service.shares_nodes else {}
-        )
+        nodes = Fold(NODES, context.nodes, shard.changed, partial(shard.noted, NODES))
+        shared = {(NODES, 0): nodes} if service.shares_nodes else {}
         shard.cursor.aim({(topic, 0): len(log) for topic, log in cluster.log.items()}, shared)
         self.folds = [*shard.cursor.folds.values(), *shared.values()]
-        self._committing = asyncio.create_task(committer.run())
+        self._tasks = [asyncio.create_task(committer.run())]
+        if installation:
+            self._tasks.append(asyncio.create_task(self.gate.run()))
         self.alive = True
 
     def read(self, fold, count):
@@ -149,10 +209,22 @@ class Worker:
 
     def refresh(self):
         if self.alive:
-            self._shard.cursor.advance(self._cluster.progress)
-            self._shard.refresh()
+            self.shard.cursor.advance(self._cluster.progress)
+            self.shard.refresh()
+            self.shard.mark(self.shard.intents.expire(self.context.clock()))
+
+    def stop(self):
+        """The gate, if it is real, goes on to release its Lease."""
+        self.alive = False
+        self.context.shards.clear()
+        self.shard.queue.close()
+        for task in self._tasks:
+            task.cancel()
 
     def crash(self):
-        self.alive = False
-        self._shard.queue.close()
-        self._committing.cancel()
+        self.api.sending = _disconnected
+        self.stop()
+
+
+def _disconnected(method, path):
+    raise Unreachable("the process has ended")

@@ -13,7 +13,7 @@ from podwake.settings import variable
 
 
 async def serve(address: str, services: Collection[str]) -> None:
-    """Health is that the event loop answers: a restart mends no outage."""
+    """/healthz ignores Kafka and Postgres, since restarting podwake would not end their outage."""
 
     async def scrape(request: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})

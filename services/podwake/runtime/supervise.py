@@ -1,4 +1,4 @@
-"""Waiting out outages, and running tasks that stand or fall together."""
+"""Retrying through outages, and running tasks that all stop when one does."""
 
 import asyncio
 import time
@@ -14,21 +14,21 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-_REMIND_EVERY = 60.0
+_LOG_EVERY = 60.0
 _TIMER_ERROR = 0.01
 """uvloop rounds timers down to milliseconds, and Retry-After is a minimum."""
 
 
 class Pacer:
-    """Spaces out retries, and logs an outage when it starts, now and then, and when it ends."""
+    """Spaces out retries, and logs an outage when it starts, every minute, and when it ends."""
 
     def __init__(self) -> None:
         self._failures = 0
-        self._told_at = 0.0
+        self._logged_at = 0.0
 
     async def failed(self, error: CallError) -> None:
-        if not self._failures or time.monotonic() - self._told_at > _REMIND_EVERY:
-            self._told_at = time.monotonic()
+        if not self._failures or time.monotonic() - self._logged_at > _LOG_EVERY:
+            self._logged_at = time.monotonic()
             log.warning("waiting out an outage", error=str(error))
         self._failures += 1
         pause = min(0.1 * 2.0 ** min(self._failures, 8), 2.0)
@@ -43,7 +43,7 @@ class Pacer:
 async def retry_on_outage(
     call: Callable[[], Awaitable[T]], fatal: type[Outage] | None = LogMoved
 ) -> T:
-    """Repeat a call through outages."""
+    """Retry a call until it succeeds. An outage of the type `fatal` is raised instead."""
     pacer = Pacer()
     while True:
         try:
@@ -58,7 +58,7 @@ async def retry_on_outage(
 
 
 async def together(*work: Coroutine[Any, Any, None]) -> None:
-    """Run until one ends. Then cancel the others, wait for them, and pass on its error."""
+    """Run until one task ends. Then cancel the others, wait for them, and raise its error."""
     tasks = [asyncio.create_task(one) for one in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -1,4 +1,4 @@
-"""Commits every partition's journal and offsets, many to a transaction."""
+"""Commits the partitions' journals and offsets to Postgres, several partitions at a time."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -11,7 +11,9 @@ from podwake.runtime.supervise import retry_on_outage
 from podwake.store.ownership import Ownership
 
 _LINGER = 0.25
+"""Rows that nothing waits for are committed this often."""
 _HEARTBEAT = 1.0
+"""An idle partition commits this often, to prove that it still has its token."""
 _FULL = 10_000
 """With this many rows waiting, reading stops until they are being committed."""
 
@@ -23,12 +25,14 @@ class Committer:
         self._lost = lost
         self._urgent = asyncio.Event()
         self._cut = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     def hurry(self) -> None:
+        """Commit now, since something waits for it."""
         self._urgent.set()
 
     async def room(self) -> None:
+        """Wait while too many rows are uncommitted."""
         while self._full():
             self.hurry()
             self._cut.clear()
@@ -37,23 +41,25 @@ class Committer:
 
     async def run(self) -> None:
         clock = self._context.clock
-        swept_at = clock()
+        flushed_at = clock()
         while True:
             with suppress(TimeoutError):
-                async with asyncio.timeout(max(0, swept_at + _LINGER - clock())):
+                async with asyncio.timeout(max(0, flushed_at + _LINGER - clock())):
                     await self._urgent.wait()
             self._urgent.clear()
             now = clock()
-            # A commit that an act waits for carries as little else as it can.
-            if sweep := now >= swept_at + _LINGER or self._full():
-                swept_at = now
+            # A commit that a write waits for leaves out other partitions, to be quick.
+            if flush_all := now >= flushed_at + _LINGER or self._full():
+                flushed_at = now
             shards = list(self._context.shards.values())
-            if not sweep or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
-                shards = [s for s in shards if s.journal.awaited or (sweep and s.journal.writes)]
+            if not flush_all or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
+                shards = [
+                    s for s in shards if s.journal.awaited or (flush_all and s.journal.writes)
+                ]
             await self.commit(shards)
 
     async def commit(self, shards: Sequence[Shard]) -> None:
-        async with self._turn:
+        async with self._lock:
             if not shards:
                 return
             cuts = [shard.journal.cut() for shard in shards]

@@ -8,12 +8,12 @@ from podwake.store.ownership import Batch
 
 
 class Journal:
-    """Rows are given their partition here, and later writes of a key replace earlier ones."""
+    """It adds the service and partition to each row. The last write of a primary key wins."""
 
     def __init__(self, service: str, partition: int, hurry: Callable[[], None]) -> None:
         self.writes = 0
-        """Since the last cut."""
-        self._stamp = {"service": service, "partition": partition}
+        """How many rows have been written since the last `cut`."""
+        self._owner_columns = {"service": service, "partition": partition}
         self._hurry = hurry
         self._batch = Batch()
         self._stored: asyncio.Future[None] | None = None
@@ -21,22 +21,23 @@ class Journal:
 
     @property
     def awaited(self) -> bool:
+        """Whether anything is waiting in `durable`."""
         return self._stored is not None
 
     def put(self, table: Table, row: Row) -> None:
-        row = row | self._stamp
+        row = row | self._owner_columns
         key = self._key(table, row)
         self._batch.deletes[table].pop(key, None)
         self._batch.puts[table][key] = row
 
     def delete(self, table: Table, row: Row) -> None:
-        row = row | self._stamp
+        row = row | self._owner_columns
         key = self._key(table, row)
         self._batch.puts[table].pop(key, None)
         self._batch.deletes[table][key] = row
 
     def append(self, table: Table, row: Row) -> None:
-        row.update(self._stamp)
+        row.update(self._owner_columns)
         self._batch.appends[table].append(row)
         self.writes += 1
 
@@ -48,7 +49,7 @@ class Journal:
         await asyncio.shield(self._stored)
 
     def cut(self) -> tuple[Batch, asyncio.Future[None] | None]:
-        """Hand over the batch, and the future to resolve once it is committed."""
+        """Start a new batch. Return the old one, and the future to resolve once it is committed."""
         taken = self._batch, self._stored
         self._batch, self._stored, self.writes = Batch(), None, 0
         return taken

@@ -1,6 +1,7 @@
 """A worker's connection to the API server. It can write only if the service is told to enforce."""
 
 import asyncio
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
@@ -22,14 +23,18 @@ class Enforcer:
     """Open `reader` with `async with` before using anything else."""
 
     def __init__(
-        self, service: Service[Any], settings: Settings, api: WritableClient | None = None
+        self,
+        service: Service[Any],
+        settings: Settings,
+        api: WritableClient | None = None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         source = settings.kubeconfig or None, settings.context or None
         self._api = api or WritableClient(*source)
         self._service = service
         self._settings = settings
         self._calls = asyncio.Semaphore(_CALLS)
-        self.gate = Gate(self._api, settings, service.name, service.canaries)
+        self.gate = Gate(self._api, settings, service.name, service.canaries, clock)
         self.events = Recorder(self._api)
         # While observing, the writable client is never opened, so it can send nothing.
         self.reader: Client = self._api if self.gate.asked else Client(*source)

@@ -1,7 +1,15 @@
-"""Never two writers: opens only while no twin and no other installation is at work."""
+"""Decides whether a service may write, so that no object ever has two controllers.
+
+The gate is open only while both of these were found true within the last few seconds:
+
+- This installation holds the service's Lease. All of its workers share that one Lease.
+- The *twin*, which is Kubernetes' built-in controller for the same kinds, is not running. To tell,
+  the gate keeps a *canary* of each kind: an object that selects no pod, and whose status podwake
+  never writes. A running twin soon writes that status.
+"""
 
 import asyncio
-import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
@@ -26,74 +34,85 @@ _RENEW_BELOW = 10
 _RELEASED_LEASE = 3
 """Long enough for another worker of this installation to renew it."""
 _CHECK_LASTS = 8.0
+"""A check keeps the gate open this long, which is less than the Lease has left after one."""
 _AFTER_TWIN = "after-twin"
-_PATIENCE = 4
+_WAITS_AFTER_TWIN = 4
 """A twin that has been seen must stay quiet for this many times `twin_wait`."""
 _TWIN = "the built-in controller is active"
 
 
 class Gate:
-    """A canary is an empty object whose status podwake never writes. A twin soon would."""
-
     def __init__(
-        self, api: WritableClient, settings: Settings, name: str, kinds: tuple[str, ...]
+        self,
+        api: WritableClient,
+        settings: Settings,
+        name: str,
+        kinds: tuple[str, ...],
+        clock: Callable[[], float],
     ) -> None:
         self.asked = name in settings.enforce
         self.installation = ""
         self._api = api
+        self._clock = clock
         self._namespace = settings.own_namespace
         self._wait = settings.twin_wait
         self._kinds = kinds
         self._lease = f"podwake-{name}"
         if name == "workflow" and settings.workflow_instance != "podwake":
             self._lease += f"-{settings.workflow_instance.encode().hex() or 'none'}"
-        self._note = "starting"
+        self._why_closed = "starting"
         self._checked_at = 0.0
         self._twin_until = 0.0
         self._first_seen: dict[str, tuple[str, float]] = {}
+        """By kind, the canary's UID and when this worker first saw it."""
 
     def closed(self) -> str:
-        """Why the service may not write, if so."""
+        """Why the service may not write, or "" if it may."""
         if not self.asked:
             return "not told to enforce"
-        now = time.time()
+        now = self._clock()
         if now < self._twin_until:
             return _TWIN
-        if not self._note and now - self._checked_at > _CHECK_LASTS:
+        if not self._why_closed and now - self._checked_at > _CHECK_LASTS:
             return "the API server does not answer"
-        return self._note
+        return self._why_closed
 
     def twin_wrote(self, at: float) -> None:
-        self._twin_until = max(self._twin_until, at + _PATIENCE * self._wait)
+        """Close the gate, since the log shows a status that the twin wrote at that time."""
+        self._twin_until = max(self._twin_until, at + _WAITS_AFTER_TWIN * self._wait)
 
     async def run(self) -> None:
-        told = self.closed()
+        reason = self.closed()
         try:
             while True:
                 await self._check()
-                if told != (told := self.closed()):
-                    log.info("not enforcing", reason=told) if told else log.info("enforcing")
-                pause = min(1, self._wait / 10 if told else self._wait / 3)
-                ripe_in = (at + self._wait - time.time() for _, at in self._first_seen.values())
-                await asyncio.sleep(min([pause, *(left + 0.002 for left in ripe_in if left > 0)]))
+                before, reason = reason, self.closed()
+                if reason and reason != before:
+                    log.info("not enforcing", reason=reason)
+                elif before and not reason:
+                    log.info("enforcing")
+                pause = min(1, self._wait / 10 if reason else self._wait / 3)
+                waits = (at + self._wait - self._clock() for _, at in self._first_seen.values())
+                await asyncio.sleep(min([pause, *(left + 0.002 for left in waits if left > 0)]))
         finally:
             with suppress(CallError, TimeoutError):
                 await asyncio.wait_for(self._release(), 1)
 
     async def _check(self) -> None:
-        began = time.time()
+        began = self._clock()
         try:
-            if self._note:
-                self._note = await self._hold_lease(began) or await self._look_for_twin(began)
-            else:  # side by side, or a server slowed by our own writes would close the gate
-                notes = await asyncio.gather(self._hold_lease(began), self._look_for_twin(began))
-                self._note = notes[0] or notes[1]
+            if self._why_closed:
+                self._why_closed = await self._hold_lease(began) or await self._look_for_twin(began)
+            else:  # concurrently, so that a server slowed by our writes still answers in time
+                reasons = await asyncio.gather(self._hold_lease(began), self._look_for_twin(began))
+                self._why_closed = reasons[0] or reasons[1]
             self._checked_at = began
         except CallError as error:
-            # A conflict is another worker doing the same; a brief outage changes nothing.
+            # A conflict means that another worker made the same write first. After any other
+            # error, the last good check stands until it expires.
             lost_race = isinstance(error, ApiError) and error.status == 409
             if not lost_race and began - self._checked_at > _CHECK_LASTS:
-                self._note = str(error)
+                self._why_closed = str(error)
 
     async def _hold_lease(self, now: float) -> str:
         spec = {
@@ -119,7 +138,7 @@ class Gate:
     async def _release(self) -> None:
         lease = await self._read("Lease", self._lease)
         if lease and lease["spec"].get("holderIdentity") == self.installation:
-            now = times.micro_stamp(time.time())
+            now = times.micro_stamp(self._clock())
             await self._patch_lease(
                 lease, {"leaseDurationSeconds": _RELEASED_LEASE, "renewTime": now}
             )
@@ -129,30 +148,30 @@ class Gate:
         await self._api.patch(path("Lease", self._namespace, self._lease), body, MERGE)
 
     async def _look_for_twin(self, now: float) -> str:
-        notes = await asyncio.gather(*(self._probe(kind, now) for kind in self._kinds))
-        return _TWIN if _TWIN in notes else max(notes, default="")
+        reasons = await asyncio.gather(*(self._probe(kind, now) for kind in self._kinds))
+        return _TWIN if _TWIN in reasons else max(reasons, default="")
 
     async def _probe(self, kind: str, now: float) -> str:
-        canary = await self._read(kind, CANARY) or await self._plant(kind)
+        canary = await self._read(kind, CANARY) or await self._create_canary(kind)
         meta = canary["metadata"]
         if self._first_seen.get(kind, ("", 0))[0] != meta["uid"]:
-            self._first_seen[kind] = meta["uid"], time.time()
-        # The server's stamp is cut to the second, and its clock is not ours.
+            self._first_seen[kind] = meta["uid"], self._clock()
+        # creationTimestamp is rounded down to the second, and the server's clock may differ.
         age = now - min(self._first_seen[kind][1], times.parse(meta["creationTimestamp"]) + 2)
         if canary["status"].get("observedGeneration"):
-            self._note = _TWIN
+            self._why_closed = _TWIN
             if age >= self._wait:
                 # By default a ReplicationController would wait for the garbage collector.
                 where = path(kind, self._namespace, CANARY)
                 await self._api.delete(where, meta["uid"], propagationPolicy="Background")
-                await self._plant(kind)
+                await self._create_canary(kind)
             return _TWIN
         if meta.get("labels", {}).get(CANARY_LABEL) == _AFTER_TWIN:
-            return _TWIN if age < self._wait * _PATIENCE else ""
+            return _TWIN if age < self._wait * _WAITS_AFTER_TWIN else ""
         return "checking for the built-in controller" if age < self._wait else ""
 
-    async def _plant(self, kind: str) -> Json:
-        label = _AFTER_TWIN if self._note == _TWIN else "first"
+    async def _create_canary(self, kind: str) -> Json:
+        label = _AFTER_TWIN if self._why_closed == _TWIN else "first"
         nobody = {CANARY_LABEL: "no-pod"}
         spec: Json = {"selector": {"matchLabels": nobody}}
         if kind != BUDGET:

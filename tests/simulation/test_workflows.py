@@ -1,0 +1,111 @@
+"""No step's pod runs twice, and every workflow ends, whatever the ordering."""
+
+from collections import Counter
+
+from podwake.controllers.workflow.service import SERVICE
+from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.times import stamp
+from tests.simulation.scenario import Scenario, explore
+from tests.simulation.workers import SETTINGS
+
+STAGES = [["left", "right"], ["last"]]
+
+
+def workflow_of(pod):
+    return pod["metadata"]["ownerReferences"][0]["name"]
+
+
+class Workflows(Scenario):
+    service = SERVICE
+
+    def set_up(self):
+        self.workflows = self.cluster.objects["Workflow"]
+        self.runs, self.harmed = Counter(), set()
+
+    async def converge(self):
+        await super().converge()
+        if not self.workflows:
+            self.submit()
+            self.catch_up()
+
+    def check(self, verb, pod):
+        name = pod["metadata"]["name"]
+        if verb == "create":
+            assert not self.runs[name], "a second pod for a step that has run"
+        else:
+            assert pod["status"]["phase"] != "Running", "a running step was deleted"
+
+    def settled(self):
+        phases = {name: one["status"].get("phase") for name, one in self.workflows.items()}
+        if self.sending() or not set(phases.values()) <= {"Succeeded", "Failed", "Error"}:
+            return False
+        for name in phases.keys() - self.harmed:
+            assert phases[name] == "Succeeded", self.workflows[name]["status"]
+            assert sum(n for pod, n in self.runs.items() if pod.startswith(f"{name}-")) == 3
+        return True
+
+    def submit(self):
+        if len(self.workflows) >= 2:
+            return
+        steps = [[{"name": name, "template": "work"} for name in stage] for stage in STAGES]
+        work = {"name": "work", "container": {"image": "busybox", "command": ["true"]}}
+        spec = {"entrypoint": "main", "templates": [{"name": "main", "steps": steps}, work]}
+        spec |= self.pick([{}, {"podGC": {"strategy": "OnPodCompletion"}}])
+        labels = {INSTANCE_LABEL: SETTINGS.workflow_instance}
+        self.cluster.create("Workflow", f"flow{next(self.numbers)}", spec, labels=labels)
+
+    def kubelet(self):
+        for name in list(self.pods):
+            self.advance(name)
+
+    def advance(self, name):
+        """Take a pod one phase further."""
+        pod = self.pods[name]
+        if "deletionTimestamp" in pod["metadata"]:
+            self.cluster.remove("Pod", name)
+        elif pod["status"]["phase"] == "Pending":
+            self.runs[name] += 1
+            self.report(name, "Running", {"running": {"startedAt": stamp(self.loop.now)}})
+        elif pod["status"]["phase"] == "Running" and not self.sending():
+            # A repeat that is still on its way could land after the pod has gone: a stated limit.
+            ended = {"exitCode": 0, "finishedAt": stamp(self.loop.now)}
+            self.report(name, "Succeeded", {"terminated": ended})
+
+    def report(self, name, phase, state):
+        self.pods[name]["spec"]["nodeName"] = "node"
+        containers = [{"name": "main", "state": state}]
+        self.pods[name]["status"] = {"phase": phase, "containerStatuses": containers}
+        self.cluster.publish("Pod", name)
+
+    def run_and_collect(self):
+        """Pods run and are deleted so quickly that a live read finds no trace of them."""
+        if not self.sending():
+            self.kubelet()
+            self.kubelet()
+            for name in list(self.pods):
+                self.cluster.remove("Pod", name)
+
+    def delete_pod(self):
+        if (name := self.pick(self.pods)) and not self.sending():
+            if self.pods[name]["status"]["phase"] != "Succeeded":
+                self.harmed.add(workflow_of(self.pods[name]))
+            self.cluster.remove("Pod", name)
+
+    def reply(self):
+        """A workflow makes many more calls for each pod than other controllers, so answer more."""
+        for _ in range(2):
+            super().reply()
+
+    def lose_creation_answers(self):
+        for call in [call for call in self.loop.calls if call.changes_pods]:
+            self.loop.calls.remove(call)
+            call.land()
+            call.time_out()
+        self.run_and_collect()
+        self.loop.now += 1
+
+    uses = submit, kubelet, kubelet, run_and_collect, delete_pod, lose_creation_answers
+
+
+def test_no_step_runs_twice_and_every_workflow_ends():
+    explore(Workflows, 250)
