@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from podwake.controllers.disruption.index import Tally
 from podwake.controllers.replica.service import SERVICE, Replica
 from podwake.runtime.api import Put
 from podwake.runtime.loop.shard import Shard
@@ -30,6 +31,8 @@ def contents(value):
         return [*map(contents, value)]
     names = getattr(value, "__struct_fields__", None) or getattr(value, "__slots__", None)
     names = names or getattr(value, "__dict__", ())
+    if isinstance(value, Tally):
+        names = set(names) - {"scale"}  # a cache, which `decide` may fill
     return {name: contents(getattr(value, name)) for name in names} or repr(value)
 
 

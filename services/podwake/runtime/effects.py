@@ -124,7 +124,7 @@ class Call(Write, frozen=True):
 
 
 class PatchStatus(Write, frozen=True):
-    """A status, conditional on the revision of `subject`. Its result is whether it landed.
+    """A status, conditional on the revision of `subject`. Its result is whether that changed.
 
     A conflict is no error: `Partition.latest` then gives the live object, and the key is decided
     again. So a status is never resent with a newer revision than it was computed from.

@@ -92,17 +92,18 @@ class Scaling:
     def _create(self, plan: rules.Plan, memory: Memory) -> Step:
         """A batch goes in waves of 1, 2, 4 and so on, so that a refusal costs few calls."""
         owner = self._owner
+        # A new owner may be meant to adopt pods whose release the log has yet to show. The list
+        # comes first, since it can take longer than a read of the owner stays valid.
+        new = not (owner.observed_generation or self._family.members or self._intents)
+        if new and (reads := self._live.missing(self._list_pods)):
+            return Step(memory, reads)
         if waiting := self._confirm_owner("create", memory):
             return waiting
         if not owner.template_labels:  # Kubernetes creates no pod from such a template
             memory = memory.refused("create", self._now).failed("create", _NO_LABELS)
             return Step(memory, notes=[failure_event(owner, "create", _NO_LABELS)])
-        if not (owner.observed_generation or self._family.members or self._intents):
-            # A new owner may be meant to adopt pods whose release the log has yet to show.
-            if reads := self._live.missing(self._list_pods):
-                return Step(memory, reads)
-            if self._live_pods():
-                return self._wait_for_log("create", memory)
+        if new and self._live_pods():
+            return self._wait_for_log("create", memory)
         template = msgspec.json.decode(self._live[self._read_owner] or b"")["spec"]["template"]
         made = len(memory.created)
         decision = Decision(owner, "create", self._now, pending(self._intents), {"pods": plan.pods})

@@ -70,7 +70,7 @@ class Reconciler:
                 async with self._context.acts:
                     await self._reconcile(key)
         except Withheld:
-            shard.withheld(key)
+            shard.mark((key,))
         except CallError:
             raise
         except Exception as error:
@@ -146,19 +146,20 @@ class Reconciler:
         shard = self._shard
         try:
             verdict = shard.controller.decide(key, now, self._memories.get(key), live)
+            for note in verdict.notes:
+                shard.note(note)
+            if verdict.rows or key in self._rows:
+                self._store(key, verdict.rows)
             fault = self._faults.get(key)
         except Exception as error:
             if live.outcomes:
                 raise  # only `act` can come this far again, so it keeps track of the fault
             fault = describe(error)
             log.error("cannot decide", key=key, error=fault)
-            verdict = Verdict(self._rows.get(key, {}), wake_at=now + MAX_BACKOFF)
-        rows, found, wake_at, effects, notes, memory = verdict
-        self._remember(key, memory)
-        for note in notes:
-            shard.note(note)
-        if rows or key in self._rows:
-            self._store(key, rows)
+            verdict = Verdict(wake_at=now + MAX_BACKOFF)
+        shard.notice_pause()
+        self._remember(key, verdict.memory)
+        found, wake_at = verdict.findings, verdict.wake_at
         if fault and (subject := shard.view.find(key)):
             summary = f"is set aside, because podwake fails on it ({fault}); please report that"
             found = [*found, Finding(subject, "set-aside", summary, after=0)]
@@ -166,7 +167,7 @@ class Reconciler:
         if opens_at is not None and (wake_at is None or opens_at < wake_at):
             wake_at = opens_at
         shard.queue.wake(key, wake_at, now)
-        return effects
+        return verdict.effects
 
     def _remember(self, key: str, memory: object) -> None:
         if memory is None:
@@ -175,7 +176,7 @@ class Reconciler:
             self._memories[key] = memory
 
     def _store(self, key: str, rows: Mapping[str, Row]) -> None:
-        journal, before = self._shard.journal, self._rows.pop(key, {})
+        journal, before = self._shard.journal, self._rows.get(key, {})
         for table, row in before.items():
             if table not in rows:
                 journal.delete(tables.metadata.tables[table], row)
@@ -184,6 +185,8 @@ class Reconciler:
                 journal.put(tables.metadata.tables[table], row)
         if rows:
             self._rows[key] = rows
+        else:
+            del self._rows[key]
 
     def _unsure(self, key: str) -> list[Intent]:
         return [intent for intent in self._shard.intents.of(key) if intent.state is State.UNSURE]

@@ -190,11 +190,12 @@ class Shard:
             for holder in (self.controller, self._reconciler, self.intents):
                 self.mark(holder.keys())
 
-    def withheld(self, key: str) -> None:
-        """Decide the key again after a write of its was withheld."""
-        if self.enforcing:
-            self.mark((key,))
-        else:  # enforcing may resume before `refresh` has noticed the pause
+    def notice_pause(self) -> None:
+        """Call after deciding a key, since enforcing can stop and resume between two refreshes.
+
+        A key that was decided in such a pause asked for no writes, so must be decided again.
+        """
+        if self._decided_as and self._decided_as[0] and not self.enforcing:
             self._decided_as = None
 
     def head(self) -> Row:

@@ -31,10 +31,11 @@ CANARY = "podwake-canary"
 
 _LEASE = 15
 _RENEW_BELOW = 10
-_RELEASED_LEASE = 3
-"""Long enough for another worker of this installation to renew it."""
 _CHECK_LASTS = 8.0
 """A check keeps the gate open this long, which is less than the Lease has left after one."""
+_RELEASED_LEASE = 9
+"""A worker that stops shortens the Lease to this. It must outlast the latest check of any other
+worker of this installation, which may be unable to renew the Lease and still be writing."""
 _AFTER_TWIN = "after-twin"
 _WAITS_AFTER_TWIN = 4
 """A twin that has been seen must stay quiet for this many times `twin_wait`."""

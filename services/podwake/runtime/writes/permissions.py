@@ -12,7 +12,7 @@ _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 async def require(api: WritableClient, purpose: str, needs: Iterable[tuple[str, str]]) -> None:
     """Raise unless each verb is allowed on its `Kind` or `Kind/subresource` in all namespaces.
 
-    QueryContext is itself a write, so only a service that is told to enforce does it.
+    Asking is itself a write, so only a service that is told to enforce does it.
     """
     lacking = []
     for verb, target in needs:

@@ -42,19 +42,21 @@ class StatusWrites:
     async def write(self, write: PatchStatus, deadline: float) -> bool:
         async with self._permit.until(deadline) as api:
             try:
-                self._learn(write, await send_status(api, write))
+                return self._learn(write, await send_status(api, write))
             except Refusal as error:
                 if error.status not in (404, 409):
                     raise
                 if error.status == 409 and (live := await api.find(path_of(write.subject))):
                     self._learn(write, live)
                 return False
-        return True
 
-    def _learn(self, write: PatchStatus, answer: bytes) -> None:
+    def _learn(self, write: PatchStatus, answer: bytes) -> bool:
+        """Return whether the answer is newer than the revision that the write was computed from."""
         owner, subject, live = self._permit.owner, write.subject, write.project(answer)
         logged = owner.view.kinds[subject.kind].get(subject.uid)
-        if logged and live.uid == subject.uid and live.revision > subject.revision:
+        newer = live.uid == subject.uid and live.revision > subject.revision
+        if logged and newer:
             if live.revision > logged.revision:
                 self._ahead[live.uid] = live
             owner.mark((live.uid,))
+        return newer
