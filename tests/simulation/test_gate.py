@@ -124,3 +124,23 @@ def test_a_released_lease_outlasts_the_last_check_of_a_worker_that_is_cut_off():
             scenario.observe()
 
     simulate(play)
+
+
+def test_a_write_is_withheld_if_the_gate_closes_while_its_intent_is_being_committed():
+    async def play():
+        scenario = Writers(b"")
+        scenario.set_up()
+        await scenario.converge()
+        (worker,) = scenario.workers
+        scenario.cluster.patch("ReplicaSet", "web", {"spec": {"replicas": 2}})
+        scenario.catch_up()
+        await scenario.loop.rest()
+        while scenario.loop.calls:
+            if worker.shard.intents.keys():
+                worker.gate.twin_wrote(scenario.loop.now)
+            scenario.loop.calls.pop(0).reply()
+            await scenario.loop.rest()
+        assert worker.gate.closed()
+        assert len(scenario.active("web")) == 1
+
+    simulate(play)

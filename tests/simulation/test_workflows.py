@@ -5,7 +5,7 @@ from collections import Counter
 from podwake.controllers.workflow.service import SERVICE
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.times import stamp
-from tests.simulation.scenario import Scenario, explore
+from tests.simulation.scenario import Scenario, explore, simulate
 from tests.simulation.workers import SETTINGS
 
 STAGES = [["left", "right"], ["last"]]
@@ -109,3 +109,61 @@ class Workflows(Scenario):
 
 def test_no_step_runs_twice_and_every_workflow_ends():
     explore(Workflows, 250)
+
+
+async def answer_until(scenario, condition):
+    """Answer calls one by one, while the workers read nothing more of the log."""
+    await scenario.loop.rest()
+    while not condition() and scenario.loop.calls:
+        scenario.loop.calls.pop(0).reply()
+        await scenario.loop.rest()
+
+
+async def submitted():
+    scenario = Workflows(b"")
+    scenario.set_up()
+    await scenario.converge()
+    return scenario
+
+
+def test_a_pod_that_a_live_read_misses_is_not_created_again_before_the_log_passes_that_read():
+    async def play():
+        scenario = await submitted()
+        await answer_until(scenario, scenario.sending)
+        scenario.catch_up()
+        scenario.loop.now += 0.1
+        scenario.cluster.prove()  # from before the pods, and heard only after the live read
+        scenario.lose_creation_answers()
+        for _ in range(3):
+            await answer_until(scenario, bool)
+            scenario.loop.now += 0.2
+        assert len(scenario.runs) == 2
+        scenario.workers[0].refresh()
+        await answer_until(scenario, bool)
+        await scenario.converge()
+
+    simulate(play)
+
+
+def test_a_deposed_worker_whose_save_is_answered_late_creates_no_pod():
+    async def play():
+        scenario = await submitted()
+        (workflow,) = scenario.workflows.values()
+        await scenario.loop.rest()
+        while True:
+            call = scenario.loop.calls.pop(0)
+            call.land()
+            if workflow["status"]:
+                break
+            call.reply()
+            await scenario.loop.rest()
+        scenario.take_over()
+        # The old worker cannot reach Postgres, so it does not learn that it is deposed.
+        scenario.workers[0].committer.commit = lambda shards: scenario.loop.create_future()
+        await scenario.converge()
+        scenario.run_and_collect()
+        call.reply()
+        await answer_until(scenario, bool)
+        assert scenario.workers[0].shard.journal.awaited, "it did not try to confirm its ownership"
+
+    simulate(play)

@@ -185,7 +185,7 @@ class Worker:
         self.context = context = new_context(service, cluster, clock, real_gate=bool(installation))
         self.api, self.gate = context.enforcer.reader, context.gate
         context.log_id, self.gate.installation = cluster.log_id, installation
-        committer = Committer(context, store, lambda shard: self.stop())
+        self.committer = committer = Committer(context, store, lambda shard: self.stop())
         (stored,) = store.take([0], 1, context.tables)
         if any(at["next"] > len(cluster.log[topic]) for topic, at in stored.offsets.items()):
             stored.log_id = None
