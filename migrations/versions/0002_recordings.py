@@ -1,6 +1,7 @@
 """Which kinds were recorded when, and which versions differ only in their projection."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,6 +23,7 @@ ALWAYS_RECORDED = (
 
 
 def upgrade() -> None:
+    _create_audit_tables()
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
     op.create_table(
         "workers",
@@ -47,4 +49,35 @@ def upgrade() -> None:
     ever = datetime.fromtimestamp(0, UTC)
     op.bulk_insert(
         recordings, [{"kind": kind, "since": ever, "projection": 1} for kind in ALWAYS_RECORDED]
+    )
+
+
+def _create_audit_tables() -> None:
+    def required(kind: sa.types.TypeEngine[Any], *names: str) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind, nullable=False) for name in names]
+
+    text, time = sa.Text(collation="C"), sa.DateTime(timezone=True)
+    op.create_table(
+        "audit_calls",
+        *required(time, "at", "done_at"),
+        *required(text, "verb", "kind", "namespace", "name", "uid"),
+        *required(sa.BigInteger(), "revision"),
+        *required(sa.Boolean(), "selective"),
+        *required(text, "username", "impersonated", "user_agent"),
+        *required(sa.SmallInteger(), "code"),
+        *required(text, "budget", "cluster"),
+        sa.PrimaryKeyConstraint("kind", "namespace", "name", "at", "verb", "username", "cluster"),
+        comment="A call from the API server's audit log that can explain a change.",
+    )
+    op.create_index("audit_calls_by_at", "audit_calls", ["at"])
+    refused = sa.text("code >= 400")
+    op.create_index(
+        "audit_calls_refused", "audit_calls", ["namespace", "at"], postgresql_where=refused
+    )
+    op.create_table(
+        "audit_minutes",
+        *required(time, "minute", "first_at", "last_at"),
+        *required(text, "cluster"),
+        sa.PrimaryKeyConstraint("minute", "cluster"),
+        comment="A minute for which the audit log had entries, kept or not.",
     )

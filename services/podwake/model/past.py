@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from podwake.kinds.base import Object
+from podwake.model.audit import Call, Minute, RefusedEvictions
 from podwake.model.selectors import Selector
 
 T = TypeVar("T", bound=Object)
@@ -197,6 +198,20 @@ class Past(Protocol):
 
     def decisions(self, where: Where[Object], since: float, until: float) -> list[Decision]:
         """In the order in which they were stored."""
+
+    def calls(self, where: Where[Object], since: float, until: float) -> list[Call]:
+        """The audited calls that were received then and not refused, oldest first.
+
+        `where` gives kinds, namespaces and names. A call on a whole collection has an empty name.
+        """
+
+    def refused_evictions(
+        self, where: Where[Object], since: float, until: float, budget: str | None = None
+    ) -> list[RefusedEvictions]:
+        """By the pods' namespaces and names, and by the budget that refused. Latest first."""
+
+    def audited(self, since: float, until: float) -> list[Minute]:
+        """The minutes of that time for which the audit log had entries, oldest first."""
 
     def findings(
         self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None

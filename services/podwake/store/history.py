@@ -61,6 +61,8 @@ def prune(database: Database, before: float) -> None:
         (tables.findings, tables.findings.c.closed_at < cutoff),
         (tables.workflow_attempts, tables.workflow_attempts.c.deleted_at < cutoff),
         (tables.gaps, tables.gaps.c.until < cutoff),
+        (tables.audit_calls, tables.audit_calls.c.at < cutoff),
+        (tables.audit_minutes, tables.audit_minutes.c.last_at < cutoff),
         (tables.rejects, tables.rejects.c.at < cutoff),
     ):
         with database.transaction() as connection:

@@ -32,6 +32,7 @@ from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from podwake.kinds.base import Object, Requirement
 from podwake.kinds.registry import TYPES
+from podwake.model.audit import Call, Minute, RefusedEvictions
 from podwake.model.past import (
     FOREVER,
     SKEW,
@@ -201,6 +202,39 @@ class StoredPast:
             *_conditions(table, where), table.c.at.between(_time(since), _time(until))
         )
         return [Decision(*row) for row in self._rows(query.order_by(table.c.id))]
+
+    def calls(self, where: Where[Object], since: float, until: float) -> list[Call]:
+        table, fields = tables.audit_calls, Call.__struct_fields__
+        query = _select(table, fields).where(
+            *_conditions(table, where),
+            table.c.at.between(_time(since), _time(until)),
+            ~table.c.code.between(400, 499),
+        )
+        rows = self._rows(query.order_by(table.c.at))
+        return [Call(**dict(zip(fields, row, strict=True))) for row in rows]
+
+    def refused_evictions(
+        self, where: Where[Object], since: float, until: float, budget: str | None = None
+    ) -> list[RefusedEvictions]:
+        c = tables.audit_calls.c
+        alike = c.namespace, c.name, c.username, c.impersonated, c.code, c.budget
+        times = _seconds(func.min(c.at)), _seconds(func.max(c.at))
+        query = (
+            select(*alike, func.max(c.user_agent), func.count(), *times)
+            .where(*_conditions(tables.audit_calls, where), c.verb == "evict", c.code >= 400)
+            .where(c.at.between(_time(since), _time(until)))
+            .where(true() if budget is None else c.budget == budget)
+            .group_by(*alike)
+            .order_by(func.max(c.at).desc())
+        )
+        return [RefusedEvictions(*row) for row in self._rows(query)]
+
+    def audited(self, since: float, until: float) -> list[Minute]:
+        minute = tables.audit_minutes.c.minute
+        query = _select(tables.audit_minutes, Minute.__struct_fields__).where(
+            minute > _time(since - 60), minute <= _time(until)
+        )
+        return [Minute(*row) for row in self._rows(query.order_by(minute))]
 
     def findings(
         self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None

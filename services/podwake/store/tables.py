@@ -322,3 +322,36 @@ recordings = Table(
     _may("projection", Integer),
     comment="The projection that recorded a kind from `since` on; null if it was forbidden.",
 )
+
+audit_calls = Table(
+    "audit_calls",
+    metadata,
+    _key("kind"),
+    _key("namespace"),
+    _key("name"),
+    _key("at", _TIME),
+    _key("verb"),
+    _key("username"),
+    _key("cluster"),
+    _has("done_at", _TIME),
+    _has("uid"),
+    _has("revision", BigInteger),
+    _has("selective", Boolean),
+    _has("impersonated"),
+    _has("user_agent"),
+    _has("code", SmallInteger),
+    _has("budget"),
+    Index(None, "at"),
+    Index("audit_calls_refused", "namespace", "at", postgresql_where=text("code >= 400")),
+    comment="A call from the API server's audit log that can explain a change.",
+)
+
+audit_minutes = Table(
+    "audit_minutes",
+    metadata,
+    _key("minute", _TIME),
+    _key("cluster"),
+    _has("first_at", _TIME),
+    _has("last_at", _TIME),
+    comment="A minute for which the audit log had entries, kept or not.",
+)
