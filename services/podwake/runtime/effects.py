@@ -96,9 +96,13 @@ class ExcessFinishedPods(Read[set[str]], frozen=True):
 
 
 class Compute(Read[T], frozen=True):
-    """The result of a pure function that is too slow for the event loop."""
+    """The result of a pure function that is too slow for the event loop.
 
-    function: Callable[[], T]
+    The function is given a checkpoint to call every few milliseconds. There it gives way to other
+    computations, and is abandoned, as `Withheld`, if its key's object has been deleted.
+    """
+
+    function: Callable[[Callable[[], None]], T]
 
 
 class Write(Effect, frozen=True, kw_only=True):

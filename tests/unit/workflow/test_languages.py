@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from podwake.controllers.workflow.engine import depends, loops, names, times, when
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Sequence, Step, Task
-from podwake.controllers.workflow.engine.substitution import Scope, TextLimit
+from podwake.controllers.workflow.engine.substitution import Scope
 
 
 def scope(values):
-    return Scope(values.get, TextLimit())
+    return Scope(values.get)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class World:
         self.workflow = json.loads(msgspec.json.encode(self.plan.workflow))
         for wanted in self.plan.pod_requests:
             if wanted.manifest:
-                self._create(wanted.manifest)
+                self._create(msgspec.json.decode(wanted.manifest))
         return self
 
     def _create(self, manifest):

@@ -146,7 +146,9 @@ class Driver:
         pods, waiting, wake_at = self._details.snapshot(now)
         image = self._partition.settings.workflow_busybox_image
         launching, problems = self.launches.awaited() | waiting, self.launches.refusals()
-        cluster = ClusterState(image, pods, launching, problems)
+        cluster = ClusterState(
+            image, pods, launching, problems, unsent_bytes=self.launches.unsent_bytes()
+        )
         return [self.passes.evaluate(cluster, now, self._pacing.news, wake_at)]
 
     def _calls(self, now: float) -> Sequence[Effect]:

@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from msgspec import Raw
+
 from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
 from podwake.controllers.workflow.engine.cluster_state import LaunchProblem, ObservedPod
 from podwake.controllers.workflow.engine.evaluator import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
-from podwake.controllers.workflow.engine.spec import Json
 from podwake.model.lifecycle import Lifecycle
 
 _UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
@@ -51,7 +52,7 @@ _LIFECYCLE = Lifecycle(
 class Launch:
     node: str
     pod: str
-    manifest: Json | None
+    manifest: Raw | None
     since: float
     """No pod of this node can have run before this time."""
     state: State
@@ -79,6 +80,9 @@ class Launches:
 
     def awaited(self) -> set[str]:
         return set(self._by_node)
+
+    def unsent_bytes(self) -> int:
+        return sum(len(launch.manifest or b"") for launch in self._by_node.values())
 
     def refusals(self) -> dict[str, LaunchProblem]:
         told = (launch for launch in self._by_node.values() if launch.message)

@@ -1,6 +1,6 @@
 """Passes over one Workflow object: read it, evaluate it, and save it unless it has changed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -142,11 +142,13 @@ class Passes:
             self.copy = workflow
 
 
-def _evaluate(workflow: Json, cluster: ClusterState, now: float, fatal: str) -> Plan | ResourceRef:
+def _evaluate(
+    workflow: Json, cluster: ClusterState, now: float, fatal: str, checkpoint: Callable[[], None]
+) -> Plan | ResourceRef:
     """A plan, or the object that must be fetched first."""
     while not fatal:
         try:
-            return advance(workflow, cluster, now)
+            return advance(workflow, cluster, now, checkpoint)
         except ResourceNeeded as needed:
             if needed.ref.name not in ("", ".", ".."):  # no object has such a name, or path
                 return needed.ref

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from podwake.controllers.workflow.engine import limits, names, outputs
+from podwake.controllers.workflow.engine import names, outputs
 from podwake.controllers.workflow.engine.assessment import needs_status
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.family import Family
@@ -20,6 +20,9 @@ _LOG_PATIENCE = 120.0
 _RETRY_LOG = 1.0
 _LINES_AFTER_OUTPUTS = (100, 65536)
 """What a pipe still held of the other stream can follow the outputs in the log."""
+_LOG_READS = 16
+_LOG_BYTES = 16 * 1024 * 1024
+"""How many logs are read for one pass, and how much of each. They are held until it ends."""
 _UNSCHEDULED_AFTER = 5.0
 _UNSCHEDULED_READS = 16
 """Per pass. The log does not say why a pod has no node, and thousands may have none."""
@@ -59,7 +62,9 @@ class PodDetails:
             ReadStatus(path_of(pod), uid=pod.uid, revision=pod.revision)
             for pod in (*filter(needs_status, unread), *overdue[:_UNSCHEDULED_READS])
         ]
-        return [*statuses, *map(self._read_log, filter(self._lacks_log, pods))]
+        # Those that have not failed go first, so that one node's dead kubelet delays no other's.
+        logs = sorted(filter(self._lacks_log, pods), key=lambda p: p.uid in self._log_failing_since)
+        return [*statuses, *map(self._read_log, logs[:_LOG_READS])]
 
     def snapshot(self, now: float) -> Snapshot:
         waiting, wake_at = {}, math.inf
@@ -102,7 +107,7 @@ class PodDetails:
         params = (
             ("container", names.MAIN),
             ("tailLines", outputs.lines_in_log(pod.outputs) + slack),
-            ("limitBytes", limits.WORKING_BYTES),
+            ("limitBytes", _LOG_BYTES),
         )
         where = path_of(pod, "log")
         return ReadLog(where, params, uid=pod.uid, outputs=pod.outputs, expects=(CallError,))

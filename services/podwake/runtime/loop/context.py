@@ -1,6 +1,5 @@
 """What all of a worker's partitions share."""
 
-import asyncio
 import time
 from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 from podwake.kinds.base import Object
 from podwake.model.view import View
 from podwake.runtime.api import Service
+from podwake.runtime.fair import FairSlots
+from podwake.runtime.loop.computing import Computing
 from podwake.runtime.loop.reads import Reads
 from podwake.runtime.writes.enforcer import Enforcer
 from podwake.runtime.writes.gate import Gate
@@ -45,8 +46,9 @@ class Context:
     nodes: View = field(default_factory=View)
     partitions: int = 0
     log_id: str = ""
-    acts: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(64))
+    acts: FairSlots = field(default_factory=lambda: FairSlots(128))
     """Bounds how many keys have effects under way."""
+    computing: Computing = field(default_factory=Computing)
 
     def __post_init__(self) -> None:
         self.reads = Reads(self.enforcer.reader, self.database, self.settings)

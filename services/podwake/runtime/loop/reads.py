@@ -1,18 +1,14 @@
 """Carries out the reads that controllers ask for."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from podwake.kube.client import Client
 from podwake.kube.watch import pages
-from podwake.runtime.effects import Compute, ExcessFinishedPods, Get, List, Read
+from podwake.runtime.effects import ExcessFinishedPods, Get, List, Read
 from podwake.settings import Settings
 from podwake.store import finished
 from podwake.store.database import Database
-
-# A pool of its own, so that slow computations do not hold up the threads that commit.
-_COMPUTING = ThreadPoolExecutor(32, "compute")
 
 
 class Reads:
@@ -37,8 +33,6 @@ class Reads:
             case List():
                 listing = pages(self._api, read.path, labelSelector=read.selector)
                 return [read.project(item) async for _, items in listing for item in items]
-            case Compute():
-                return await asyncio.get_running_loop().run_in_executor(_COMPUTING, read.function)
             case ExcessFinishedPods():
                 limits = self._settings.finished_pod_threshold, self._settings.stale_after
                 return await asyncio.to_thread(finished.excess, self._database, *limits)

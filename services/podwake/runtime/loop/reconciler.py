@@ -14,7 +14,7 @@ from podwake.model.findings import Finding
 from podwake.model.intents import Intent, State
 from podwake.runtime.api import AT_ONCE, Verdict
 from podwake.runtime.backoff import MAX_BACKOFF
-from podwake.runtime.effects import Done, Effect, Get, Live, Outcome, Read, Withheld, Write
+from podwake.runtime.effects import Compute, Done, Effect, Get, Live, Outcome, Read, Withheld, Write
 from podwake.runtime.loop.findings import Findings
 from podwake.store import tables
 from podwake.store.bulk import Row
@@ -67,7 +67,7 @@ class Reconciler:
             if unsure := self._unsure(key):
                 await self._settle(key, unsure)
             else:
-                async with self._context.acts:
+                async with self._context.acts.hold(shard.namespace_of(key)):
                     await self._reconcile(key)
         except Withheld:
             shard.mark((key,))
@@ -112,7 +112,7 @@ class Reconciler:
                 calls.append(self._shard.writer.prepare(key, effect, deadline))
             else:
                 assert isinstance(effect, Read)
-                calls.append(partial(self._read, effect))
+                calls.append(partial(self._read, key, effect))
         if len(calls) == 1:
             return [await calls[0]()]
         slots = asyncio.Semaphore(AT_ONCE)
@@ -123,11 +123,17 @@ class Reconciler:
 
         return await asyncio.gather(*map(in_turn, calls))
 
-    async def _read(self, read: Read[Any]) -> Outcome:
-        clock = self._context.clock
+    async def _read(self, key: str, read: Read[Any]) -> Outcome:
+        shard, clock = self._shard, self._context.clock
         began_at = clock()
         try:
-            return Outcome(await self._context.reads.make(read), None, began_at, clock())
+            if isinstance(read, Compute):
+                result = await self._context.computing.run(
+                    read, shard.namespace_of(key), lambda: shard.view.find(key) is not None
+                )
+            else:
+                result = await self._context.reads.make(read)
+            return Outcome(result, None, began_at, clock())
         except CallError as error:
             return Outcome(None, error, began_at, clock())
 

@@ -130,6 +130,9 @@ class Shard:
 
     # As an `Owner`.
 
+    def namespace_of(self, key: str) -> str:
+        return subject.namespace if (subject := self.view.find(key)) else ""
+
     async def confirm_ownership(self) -> None:
         while self.context.clock() - self.confirmed_at > OWNERSHIP_LASTS:
             await self.commit()

@@ -1,6 +1,5 @@
 """A worker's connection to the API server. It can write only if the service is told to enforce."""
 
-import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from podwake.kube.client import Client
 from podwake.kube.writable import WritableClient
 from podwake.runtime.api import Service
+from podwake.runtime.fair import FairSlots
 from podwake.runtime.writes import permissions
 from podwake.runtime.writes.events import Recorder
 from podwake.runtime.writes.fail_safe import FailSafeLoop, Freshness
@@ -16,7 +16,7 @@ from podwake.runtime.writes.permit import Owner, Permit
 from podwake.runtime.writes.writer import Writer
 from podwake.settings import Settings
 
-_CALLS = 64
+_CALLS = 128
 
 
 class Enforcer:
@@ -33,8 +33,8 @@ class Enforcer:
         self._api = api or WritableClient(*source)
         self._service = service
         self._settings = settings
-        self._calls = asyncio.Semaphore(_CALLS)
         self.gate = Gate(self._api, settings, service.name, service.canaries, clock)
+        self._calls = FairSlots(_CALLS)
         self.events = Recorder(self._api)
         # While observing, the writable client is never opened, so it can send nothing.
         self.reader: Client = self._api if self.gate.asked else Client(*source)

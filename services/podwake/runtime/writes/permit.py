@@ -1,6 +1,5 @@
 """The check that comes right before every write of a partition."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import Protocol
@@ -9,6 +8,7 @@ from podwake.kube.writable import WritableClient
 from podwake.model.intents import Intent, Intents
 from podwake.model.view import View
 from podwake.runtime.effects import Note, Withheld
+from podwake.runtime.fair import FairSlots
 
 
 class Owner(Protocol):
@@ -19,6 +19,8 @@ class Owner(Protocol):
 
     @property
     def enforcing(self) -> bool: ...
+
+    def namespace_of(self, key: str) -> str: ...
 
     def mark(self, keys: Iterable[str]) -> None: ...
 
@@ -40,7 +42,7 @@ class Permit:
     def __init__(
         self,
         api: WritableClient,
-        slots: asyncio.Semaphore,
+        slots: FairSlots,
         owner: Owner,
         clock: Callable[[], float],
     ) -> None:
@@ -50,9 +52,9 @@ class Permit:
         self._slots = slots
 
     @asynccontextmanager
-    async def until(self, deadline: float) -> AsyncIterator[WritableClient]:
+    async def until(self, key: str, deadline: float) -> AsyncIterator[WritableClient]:
         """Lend the client for one write, or raise `Withheld`."""
-        async with self._slots:
+        async with self._slots.hold(self.owner.namespace_of(key)):
             await self.owner.confirm_ownership()
             if not self.owner.enforcing or self.clock() > deadline:
                 raise Withheld

@@ -110,7 +110,7 @@ class PodWrites:
 
     async def _send(self, intent: Intent, repeat: bool, call: _Call, deadline: float) -> None:
         try:
-            async with self._permit.until(deadline) as api:
+            async with self._permit.until(intent.key, deadline) as api:
                 await call(api, intent)
         except CallError as error:
             # An earlier call may yet land, and a repeat can be refused, by a quota for example,

@@ -40,7 +40,7 @@ class StatusWrites:
         self._ahead.clear()
 
     async def write(self, write: PatchStatus, deadline: float) -> bool:
-        async with self._permit.until(deadline) as api:
+        async with self._permit.until(write.subject.uid, deadline) as api:
             try:
                 return self._learn(write, await send_status(api, write))
             except Refusal as error:

@@ -36,7 +36,7 @@ class Writer:
         elif isinstance(write, DeletePods):
             send = self._pods.prepare_deletions(key, write, deadline)
         else:
-            send = partial(self._send, write, deadline)
+            send = partial(self._send, key, write, deadline)
         if decision:
             self._owner.note(decision)
 
@@ -52,7 +52,7 @@ class Writer:
         now = self._permit.clock()
         return Outcome(None, Withheld(), now, now)
 
-    async def _send(self, write: Write, deadline: float) -> Outcome:
+    async def _send(self, key: str, write: Write, deadline: float) -> Outcome:
         if write.commit_first:
             await self._owner.commit()
         clock = self._permit.clock
@@ -61,7 +61,7 @@ class Writer:
             if isinstance(write, PatchStatus):
                 return Outcome(await self.statuses.write(write, deadline), None, began_at, clock())
             assert isinstance(write, Call)
-            async with self._permit.until(deadline) as api:
+            async with self._permit.until(key, deadline) as api:
                 answer = await api.request(
                     write.method,
                     write.path,

@@ -1,12 +1,22 @@
 """One pass: from a Workflow object and the state of its pods to a `Plan`."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
 
-from podwake.controllers.workflow.engine import cleanup, dag, limits, names, packing, steps, times
+from podwake.controllers.workflow.engine import (
+    cleanup,
+    dag,
+    limits,
+    meter,
+    names,
+    packing,
+    steps,
+    times,
+)
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
@@ -48,16 +58,20 @@ def is_completed(workflow: Json) -> bool:
     return bool((workflow["metadata"].get("labels") or {}).get(names.COMPLETED) == "true")
 
 
-def advance(workflow: Json, cluster: ClusterState, now: float) -> Plan:
+def advance(
+    workflow: Json, cluster: ClusterState, now: float, checkpoint: Callable[[], None] = lambda: None
+) -> Plan:
     """Make one pass, without changing the arguments.
 
     Raises `ResourceNeeded` if the workflow uses an object that `cluster.resources` lacks.
+    `meter.metering` describes `checkpoint`.
     """
     try:
-        draft = _Draft(workflow, now)
-        if not is_completed(workflow):
-            draft.evaluate(cluster)
-        return draft.plan(cluster)
+        with meter.metering(checkpoint):
+            draft = _Draft(workflow, now)
+            if not is_completed(workflow):
+                draft.evaluate(cluster)
+            return draft.plan(cluster)
     except Abort as error:
         return end_in_error(workflow, cluster, now, str(error))
     except (RecursionError, msgspec.ValidationError):
@@ -70,7 +84,7 @@ def end_in_error(workflow: Json, cluster: ClusterState, now: float, message: str
     """Discard a pass that cannot be completed or saved, and end the saved workflow in Error."""
     try:
         draft = _Draft(workflow, now)
-    except (Abort, msgspec.ValidationError):
+    except (Abort, RecursionError, msgspec.ValidationError):
         draft = _Draft(workflow | {"status": {}}, now)
     if not is_completed(workflow):
         draft.end(ERROR, message)

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import loops, names, parameters, variables, when
+from podwake.controllers.workflow.engine import loops, meter, names, parameters, variables, when
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
 from podwake.controllers.workflow.engine.nodes import (
@@ -41,6 +41,7 @@ class Calls:
 
     def run_step(self, step: Step, name: str, after: Sequence[Node], scope: Scope) -> bool:
         """Run a step or one loop item. Returns whether it and its exit handler have finished."""
+        meter.tick()
         result = self._frame.resolved.uses_result_of(step)
         call = Call(name, step, scope, self._frame, after, result=result)
         node = self._nodes.named(name)
@@ -73,6 +74,7 @@ class Calls:
 
     def expand(self, step: Step, name: str, after: Sequence[Node]) -> Sequence[object]:
         """Return a loop's items. If there are none, add a node whose message says why."""
+        meter.tick()
         call = Call(name, step, self.scope, self._frame, after)
         try:
             if items := loops.items(step, self.scope):
@@ -125,6 +127,7 @@ class Calls:
         declared = self._frame.resolved.template.outputs.parameters
         if phase == SUCCEEDED and declared:
             node.outputs = Values([self._output(output) for output in declared])
+            meter.charge_for(node.outputs)
         self._nodes.finish(node, phase, message)
 
     def _output(self, output: Parameter) -> Parameter:

@@ -69,6 +69,8 @@ class ClusterState:
     """By node ID."""
     resources: Mapping[ResourceRef, Json | str | None] = field(default_factory=dict)
     """Each value is the object, the reason why it cannot be read, or None if it does not exist."""
+    unsent_bytes: int = 0
+    """The size of the manifests that the caller still holds from earlier passes."""
 
     def resource(self, ref: ResourceRef) -> Json | None:
         if ref not in self.resources:

@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from lark import Lark, LarkError, Token, Tree
 
+from podwake.controllers.workflow.engine import limits, meter
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Dag, Task
 
@@ -21,6 +22,8 @@ RESULT: "Succeeded" | "Failed" | "Errored" | "Skipped" | "Omitted" | "Daemoned"
 %ignore /\s+/
 """
 LOOP_RESULTS = ("AnySucceeded", "AllFailed")
+_LONGEST_CACHED = 128
+"""A parse tree is some hundred times the size of its text, and the cache outlives workflows."""
 
 HasResult = Callable[[str, str | None], bool]
 """Tests whether a task ended with a result. None means that `depends` names only the task."""
@@ -31,8 +34,16 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr")
 
 
-@lru_cache(maxsize=4096)
 def _parse(expression: str) -> Tree[Token]:
+    meter.tick()
+    if len(expression) > limits.EXPRESSION_CHARS:
+        raise Invalid(f"depends is longer than {limits.EXPRESSION_CHARS} characters")
+    short = len(expression) <= _LONGEST_CACHED
+    return _tree(expression) if short else _tree.__wrapped__(expression)
+
+
+@lru_cache(maxsize=4096)
+def _tree(expression: str) -> Tree[Token]:
     try:
         return _parser().parse(expression)
     except LarkError as error:

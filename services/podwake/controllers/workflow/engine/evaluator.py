@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from podwake.controllers.workflow.engine import limits, names, parameters, retry, times
+from podwake.controllers.workflow.engine import limits, meter, names, parameters, retry, times
 from podwake.controllers.workflow.engine.assessment import assess
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
 from podwake.controllers.workflow.engine.errors import Invalid
@@ -42,6 +42,7 @@ from podwake.controllers.workflow.engine.validation import Validator, needs_wrap
 from podwake.controllers.workflow.engine.variables import Globals
 
 _PAST_DEADLINE = "Step exceeded its deadline"
+_RECHECK_UNSENT = 5.0
 _GROUP_PREFIX = re.compile(r"^(\[\d+\])?\.")
 
 
@@ -50,8 +51,8 @@ class PodRequest(NamedTuple):
 
     node: str
     pod: str
-    manifest: Json | None
-    """None if the node has already been Running: a new pod would run the step twice."""
+    manifest: msgspec.Raw | None
+    """As compact JSON. None if the node has been Running: a new pod would run the step twice."""
     new: bool
     """Whether this pass added the node, which proves that it has never had a pod."""
 
@@ -122,6 +123,7 @@ class Evaluator:
         self.validator = Validator(self.spec, self.library, self.globals.scope)
         self._builder = PodBuilder(self.metadata, self.spec, self.cluster.busybox_image)
         self._has_pod = set(self.cluster.launching)
+        self._unsent_bytes = self.cluster.unsent_bytes
         self._deadline = math.inf
         if self.spec.active_deadline_seconds is not None:
             started = times.parse_time(self.status["startedAt"])
@@ -170,6 +172,7 @@ class Evaluator:
 
     def execute(self, call: Call) -> Node | None:
         """Start or continue a call. Returns its node, or None if it may not start yet."""
+        meter.tick()
         node = self.nodes.named(call.name)
         if node and node.finished:
             return node
@@ -234,9 +237,11 @@ class Evaluator:
         return self.nodes.add(node, after)
 
     def _must_wait(self, call: Call, kind: str) -> bool:
-        """Whether `parallelism` or `failFast` keeps the call from starting."""
+        """Whether `parallelism`, `failFast` or a backlog of pods keeps the call from starting."""
         nodes, frame = self.nodes, call.frame
         full = kind == "Pod" and 0 < self.spec.parallelism <= nodes.active_pods
+        if kind == "Pod" and self._unsent_bytes >= limits.UNSENT_BYTES:
+            full, self.wake_at = True, min(self.wake_at, self.now + _RECHECK_UNSENT)
         if frame:
             parent = frame.resolved.template
             if parent.fail_fast and frame.node.id in nodes.has_failure and not call.hooked:
@@ -280,6 +285,7 @@ class Evaluator:
         node.display_name = display_name or node.display_name
         node.inputs = Values(inputs) if inputs else None
         node.outputs = declared
+        meter.charge_for([display_name, inputs, declared])
         return node
 
     def _scope(self, call: Call, target: ResolvedTemplate, node: Node | None) -> Scope:
@@ -335,7 +341,7 @@ class Evaluator:
             return
         manifest = None
         if node.phase == PENDING:
-            manifest = self._builder.build(
+            built = self._builder.build(
                 node,
                 target,
                 scope,
@@ -344,6 +350,9 @@ class Evaluator:
                 in_handler=call.in_handler,
                 seconds_left=deadline - self.now,
             )
+            manifest = msgspec.Raw(msgspec.json.encode(built))
+            meter.charge(len(manifest))
+            self._unsent_bytes += len(manifest)
         pod = names.pod_name(self.name, node.id, node.template)
         self.pod_requests[node.id] = PodRequest(node.id, pod, manifest, new)
         self._has_pod.add(node.id)

@@ -7,6 +7,7 @@ on first use, so that later edits do not affect a running workflow.
 from dataclasses import dataclass
 from functools import cached_property
 
+from podwake.controllers.workflow.engine import meter
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import (
@@ -129,6 +130,7 @@ class TemplateLibrary:
                 raise unsupported(f"{where}.{field} on a {bodies[0]} template")
         defaults = {k: v for k, v in self._spec.template_defaults.items() if k not in foreign}
         raw = overlay(defaults, raw)
+        meter.charge_for([where, raw])
         self._resolved[where] = ResolvedTemplate(parse(raw, Template, where), raw, home, where)
         return self._resolved[where]
 

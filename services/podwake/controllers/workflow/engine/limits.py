@@ -8,6 +8,17 @@ OBJECT_BYTES = 1024 * 1024
 """The largest Workflow object that is stored, and so also the largest parameter value."""
 
 WORKING_BYTES = 64 * 1024 * 1024
-"""The limit on `status.nodes` once decompressed, and on the text substituted in one pass."""
+"""The limit on `status.nodes` once decompressed."""
+WORKING_VALUES = 2_000_000
+"""The same in JSON values, each of which takes far more memory than text."""
+
+PASS_BYTES = 128 * 1024 * 1024
+PASS_SECONDS = 20
+"""What one pass may produce, and its CPU time. See `meter`."""
+
+UNSENT_BYTES = 4 * 1024 * 1024
+"""While the manifests of pods yet to be created take this much, no further step starts."""
 
 EXPRESSION_CHARS = 64 * 1024
+MATCH_STEPS = 50_000_000
+"""The limit on the size of a compiled regular expression times the length of its text."""

@@ -7,7 +7,7 @@ from graphlib import TopologicalSorter
 import msgspec
 from msgspec import Struct
 
-from podwake.controllers.workflow.engine import limits, names
+from podwake.controllers.workflow.engine import limits, meter, names
 from podwake.controllers.workflow.engine.errors import Abort
 from podwake.controllers.workflow.engine.spec import Json, Parameter, TemplateRef
 
@@ -112,7 +112,9 @@ class Nodes:
         node.started_at = self._now
         self.by_id[node.id] = node
         self._index(node)
+        meter.charge_for(node)
         for parent in after:
+            meter.charge(len(node.id))
             parent.children.append(node.id)
         return node
 
@@ -135,12 +137,14 @@ class Nodes:
 
     def items(self, group: Node, step: str) -> dict[int, Node]:
         """The existing item nodes of the looped step whose node name is `step`, by index."""
+        meter.tick()
         prefix = f"{step}("
         found = (n for n in self.children(group) if n.name.startswith(prefix))
         return {int(n.name[len(prefix) :].partition(":")[0]): n for n in found}
 
     def outbound(self, node: Node) -> list[Node]:
         """The nodes that end `node`, of which its successors become children."""
+        meter.tick()
         last: Iterable[Node] = ()
         if node.type == "Retry":
             last = self.attempts(node)[-1:]

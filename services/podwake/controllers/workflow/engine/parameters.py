@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import limits, names
+from podwake.controllers.workflow.engine import limits, meter, names
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Parameter, Parameters
@@ -58,6 +58,7 @@ def bind(
     """Give each input its value. An input may refer to those declared before it."""
     bound: list[Parameter] = []
     for declared in inputs.parameters:
+        meter.tick()
         value = arguments(declared)
         if value is None:
             value = value_of(declared, scope.with_values(input_variables(bound)), cluster)

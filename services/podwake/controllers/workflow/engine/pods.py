@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from podwake.controllers.workflow.engine import names, outputs
+from podwake.controllers.workflow.engine import meter, names, outputs
 from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
@@ -148,6 +148,7 @@ class PodBuilder:
 
 def _mirror(init: Json, mounts: list[Json]) -> Json:
     if init.pop("mirrorVolumeMounts", False):
+        meter.charge_for(mounts)
         init["volumeMounts"] = [*init.get("volumeMounts", ()), *mounts]
     return init
 

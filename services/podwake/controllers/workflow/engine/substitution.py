@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import limits
-from podwake.controllers.workflow.engine.errors import Abort, Invalid
+from podwake.controllers.workflow.engine import meter
+from podwake.controllers.workflow.engine.errors import Invalid
 
 TAG = re.compile(r"\{\{([^{}]*)\}\}")
 _ARGO_VARIABLE = re.compile(
@@ -48,22 +48,11 @@ def variables_in(value: Any) -> Iterator[str]:
     return filter(_ARGO_VARIABLE.match, tags)
 
 
-@dataclass(slots=True)
-class TextLimit:
-    """How much more text one pass may substitute.
-
-    A recursive template can double a value at each level.
-    """
-
-    left: int = limits.WORKING_BYTES
-
-
 @dataclass(frozen=True, slots=True)
 class Scope:
     """The variables that are visible at one place in the spec."""
 
     lookup: Lookup
-    text_limit: TextLimit
 
     def with_values(self, values: Mapping[str, str]) -> "Scope":
         return self.with_lookup(values.get)
@@ -72,7 +61,7 @@ class Scope:
         def lookup(name: str) -> str | None:
             return self.lookup(name) if (value := inner(name)) is None else value
 
-        return Scope(lookup, self.text_limit)
+        return Scope(lookup)
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str):
@@ -99,7 +88,5 @@ class Scope:
             return tag[0]
         if (value := self.lookup(name)) is None:
             raise Unresolved(name)
-        self.text_limit.left -= len(value)
-        if self.text_limit.left < 0:
-            raise Abort(f"substitution produced more than {limits.WORKING_BYTES >> 20} MiB of text")
+        meter.charge(len(value))  # a recursive template can double a value at each level
         return value

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import depends, outputs, times
+from podwake.controllers.workflow.engine import depends, meter, outputs, times
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.library import (
     ResolvedTemplate,
@@ -180,6 +180,7 @@ class Validator:
         inherited: Iterable[Parameter] = (),
         outer: IsDefined | None = None,
     ) -> ResolvedTemplate | None:
+        meter.tick()
         inline = isinstance(call, Step) and call.inline is not None
         if bool(call.template) + bool(call.template_ref) + inline != 1:
             raise Invalid(f"{where} needs exactly one of template, templateRef and inline")
@@ -208,6 +209,7 @@ class Validator:
                 raise unsupported(f"{place}.{field}")
             parsed = parse(container, _Container, place)
             for mount in (*parsed.volume_mounts, *parsed.volume_devices):
+                meter.tick()
                 if mount.name not in volumes and "{{" not in mount.name + "".join(volumes):
                     raise Invalid(f"{place}: volume '{mount.name}' not found in workflow spec")
 
@@ -279,11 +281,13 @@ def _check_unique(names: list[str], where: str) -> None:
 
 def _check_variables(value: Any, known: IsDefined, where: str) -> None:
     for name in variables_in(value):
+        meter.tick()
         if not known(name):
             raise Invalid(f"{where}: {Unresolved(name)}")
 
 
 def _refuse_expressions(value: Any, where: str) -> None:
+    meter.tick()
     if isinstance(value, str) and _EXPRESSION.search(value):
         raise unsupported(f"{where}: a {{{{= }}}} expression")
     if isinstance(value, dict):

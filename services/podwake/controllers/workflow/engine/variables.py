@@ -19,7 +19,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Values,
 )
 from podwake.controllers.workflow.engine.spec import Json, Spec
-from podwake.controllers.workflow.engine.substitution import Scope, TextLimit, as_text
+from podwake.controllers.workflow.engine.substitution import Scope, as_text
 
 _STRFTIME = frozenset("aAbBcdHIjmMpSwxXyYzZ")
 NODE_FIELDS: dict[str, Callable[[Node], str | None]] = {
@@ -46,7 +46,7 @@ class Globals:
         cluster: ClusterState,
         now: float,
     ) -> None:
-        self.scope = Scope(self._lookup, TextLimit())
+        self.scope = Scope(self._lookup)
         self.outcome = "Running"
         self._metadata = metadata
         self._spec = spec

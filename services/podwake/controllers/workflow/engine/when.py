@@ -10,7 +10,7 @@ from typing import Any
 import re2
 from lark import Lark, LarkError, Token, Tree
 
-from podwake.controllers.workflow.engine import limits
+from podwake.controllers.workflow.engine import limits, meter
 from podwake.controllers.workflow.engine.errors import Invalid
 
 _GRAMMAR = r"""
@@ -56,6 +56,7 @@ def _parser() -> Lark:
 
 
 def holds(expression: str) -> bool:
+    meter.tick()
     try:
         if len(expression) > limits.EXPRESSION_CHARS:
             raise ValueError(f"it is longer than {limits.EXPRESSION_CHARS} characters")
@@ -119,10 +120,17 @@ def _matches(pattern: str, text: str) -> bool:
     """RE2 is the dialect that Argo uses, and no pattern can make it backtrack."""
     options = re2.Options()
     options.log_errors = False  # it would print the pattern
+    options.max_mem = limits.OBJECT_BYTES  # re2 caches 128 compiled patterns
+    meter.tick()
     try:
-        return re2.search(pattern, text, options) is not None
+        compiled = re2.compile(pattern, options)
     except re2.error:
-        raise ValueError(f"'{pattern[:100]}' is not a regular expression") from None
+        raise ValueError(
+            f"'{pattern[:100]}' is not a regular expression, or is too large"
+        ) from None
+    if compiled.programsize * len(text) > limits.MATCH_STEPS:
+        raise ValueError(f"'{pattern[:100]}' is too complex for so long a text")
+    return compiled.search(text) is not None
 
 
 def _text(value: Value) -> str:
