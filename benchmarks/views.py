@@ -37,9 +37,9 @@ def main(pods: int = 150_000) -> None:
         "disruption": (DisruptionIndex, [REPLICA_SET, BUDGET]),
     }
     for name, (indexing, kinds) in readers.items():
-        sharing.text.cache_clear()
+        sharing.TEXTS.clear()
         tracemalloc.start()
-        view, codec = View(), Codec()
+        view, codec = View(), Codec(lean=True)
         index = indexing(view)
         for kind, value in log:
             if kind in (POD, *kinds):

@@ -6,7 +6,7 @@ kind: ClusterRole
 metadata: {name: podwake-observe}
 rules:
   # BEGIN generated from podwake/kinds by `python -m podwake.kube.role`
-  - {apiGroups: [""], resources: [events, namespaces, nodes, pods, replicationcontrollers], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers], verbs: [get, list, watch]}
   - {apiGroups: ["apps"], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
   - {apiGroups: ["argoproj.io"], resources: [workflows], verbs: [get, list, watch]}
   - {apiGroups: ["autoscaling"], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}

@@ -75,7 +75,7 @@ def test_observing_writes_nothing_and_keeps_no_secret(api, cluster, install):
     plant(api, "watched")
     stored = "SELECT kind, count(*) FROM objects WHERE namespace = %s GROUP BY kind"
     counts = dict.fromkeys(("Pod", "PodDisruptionBudget", "Deployment", "StatefulSet"), 2)
-    counts |= {"ReplicaSet": 2, "ReplicationController": 2, "Event": 4, "Workflow": 4}
+    counts |= {"ReplicaSet": 2, "ReplicationController": 2, "Event": 6, "Workflow": 4}
     eventually(lambda: dict(podwake.sql(stored, api.namespace)), counts)
     services = "SELECT DISTINCT service FROM findings ORDER BY 1"
     wanted = [("disruption",), ("node-cleanup",), ("replica",), ("workflow",)]

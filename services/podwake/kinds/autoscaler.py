@@ -4,12 +4,12 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Condition, Object
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import Data, common, conditions, seconds
 from podwake.kinds.wording import listed
 
 AUTOSCALER = "HorizontalPodAutoscaler"
-_LONGEST_NAME = 253
 _HEALTHY = {"AbleToScale": "True", "ScalingActive": "True", "ScalingLimited": "False"}
 
 
@@ -47,13 +47,17 @@ class _Autoscaler(shapes.Shape, frozen=True):
 
 
 def project_autoscaler(data: Data) -> Autoscaler:
+    return bounded(Autoscaler, _project, data)
+
+
+def _project(data: Data) -> Autoscaler:
     shape = msgspec.json.decode(data, type=_Autoscaler)
     spec, target, status = shape.spec, shape.spec.scaleTargetRef, shape.status
     return Autoscaler(
         **common(shape.metadata),
-        target_api=target.apiVersion[:_LONGEST_NAME],
-        target_kind=target.kind[:_LONGEST_NAME],
-        target_name=target.name[:_LONGEST_NAME],
+        target_api=target.apiVersion,
+        target_kind=target.kind,
+        target_name=target.name,
         min_replicas=spec.minReplicas,
         max_replicas=spec.maxReplicas,
         current_replicas=status.currentReplicas,

@@ -18,10 +18,16 @@ class Value(Struct, frozen=True, gc=False, omit_defaults=True):
 
 
 class Owner(Value, frozen=True):
+    """An owner reference."""
+
     api_version: str
+    """Its apiVersion."""
     kind: str
+    """Its kind."""
     name: str
+    """Its name."""
     uid: str
+    """Its UID."""
 
 
 class Requirement(Value, frozen=True):
@@ -30,17 +36,49 @@ class Requirement(Value, frozen=True):
     values: tuple[str, ...] = ()
 
 
+class Detail(Value, frozen=True):
+    """What is kept of a message. The tables in kinds/messages list each category's keys."""
+
+    category: str
+    """Which known form the message has."""
+    names: dict[str, str] = {}
+    """The names of objects and resources in it, and quantities as written."""
+    numbers: dict[str, int] = {}
+    """The numbers in it."""
+
+
 class Condition(Value, frozen=True):
-    """An entry of status.conditions, without its message."""
+    """An entry of status.conditions."""
 
     type: str
+    """Its type."""
     status: str = ""
+    """True, False or Unknown."""
     reason: str = ""
+    """Its reason, if that is an identifier."""
     at: int = 0
+    """Its lastTransitionTime."""
+    details: tuple[Detail, ...] = ()
+    """Its message, parsed."""
+
+
+class Writer(Value, frozen=True):
+    """An entry of managedFields. A client chooses its own name, so this is no proof of identity."""
+
+    manager: str
+    """The field manager, such as kubectl-set or helm."""
+    at: int = 0
+    """When it last changed any of its fields. A write to /scale has no time."""
+    subresource: str = ""
+    """The subresource that it wrote through, such as scale."""
 
 
 class Object(Value, frozen=True, kw_only=True):
     kind: ClassVar[str]
+    essential: ClassVar[tuple[str, ...]] = ()
+    """The fields, besides those of `Object`, that a record keeps when it is set aside."""
+    largest: ClassVar[int] = 256 << 10
+    """The size in bytes above which it is set aside."""
 
     namespace: str = ""
     name: str
@@ -56,6 +94,8 @@ class Object(Value, frozen=True, kw_only=True):
     owner_uid: str = ""
     projection: int = 1
     """The version of the projection that made this record."""
+    set_aside: str | None = None
+    """If set, why only the object's identity, labels and a few essentials are recorded."""
 
     @property
     def terminating(self) -> bool:
@@ -75,13 +115,16 @@ class Object(Value, frozen=True, kw_only=True):
     def reprojected_as(self, new: "Object") -> bool:
         """Whether `new` is this same state, recorded by another version of the projection."""
         if self.projection == new.projection:
-            return False
+            # How deep a decoder can go depends on the depth of its caller's stack.
+            return self.revision == new.revision and self.set_aside != new.set_aside
         comparable = structs.replace(self, revision=new.revision, projection=new.projection)
         return self.revision == new.revision or _agree(comparable, new)
 
 
 class Selecting(Object, frozen=True, kw_only=True):
     """An object that selects pods, and whose status a controller keeps."""
+
+    essential: ClassVar[tuple[str, ...]] = ("generation", "observed_generation", "selector")
 
     generation: int = 0
     observed_generation: int = 0

@@ -3,15 +3,25 @@
 import msgspec
 
 from podwake.kinds import shapes
-from podwake.kinds.base import Selecting
+from podwake.kinds.base import Detail, Owner, Selecting, Writer
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
+from podwake.kinds.messages import controllers
 from podwake.kinds.projection import Data, find_condition, seconds, selecting
+from podwake.kinds.writers import writers
 
 BUDGET = "PodDisruptionBudget"
 
 
 class Budget(Selecting, frozen=True, kw_only=True):
     kind = BUDGET
+    # With neither minAvailable nor maxUnavailable, a budget expects no pods and allows no eviction.
+    essential = (
+        *Selecting.essential,
+        *("expected_pods", "desired_healthy", "current_healthy", "disruptions_allowed"),
+        *("condition_reason", "condition_generation"),
+    )
+    largest = 1 << 20  # disruptedPods can have 2,000 entries
 
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
@@ -23,6 +33,14 @@ class Budget(Selecting, frozen=True, kw_only=True):
     disrupted_pods: dict[str, int] = {}
     condition_reason: str = ""
     condition_generation: int = 0
+    condition_at: int | None = None
+    """When the DisruptionAllowed condition last changed its status."""
+    condition_detail: Detail | None = None
+    """That condition's message, if it has a known form."""
+    owners: tuple[Owner, ...] | None = None
+    """All of its owner references: an operator need not mark its own as the controller."""
+    written_by: tuple[Writer, ...] | None = None
+    """The field managers of its spec, the latest first."""
 
 
 class _BudgetSpec(shapes.Shape, frozen=True):
@@ -52,6 +70,10 @@ _budget = msgspec.json.Decoder(_Budget).decode
 
 
 def project_budget(data: Data) -> Budget:
+    return bounded(Budget, _project, data)
+
+
+def _project(data: Data) -> Budget:
     shape = _budget(data)
     spec, status = shape.spec, shape.status
     condition = find_condition(status.conditions, "DisruptionAllowed")
@@ -67,6 +89,13 @@ def project_budget(data: Data) -> Budget:
         disrupted_pods={name: seconds(at) for name, at in status.disruptedPods.items()},
         condition_reason=condition.reason,
         condition_generation=condition.observedGeneration,
+        condition_at=seconds(condition.lastTransitionTime),
+        condition_detail=controllers.CONDITIONS.parse(condition.message),
+        owners=tuple(
+            Owner(one.apiVersion, one.kind, one.name, one.uid)
+            for one in shape.metadata.ownerReferences
+        ),
+        written_by=writers(shape.metadata, "spec"),
     )
 
 
@@ -99,6 +128,8 @@ KINDS = (
         short_names=("pdb", "pdbs", "budget", "budgets"),
         topic="pdbs",
         schema="budget",
+        version=2,
+        explanatory=("owners", "written_by"),
         project=project_budget,
         columns=_columns,
         traits=lambda budget: {"status": arithmetic(budget)},

@@ -4,12 +4,14 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Object
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
-from podwake.kinds.projection import Data, common, seconds
+from podwake.kinds.projection import Data, common, duration, seconds
+from podwake.kinds.template import TEMPLATE, PodTemplate, Template, images, project_template
 from podwake.kinds.times import stamp
 
 CRON_JOB = "CronJob"
-_LONGEST_SCHEDULE = 256
+_TEMPLATE = ("spec", "jobTemplate", *TEMPLATE)
 
 
 class CronJob(Object, frozen=True, kw_only=True):
@@ -25,6 +27,18 @@ class CronJob(Object, frozen=True, kw_only=True):
     active: int = 0
     last_scheduled_at: int = 0
     last_succeeded_at: int = 0
+    generation: int = 0
+    """metadata.generation"""
+    template: Template | None = None
+    """spec.jobTemplate.spec.template"""
+
+
+class _JobSpec(shapes.Shape, frozen=True):
+    template: PodTemplate = PodTemplate()
+
+
+class _JobTemplate(shapes.Shape, frozen=True):
+    spec: _JobSpec = _JobSpec()
 
 
 class _Spec(shapes.Shape, frozen=True):
@@ -35,6 +49,7 @@ class _Spec(shapes.Shape, frozen=True):
     successfulJobsHistoryLimit: int | None = None
     failedJobsHistoryLimit: int | None = None
     suspend: bool = False
+    jobTemplate: _JobTemplate = _JobTemplate()
 
 
 class _Status(shapes.Shape, frozen=True):
@@ -44,26 +59,32 @@ class _Status(shapes.Shape, frozen=True):
 
 
 class _CronJob(shapes.Shape, frozen=True):
-    metadata: shapes.Meta
+    metadata: shapes.ManagedMeta
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
 
 def project_cron_job(data: Data) -> CronJob:
+    return bounded(CronJob, _project, data)
+
+
+def _project(data: Data) -> CronJob:
     shape = msgspec.json.decode(data, type=_CronJob)
     spec, status = shape.spec, shape.status
     return CronJob(
         **common(shape.metadata),
-        schedule=spec.schedule[:_LONGEST_SCHEDULE],
-        time_zone=spec.timeZone[:_LONGEST_SCHEDULE],
+        schedule=spec.schedule,
+        time_zone=spec.timeZone,
         concurrency_policy=spec.concurrencyPolicy,
-        starting_deadline_seconds=spec.startingDeadlineSeconds,
+        starting_deadline_seconds=duration(spec.startingDeadlineSeconds),
         successful_history_limit=spec.successfulJobsHistoryLimit,
         failed_history_limit=spec.failedJobsHistoryLimit,
         suspended=spec.suspend,
         active=len(status.active),
         last_scheduled_at=seconds(status.lastScheduleTime),
         last_succeeded_at=seconds(status.lastSuccessfulTime),
+        generation=shape.metadata.generation,
+        template=project_template(spec.jobTemplate.spec.template, shape.metadata, _TEMPLATE),
     )
 
 
@@ -84,6 +105,7 @@ def _traits(cron: CronJob) -> Texts:
     return {
         "schedule": f"schedule {_schedule(cron)}",
         "concurrency": f"concurrency {cron.concurrency_policy}",
+        "image": images(cron.template),
         "suspension": "suspended" if cron.suspended else "",
         "active Jobs": f"{cron.active} active" if cron.active else "",
     }
@@ -98,6 +120,7 @@ KINDS = (
         topic="cronjobs",
         schema="cronjob",
         project=project_cron_job,
+        template_path=_TEMPLATE,
         columns=_columns,
         traits=_traits,
     ),

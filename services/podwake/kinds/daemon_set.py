@@ -4,8 +4,10 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Selecting
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.projection import Data, selecting
+from podwake.kinds.template import TEMPLATE, PodTemplate, Template, images, project_template
 
 DAEMON_SET = "DaemonSet"
 
@@ -22,21 +24,14 @@ class DaemonSet(Selecting, frozen=True, kw_only=True):
     ready: int = 0
     available: int = 0
     misscheduled: int = 0
-
-
-class _RollingUpdate(shapes.Shape, frozen=True):
-    maxUnavailable: int | str | None = None
-    maxSurge: int | str | None = None
-
-
-class _Strategy(shapes.Shape, frozen=True):
-    type: str = ""
-    rollingUpdate: _RollingUpdate = _RollingUpdate()
+    template: Template | None = None
+    """spec.template"""
 
 
 class _Spec(shapes.Shape, frozen=True):
     selector: shapes.Selector | None = None
-    updateStrategy: _Strategy = _Strategy()
+    updateStrategy: shapes.Strategy = shapes.Strategy()
+    template: PodTemplate = PodTemplate()
 
 
 class _Status(shapes.Shape, frozen=True):
@@ -56,21 +51,24 @@ class _DaemonSet(shapes.Shape, frozen=True):
 
 
 def project_daemon_set(data: Data) -> DaemonSet:
+    return bounded(DaemonSet, _project, data)
+
+
+def _project(data: Data) -> DaemonSet:
     shape = msgspec.json.decode(data, type=_DaemonSet)
     strategy, status = shape.spec.updateStrategy, shape.status
-    # The API server does not validate rollingUpdate under another strategy.
-    rolling = strategy.rollingUpdate if strategy.type == "RollingUpdate" else _RollingUpdate()
     return DaemonSet(
         **selecting(shape.metadata, shape.spec.selector, status.observedGeneration),
         update_strategy=strategy.type,
-        max_unavailable=rolling.maxUnavailable,
-        max_surge=rolling.maxSurge,
+        max_unavailable=strategy.rolling.maxUnavailable,
+        max_surge=strategy.rolling.maxSurge,
         desired=status.desiredNumberScheduled,
         current=status.currentNumberScheduled,
         updated=status.updatedNumberScheduled,
         ready=status.numberReady,
         available=status.numberAvailable,
         misscheduled=status.numberMisscheduled,
+        template=project_template(shape.spec.template, shape.metadata),
     )
 
 
@@ -86,6 +84,7 @@ def _columns(daemons: DaemonSet) -> Texts:
 def _traits(daemons: DaemonSet) -> Texts:
     return {
         "generation": f"generation {daemons.generation}",
+        "image": images(daemons.template),
         "desired": f"wants {daemons.desired}",
         "ready": f"{daemons.ready} ready",
         "updated": f"{daemons.updated} up to date",
@@ -101,6 +100,7 @@ KINDS = (
         topic="daemonsets",
         schema="daemonset",
         project=project_daemon_set,
+        template_path=TEMPLATE,
         columns=_columns,
         traits=_traits,
     ),

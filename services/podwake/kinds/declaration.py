@@ -3,9 +3,9 @@
 A kind's module holds its record (the fields that podwake keeps), its projection (the function that
 copies those fields from the API's JSON) and a tuple named `KINDS`, which the registry finds.
 
-To record more of a kind, add the field as `T | None = None`, add a schema version in which it
-defaults to null, and raise `version`. Records written earlier then read None, which means "not
-recorded", and ingest lists the kind again so that quiet objects gain the field.
+To record more of a kind, add the field as `T | None = None` with a docstring, run
+`python -m tests.support.schemas`, and raise `version`. Records written earlier then read None,
+which means "not recorded", and ingest lists the kind again so that quiet objects gain the field.
 """
 
 from collections.abc import Callable, Mapping
@@ -49,7 +49,7 @@ class Kind(Generic[T]):
     schema: str
     """The NAME of schemas/NAME.vN.avsc."""
     project: Callable[..., T | None]
-    """Takes the API's JSON, and any `options`."""
+    """Takes the API's JSON, and any `options`. It runs under `bounds.bounded`."""
     options: Callable[["Settings"], Mapping[str, Any]] = lambda settings: {}
     version: int = 1
     """The projection's version. Raise it whenever the same object would give another record."""
@@ -69,6 +69,10 @@ class Kind(Generic[T]):
     """Whether the projection leaves some objects out, by returning None."""
     keeps_every_revision: bool = False
     """Whether updates that change no recorded field are logged, as writers need the revision."""
+    template_path: tuple[str, ...] = ()
+    """Where its pod template is, if ingest is to record which parts of that change."""
+    explanatory: tuple[str, ...] = ()
+    """Bulky fields that only answers use. They read None in a controller's view."""
 
     @property
     def name(self) -> str:

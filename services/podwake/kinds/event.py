@@ -5,12 +5,16 @@ import re
 import msgspec
 
 from podwake.kinds import shapes
-from podwake.kinds.base import Object
+from podwake.kinds.base import Detail, Object
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
+from podwake.kinds.event_reasons import DISRUPTIVE, is_kept
+from podwake.kinds.messages import controllers, kubelet, scheduler
 from podwake.kinds.projection import (
     LONGEST_UID,
     Data,
     common,
+    identifier,
     seconds,
 )
 from podwake.kinds.wording import listed
@@ -20,6 +24,7 @@ EVENT = "Event"
 
 class Event(Object, frozen=True, kw_only=True):
     kind = EVENT
+    essential = ("reason", "last_at", "subject_kind", "subject_name", "subject_uid")
 
     reason: str = ""
     warning: bool = False
@@ -33,10 +38,24 @@ class Event(Object, frozen=True, kw_only=True):
     related_name: str = ""
     related_uid: str = ""
     pods: tuple[str, ...] = ()
+    details: tuple[Detail, ...] | None = None
+    """Its message, parsed."""
+    disruptive: bool | None = None
+    """Whether its reason, action or first words speak of evicting, killing or the like."""
+    action: str | None = None
+    """Its action, if it has one that is an identifier."""
+    container: str | None = None
+    """The container that involvedObject.fieldPath names, if any."""
+    first_at: int | None = None
+    """When it first occurred."""
 
 
 class _Source(shapes.Shape, frozen=True):
     component: str = ""
+
+
+class _Subject(shapes.Reference, frozen=True):
+    fieldPath: str = ""
 
 
 class _Series(shapes.Shape, frozen=True):
@@ -53,46 +72,37 @@ class _Event(shapes.Shape, frozen=True):
     series: _Series = _Series()
     source: _Source = _Source()
     reportingComponent: str = ""
-    involvedObject: shapes.Reference = shapes.Reference()
+    involvedObject: _Subject = _Subject()
     related: shapes.Reference = shapes.Reference()
     eventTime: shapes.Time = None
+    action: str = ""
+    firstTimestamp: shapes.Time = None
     lastTimestamp: shapes.Time = None
 
 
-EVENT_REASONS = frozenset(
-    {
-        "SuccessfulCreate",
-        "SuccessfulDelete",
-        "FailedCreate",
-        "FailedDelete",
-        "ScalingReplicaSet",
-        "FailedScheduling",
-        "Preempted",
-        "Preempting",
-        "Evicted",
-        "TaintManagerEviction",
-        "NodeNotReady",
-        "NodeNotSchedulable",
-        "RemovingNode",
-        "NotDeleted",
-        "CalculateExpectedPodCountFailed",
-        "UnmanagedPods",
-        "MultiplePodDisruptionBudgets",
-    }
-)
 _NAME = r"[a-z0-9][-a-z0-9.]*"
-_COMBINED = r"(?:\(combined from similar events\): )?"
-_NAMED_PODS = re.compile(rf"{_COMBINED}(?i:(?:creat|delet)ed? pods?):? ({_NAME}(?:, {_NAME})*)")
+_COMBINED = "(combined from similar events): "
+_NAMED_PODS = re.compile(rf"(?i:(?:creat|delet)ed? pods?):? ({_NAME}(?:, {_NAME})*)")
+_CONTAINER = re.compile(r"spec\.\w+\{([-a-z0-9]{1,63})\}")
+_FIRST_WORDS = 80
 _event = msgspec.json.Decoder(_Event).decode
 
 
 def project_event(data: Data) -> Event | None:
-    """None for a reason that is not kept. Of the message, only pod names are copied."""
+    """None for an Event that is not kept."""
+    return bounded(Event, _project, data)
+
+
+def _project(data: Data) -> Event | None:
     shape = _event(data)
-    if shape.reason not in EVENT_REASONS:
-        return None
-    named = _NAMED_PODS.match(shape.message) if shape.reason.startswith("Successful") else None
     subject, related = shape.involvedObject, shape.related
+    if not is_kept(shape.reason, subject.kind):
+        return None
+    message = shape.message.removeprefix(_COMBINED)
+    named = _NAMED_PODS.match(message) if shape.reason.startswith("Successful") else None
+    container = _CONTAINER.fullmatch(subject.fieldPath)
+    words = shape.reason, shape.action[:_FIRST_WORDS], message[:_FIRST_WORDS].partition(":")[0]
+    disruptive = any(map(DISRUPTIVE.search, words))
     return Event(
         **common(shape.metadata),
         reason=shape.reason,
@@ -107,7 +117,18 @@ def project_event(data: Data) -> Event | None:
         related_name=related.name,
         related_uid=related.uid,
         pods=tuple(named[1].split(", ")) if named else (),
+        details=_details(shape.reason, message),
+        disruptive=disruptive,
+        action=identifier(shape.action) or None,
+        container=container[1] if container else None,
+        first_at=seconds(shape.firstTimestamp or shape.eventTime),
     )
+
+
+def _details(reason: str, message: str) -> tuple[Detail, ...]:
+    if reason == "FailedScheduling":
+        return scheduler.unschedulable(message)
+    return kubelet.EVENTS.details(message) or controllers.EVENTS.details(message)
 
 
 def _columns(event: Event) -> Texts:
@@ -128,6 +149,7 @@ KINDS = (
         short_names=("ev",),
         topic="events",
         schema="event",
+        version=2,
         project=project_event,
         columns=_columns,
         traits=_traits,

@@ -4,8 +4,10 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Condition, Object
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
-from podwake.kinds.projection import Data, common, conditions, seconds
+from podwake.kinds.projection import Data, common, conditions, duration, seconds
+from podwake.kinds.template import PodTemplate, Template, project_template
 
 JOB = "Job"
 
@@ -26,6 +28,23 @@ class Job(Object, frozen=True, kw_only=True):
     started_at: int = 0
     completed_at: int = 0
     conditions: tuple[Condition, ...] = ()
+    template: Template | None = None
+    """spec.template"""
+    managed_by: str = ""
+    """spec.managedBy"""
+    replacement_policy: str = ""
+    """spec.podReplacementPolicy"""
+    ignores_disruptions: bool = False
+    """Whether a rule of its podFailurePolicy ignores pods with a DisruptionTarget condition."""
+
+
+class _Rule(shapes.Shape, frozen=True):
+    action: str = ""
+    onPodConditions: tuple[shapes.Condition, ...] | None = None
+
+
+class _FailurePolicy(shapes.Shape, frozen=True):
+    rules: tuple[_Rule, ...] | None = None
 
 
 class _Spec(shapes.Shape, frozen=True):
@@ -35,6 +54,10 @@ class _Spec(shapes.Shape, frozen=True):
     activeDeadlineSeconds: int | None = None
     ttlSecondsAfterFinished: int | None = None
     suspend: bool = False
+    template: PodTemplate = PodTemplate()
+    managedBy: str = ""
+    podReplacementPolicy: str = ""
+    podFailurePolicy: _FailurePolicy = _FailurePolicy()
 
 
 class _Status(shapes.Shape, frozen=True):
@@ -48,12 +71,16 @@ class _Status(shapes.Shape, frozen=True):
 
 
 class _Job(shapes.Shape, frozen=True):
-    metadata: shapes.Meta
+    metadata: shapes.ManagedMeta
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
 
 def project_job(data: Data) -> Job:
+    return bounded(Job, _project, data)
+
+
+def _project(data: Data) -> Job:
     shape = msgspec.json.decode(data, type=_Job)
     spec, status = shape.spec, shape.status
     return Job(
@@ -61,7 +88,7 @@ def project_job(data: Data) -> Job:
         parallelism=spec.parallelism,
         completions=spec.completions,
         backoff_limit=spec.backoffLimit,
-        active_deadline_seconds=spec.activeDeadlineSeconds,
+        active_deadline_seconds=duration(spec.activeDeadlineSeconds),
         ttl_seconds=spec.ttlSecondsAfterFinished,
         suspended=spec.suspend,
         active=status.active,
@@ -71,6 +98,14 @@ def project_job(data: Data) -> Job:
         started_at=seconds(status.startTime),
         completed_at=seconds(status.completionTime),
         conditions=conditions(status.conditions),
+        template=project_template(spec.template, shape.metadata),
+        managed_by=spec.managedBy,
+        replacement_policy=spec.podReplacementPolicy,
+        ignores_disruptions=any(
+            rule.action == "Ignore" and (on.type, on.status) == ("DisruptionTarget", "True")
+            for rule in spec.podFailurePolicy.rules or ()
+            for on in rule.onPodConditions or ()
+        ),
     )
 
 

@@ -4,6 +4,7 @@ import msgspec
 
 from podwake.kinds import shapes
 from podwake.kinds.base import Condition, Object
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Scope, Texts
 from podwake.kinds.projection import Data, common, conditions
 from podwake.kinds.wording import listed
@@ -29,6 +30,10 @@ class _Namespace(shapes.Shape, frozen=True):
 
 
 def project_namespace(data: Data) -> Namespace:
+    return bounded(Namespace, _project, data)
+
+
+def _project(data: Data) -> Namespace:
     shape = msgspec.json.decode(data, type=_Namespace)
     status = shape.status
     return Namespace(

@@ -3,15 +3,45 @@
 import re
 
 import msgspec
+from msgspec import structs
 
 from podwake.kinds import shapes
-from podwake.kinds.base import INSTANCE_LABEL, Object, Value
+from podwake.kinds.base import INSTANCE_LABEL, Condition, Detail, Object, Value
+from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
-from podwake.kinds.projection import NO_CONDITION, Data, common, find_condition, seconds
+from podwake.kinds.messages import kubelet, scheduler
+from podwake.kinds.pod_spec import PodSpec
+from podwake.kinds.pod_spec_projection import Spec, project_spec
+from podwake.kinds.projection import (
+    NO_CONDITION,
+    Data,
+    common,
+    condition,
+    duration,
+    identifier,
+    seconds,
+)
 from podwake.kinds.sharing import text
 from podwake.kinds.wording import counted
 
 POD = "Pod"
+
+
+class Termination(Value, frozen=True):
+    """How a container's previous run ended."""
+
+    reason: str = ""
+    """Such as OOMKilled, Error or Completed."""
+    exit_code: int = 0
+    """Its exit code."""
+    signal: int = 0
+    """The signal that ended it. Most runtimes report none, and add it to 128 in the exit code."""
+    started_at: int = 0
+    """When it started."""
+    finished_at: int = 0
+    """When it ended."""
+    detail: Detail | None = None
+    """The runtime's message, parsed, if the container could not be started."""
 
 
 class Container(Value, frozen=True):
@@ -22,10 +52,19 @@ class Container(Value, frozen=True):
     exit_code: int = 0
     started_at: int = 0
     finished_at: int = 0
+    restarts: int | None = None
+    """restartCount"""
+    ready: bool | None = None
+    """Whether it is ready."""
+    last: Termination | None = None
+    """lastState.terminated, if any."""
+    detail: Detail | None = None
+    """Why it waits or could not be started, if the message has a known form."""
 
 
 class Pod(Object, frozen=True, kw_only=True):
     kind = POD
+    essential = ("deletion_grace", "node", "phase", "ready_at", "mirror", "workflow_node")
 
     deletion_grace: int = 0
     node: str = ""
@@ -43,6 +82,20 @@ class Pod(Object, frozen=True, kw_only=True):
     containers: tuple[Container, ...] = ()
     workflow_node: str = ""
     outputs: str = ""
+    detail: Detail | None = None
+    """status.message, if it has a known form."""
+    disruption_detail: Detail | None = None
+    """The DisruptionTarget condition's message, if it has a known form."""
+    unscheduled: Condition | None = None
+    """The PodScheduled condition, while that is False."""
+    nominated_node: str | None = None
+    """status.nominatedNodeName, if any."""
+    unmet_gates: tuple[str, ...] | None = None
+    """The readiness gates whose conditions are not True, if any."""
+    resizing: bool | None = None
+    """True while a resize is pending or in progress: it may not hold what its spec requests."""
+    spec: PodSpec | None = None
+    """Its spec. Where this is null, no field that version 2 added was recorded."""
 
     @property
     def terminal(self) -> bool:
@@ -73,6 +126,7 @@ class _Run(shapes.Shape, frozen=True):
     reason: str = ""
     message: str = ""
     exitCode: int = 0
+    signal: int = 0
     startedAt: shapes.Time = None
     finishedAt: shapes.Time = None
 
@@ -86,22 +140,16 @@ class _ContainerState(shapes.Shape, frozen=True):
 class _ContainerStatus(shapes.Shape, frozen=True):
     name: str = ""
     restartCount: int = 0
+    ready: bool = False
     state: _ContainerState = _ContainerState()
-
-
-class _InitContainer(shapes.Shape, frozen=True):
-    name: str = ""
-    restartPolicy: str = ""
-
-
-class _PodSpec(shapes.Shape, frozen=True):
-    nodeName: str = ""
-    initContainers: tuple[_InitContainer, ...] = ()
+    lastState: _ContainerState = _ContainerState()
 
 
 class _PodStatus(shapes.Shape, frozen=True):
     phase: str = ""
     reason: str = ""
+    message: str = ""
+    nominatedNodeName: str = ""
     podIP: str = ""
     conditions: tuple[shapes.Condition, ...] = ()
     containerStatuses: tuple[_ContainerStatus, ...] = ()
@@ -110,28 +158,43 @@ class _PodStatus(shapes.Shape, frozen=True):
 
 class _Pod(shapes.Shape, frozen=True):
     metadata: shapes.Meta
-    spec: _PodSpec = _PodSpec()
+    spec: Spec = Spec()
     status: _PodStatus = _PodStatus()
 
 
 OUTPUTS_PREFIX = "podwake1:"
 _COST = re.compile(r"0|-?[1-9][0-9]{0,9}|-0[0-9]{0,9}")
+_RESIZING = ("PodResizePending", "PodResizeInProgress")
+_NOT_STARTED = ("StartError", "ContainerCannotRun")
+"""With any other reason, a termination message is what the container itself wrote."""
 _pod = msgspec.json.Decoder(_Pod).decode
 
 
 def project_pod(data: Data, instance: str | None = None) -> Pod:
     """Outputs are copied only for steps of the workflow instance `instance`."""
+    return bounded(Pod, _project, data, instance)
+
+
+def _project(data: Data, instance: str | None) -> Pod:
     shape = _pod(data)
     meta, status, notes = shape.metadata, shape.status, shape.metadata.annotations
-    ready = find_condition(status.conditions, "Ready")
-    target = find_condition(status.conditions, "DisruptionTarget")
-    if target.status != "True":
-        target = NO_CONDITION
+    spec = project_spec(structs.replace(shape.spec, nodeName=""), notes)
+    ready = target = scheduled = NO_CONDITION
+    resizing = None
+    for one in reversed(status.conditions):  # of two with one type, the first counts
+        if one.type == "Ready":
+            ready = one
+        elif one.type == "PodScheduled":
+            scheduled = one
+        elif one.type == "DisruptionTarget":
+            target = one if one.status == "True" else NO_CONDITION
+        elif one.type in _RESIZING and one.status == "True":
+            resizing = True
     containers = []
     restarts = sidecar_restarts = 0
     for c in status.initContainerStatuses:
         containers.append(_container(c, True))
-        if c.restartCount and _InitContainer(c.name, "Always") in shape.spec.initContainers:
+        if c.restartCount and (declared := spec.container(c.name)) and declared.sidecar:
             sidecar_restarts = max(sidecar_restarts, c.restartCount)
     for c in status.containerStatuses:
         containers.append(_container(c, False))
@@ -139,7 +202,7 @@ def project_pod(data: Data, instance: str | None = None) -> Pod:
     ours = notes.outputs == "true" and meta.labels.get(INSTANCE_LABEL, "") == instance
     return Pod(
         **common(meta),
-        deletion_grace=meta.deletionGracePeriodSeconds,
+        deletion_grace=duration(meta.deletionGracePeriodSeconds),
         node=text(shape.spec.nodeName),
         phase=text(status.phase),
         reason=status.reason,
@@ -155,17 +218,44 @@ def project_pod(data: Data, instance: str | None = None) -> Pod:
         containers=tuple(containers),
         workflow_node=notes.workflow_node,
         outputs=_outputs(status) if ours else "",
+        detail=kubelet.POD_STATUS.parse(status.message) if status.message else None,
+        disruption_detail=kubelet.DISRUPTION.parse(target.message) if target.message else None,
+        unscheduled=_unscheduled(scheduled) if scheduled.status == "False" else None,
+        nominated_node=status.nominatedNodeName or None,
+        unmet_gates=_unmet_gates(shape) if shape.spec.readinessGates else None,
+        resizing=resizing,
+        spec=spec,
     )
 
 
 def _container(status: _ContainerStatus, init: bool) -> Container:
-    name, state = text(status.name), status.state
+    name, state, last = text(status.name), status.state, status.lastState.terminated
+    more = status.restartCount, status.ready, _termination(last) if last else None
     if run := state.running:
-        return Container(name, init, "running", "", 0, seconds(run.startedAt))
+        return Container(name, init, "running", "", 0, seconds(run.startedAt), 0, *more)
     if run := state.terminated:
-        times = seconds(run.startedAt), seconds(run.finishedAt)
-        return Container(name, init, "terminated", run.reason, run.exitCode, *times)
-    return Container(name, init, "waiting", state.waiting.reason if state.waiting else "")
+        end = _termination(run)
+        outcome = run.reason, run.exitCode, end.started_at, end.finished_at
+        return Container(name, init, "terminated", *outcome, *more, end.detail)
+    run = state.waiting or _Run()
+    detail = kubelet.CONTAINER.parse(run.message)
+    return Container(name, init, "waiting", run.reason, 0, 0, 0, *more, detail)
+
+
+def _termination(run: _Run) -> Termination:
+    detail = kubelet.CONTAINER.parse(run.message) if run.reason in _NOT_STARTED else None
+    times = seconds(run.startedAt), seconds(run.finishedAt)
+    return Termination(identifier(run.reason), run.exitCode, run.signal, *times, detail)
+
+
+def _unscheduled(scheduled: shapes.Condition) -> Condition:
+    return condition(scheduled, scheduler.unschedulable(scheduled.message))
+
+
+def _unmet_gates(pod: _Pod) -> tuple[str, ...] | None:
+    met = {one.type for one in pod.status.conditions if one.status == "True"}
+    gates = (gate.conditionType for gate in pod.spec.readinessGates)
+    return tuple(gate for gate in gates if gate not in met) or None
 
 
 def _cost(given: str) -> int:
@@ -225,6 +315,8 @@ KINDS = (
         short_names=("po",),
         topic="pods",
         schema="pod",
+        version=2,
+        explanatory=("spec",),
         project=project_pod,
         options=lambda settings: {"instance": settings.workflow_instance},
         columns=_columns,

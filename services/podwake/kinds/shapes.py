@@ -1,12 +1,12 @@
 """Parts of the API's JSON that several kinds share. The decoder skips fields not named here."""
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 Time = str | None
 """Left as text, since the API accepts times that Python does not."""
 
 
-class Shape(Struct, gc=False, frozen=True):
+class Shape(Struct, gc=False, frozen=True, omit_defaults=True):
     pass
 
 
@@ -24,6 +24,9 @@ class Annotations(Shape, frozen=True):
     rollout: str = field(default="", name="deployment.kubernetes.io/revision")
     workflow_node: str = field(default="", name="workflows.argoproj.io/node-id")
     outputs: str = field(default="", name="podwake.io/outputs")
+    do_not_disrupt: str = field(default="", name="karpenter.sh/do-not-disrupt")
+    safe_to_evict: str = field(default="", name="cluster-autoscaler.kubernetes.io/safe-to-evict")
+    vpa_updates: str = field(default="", name="vpaUpdates")
 
 
 class Meta(Shape, frozen=True):
@@ -45,6 +48,7 @@ class Manager(Shape, frozen=True):
     manager: str = ""
     subresource: str = ""
     time: Time = None
+    fieldsV1: Raw = Raw(b"{}")
 
 
 class ManagedMeta(Meta, frozen=True):
@@ -55,6 +59,7 @@ class Condition(Shape, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
+    message: str = ""
     observedGeneration: int = 0
     lastTransitionTime: Time = None
 
@@ -68,3 +73,19 @@ class Expression(Shape, frozen=True):
 class Selector(Shape, frozen=True):
     matchLabels: dict[str, str] = {}
     matchExpressions: tuple[Expression, ...] = ()
+
+
+class RollingUpdate(Shape, frozen=True):
+    maxUnavailable: int | str | None = None
+    maxSurge: int | str | None = None
+    partition: int | None = None
+
+
+class Strategy(Shape, frozen=True):
+    type: str = ""
+    rollingUpdate: RollingUpdate = RollingUpdate()
+
+    @property
+    def rolling(self) -> RollingUpdate:
+        """The API server does not validate rollingUpdate under another strategy."""
+        return self.rollingUpdate if self.type == "RollingUpdate" else RollingUpdate()

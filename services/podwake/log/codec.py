@@ -61,7 +61,9 @@ def shipped() -> tuple[Schema, ...]:
 class Codec:
     """Writes with the latest version of each schema, and reads any version as that one."""
 
-    def __init__(self, schemas: Iterable[Schema] | None = None) -> None:
+    def __init__(self, schemas: Iterable[Schema] | None = None, lean: bool = False) -> None:
+        """With `lean`, as for a controller's view, each kind's `explanatory` fields read None."""
+        self._lean = lean
         ordered = sorted(schemas or shipped(), key=lambda schema: schema.version)
         self._latest = {schema.name: schema for schema in ordered}
         self._readers = {
@@ -73,7 +75,7 @@ class Codec:
             for s in ordered
         }
         self._pods = {
-            s.header: PodCodec(s.definition, s.header)
+            s.header: PodCodec(s.definition, s.header, lean=lean)
             for s in ordered
             if s.name == KINDS[POD].schema
         }
@@ -110,7 +112,10 @@ class Codec:
             fields: Any = schemaless_reader(data, written, wanted)
             if plain:
                 return msgspec.convert(fields, plain)
-            obj = msgspec.convert(fields["object"], KINDS[fields["kind"]].record)
+            kind = KINDS[fields["kind"]]
+            if self._lean:
+                fields["object"] |= dict.fromkeys(kind.explanatory)
+            obj = msgspec.convert(fields["object"], kind.record)
             return Entry(fields["epoch"], fields["at"], fields["op"], obj)
         except Exception as error:  # damaged bytes can fail a decoder in any way
             return Unreadable(f"it does not fit its schema ({type(error).__name__})")

@@ -1,9 +1,9 @@
 """A fast path for pod entries, which are nearly all of the log. It reads and writes plain Avro.
 
-An Avro record is its fields' encodings end to end, and the pod schema puts last the fields that
-sibling pods share. That tail is converted once and then cached, so the pods of a view also share
-its values. The split is read from the schema: a new field needs no change here, and a field that
-an older schema lacks keeps the record's default.
+An Avro record is its fields' encodings end to end. The pod schema has three runs of fields: the
+pod's own, those that sibling pods share, and last its spec. The second and third are converted once
+and then cached, so the pods of a view also share their values. The split is read from the schema:
+a new field needs no change here, and a field that an older schema lacks keeps the record's default.
 """
 
 from io import BytesIO
@@ -13,61 +13,64 @@ from typing import Any
 
 import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from podwake.kinds.pod import POD, Pod
-from podwake.kinds.sharing import text
+from podwake.kinds.pod_spec import PodSpec
+from podwake.kinds.sharing import Cache, text
 from podwake.model.entries import Entry
 
 _FIRST_SHARED = "namespace"
-_CACHE_SIZE = 20_000
+_SPEC = "spec"
 _INTERNED = ("namespace", "owner_api", "owner_kind", "phase")
 
-_cache_key = msgspec.msgpack.Encoder().encode
+_pack = msgspec.msgpack.Encoder().encode
 
 
 class PodCodec:
-    """For one version of the pod schema."""
+    """For one version of the pod schema. With `lean`, it leaves specs undecoded."""
 
-    def __init__(self, definition: Any, header: bytes, record: type[Pod] = Pod) -> None:
+    def __init__(
+        self, definition: Any, header: bytes, record: type[Pod] = Pod, lean: bool = False
+    ) -> None:
         *envelope, state = definition["fields"]
         fields = state["type"]["fields"]
         names = [field["name"] for field in fields]
-        cut = names.index(_FIRST_SHARED)
+        cut, end = names.index(_FIRST_SHARED), len(names) - (names[-1] == _SPEC)
         types = {field.name: field.type for field in msgspec.structs.fields(record)}
         self._record = record
         self._header = header
-        self._head = _avro_record([*envelope, *fields[:cut]])
-        self._tail = _avro_record(fields[cut:])
+        self._lean = lean
+        named: dict[str, Any] = {}
+        self._head = _avro_record("Own", [*envelope, *fields[:cut]], named)
+        self._tail = _avro_record("Shared", fields[cut:end], named)
+        self._spec = _avro_record("Last", fields[end:], named)
         self._nested = [
             (field["name"], types[field["name"]])
             for field in fields[:cut]
             if not isinstance(field["type"], str)
         ]
-        self._shared = attrgetter(*names[cut:])
-        self._written: dict[bytes, bytes] = {}
-        self._read: dict[bytes, Pod] = {}
+        self._own_names, self._own = names[:cut], attrgetter(*names[:cut])
+        self._shared_names, self._shared = names[cut:end], attrgetter(*names[cut:end])
+        self._written_tails = Cache(self._write_tail, megabytes=32)
+        self._written_specs = Cache(self._write_spec, megabytes=32)
+        self._siblings = Cache(self._read_tail, megabytes=48)
+        self._specs = Cache(self._read_spec, megabytes=16)
 
     def encode(self, entry: Entry, pod: Pod) -> bytes:
-        key = _cache_key(self._shared(pod))
-        if (tail := self._written.get(key)) is None:
-            tail = _cache(self._written, key, _write(self._tail, msgspec.to_builtins(pod)))
-        fields = asdict(pod)
+        fields = dict(zip(self._own_names, self._own(pod), strict=True))
         fields.update(epoch=entry.epoch, at=entry.at, op=entry.op, kind=POD)
         for name, _ in self._nested:
             fields[name] = msgspec.to_builtins(fields[name])
-        return self._header + _write(self._head, fields) + tail
+        tail = self._written_tails[_pack(self._shared(pod))]
+        return (
+            self._header + _write(self._head, fields) + tail + self._written_specs[_pack(pod.spec)]
+        )
 
     def decode(self, data: BytesIO) -> Entry:
         """`data` is positioned just after the header."""
         own: Any = schemaless_reader(data, self._head)
-        tail = data.read()
-        if (sibling := self._read.get(tail)) is None:
-            shared: Any = schemaless_reader(BytesIO(tail), self._tail)
-            shared["labels"] = {text(k): text(v) for k, v in shared["labels"].items()}
-            shared |= {name: text(shared[name]) for name in _INTERNED}
-            sibling = msgspec.convert({"name": "", "uid": "", **shared}, self._record)
-            _cache(self._read, tail, sibling)
+        sibling = self._siblings[data.read()]
         epoch, at, op = own.pop("epoch"), own.pop("at"), own.pop("op")
         del own["kind"]
         own["node"] = text(own["node"])
@@ -78,21 +81,34 @@ class PodCodec:
             own[name] = msgspec.convert(own[name], wanted)
         return Entry(epoch, at, op, replace(sibling, **own))
 
+    def _write_tail(self, packed: bytes) -> bytes:
+        values = msgspec.msgpack.decode(packed)
+        return _write(self._tail, dict(zip(self._shared_names, values, strict=True)))
 
-def _avro_record(fields: list[Any]) -> Any:
+    def _write_spec(self, packed: bytes) -> bytes:
+        return _write(self._spec, {_SPEC: msgspec.msgpack.decode(packed)})
+
+    def _read_tail(self, tail: bytes) -> Pod:
+        data = BytesIO(tail)
+        shared: Any = schemaless_reader(data, self._tail)
+        shared["labels"] = {text(k): text(v) for k, v in shared["labels"].items()}
+        shared |= {name: text(shared[name]) for name in _INTERNED}
+        sibling = msgspec.convert({"name": "", "uid": "", **shared}, self._record)
+        return sibling if self._lean else replace(sibling, spec=self._specs[data.read()])
+
+    def _read_spec(self, written: bytes) -> PodSpec | None:
+        fields: Any = schemaless_reader(BytesIO(written), self._spec)
+        return msgspec.convert(fields[_SPEC], PodSpec) if fields.get(_SPEC) else None
+
+
+def _avro_record(name: str, fields: list[Any], named: dict[str, Any]) -> Any:
+    """`named` gathers the types that one run of fields defines and a later one uses."""
     # Interned names let the interpreter match keyword arguments by identity.
     fields = [{**field, "name": intern(field["name"])} for field in fields]
-    return parse_schema({"type": "record", "name": "Part", "fields": fields})
+    return parse_schema({"type": "record", "name": name, "fields": fields}, named)
 
 
 def _write(schema: Any, fields: Any) -> bytes:
     out = BytesIO()
     schemaless_writer(out, schema, fields, disable_tuple_notation=True)
     return out.getvalue()
-
-
-def _cache(known: dict[bytes, Any], key: bytes, value: Any) -> Any:
-    if len(known) >= _CACHE_SIZE:
-        known.clear()
-    known[key] = value
-    return value

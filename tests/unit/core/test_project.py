@@ -66,7 +66,7 @@ def test_a_pod():
     assert (pod.revision, pod.owner_uid, pod.deletion_at) == (7, "rs", 120)
     assert (pod.ready, pod.ready_at, pod.disruption_reason) == (True, 60, "")
     assert (pod.restarts, pod.sidecar_restarts, pod.finished_at) == (1, 2, 120)
-    assert pod.containers[-1] == Container("c", False, "terminated", "Error", 3, 60, 120)
+    assert pod.containers[-1] == Container("c", False, "terminated", "Error", 3, 60, 120, 1, False)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from podwake.kinds.pod import Pod
 from podwake.kinds.registry import KINDS, TYPES
 from podwake.log.codec import Codec, Schema, UnknownSchema, shipped
 from podwake.model.entries import Entry, Fence, Marker, Progress, Unreadable
+from tests.support import schemas
 
 ROOT = Path(__file__).parents[3]
 SAMPLES = json.loads((Path(__file__).parent / "written_records.json").read_text())
@@ -87,9 +88,9 @@ def test_any_avro_library_can_read_a_record():
     pod = example(Pod, random.Random(0))
     written = Codec().encode(Entry(1, 2.5, "CHANGED", pod))
     assert written[:2] == b"\xc3\x01"
-    read = schemaless_reader(BytesIO(written[10:]), definition("pod.v1.avsc"))
+    read = schemaless_reader(BytesIO(written[10:]), definition(schemas.versions("pod")[-1].name))
     state = json.loads(msgspec.json.encode(pod))
-    assert read == {"epoch": 1, "at": 2.5, "op": "CHANGED", "kind": "Pod", "object": state}
+    assert holds(read, {"epoch": 1, "at": 2.5, "op": "CHANGED", "kind": "Pod", "object": state})
 
 
 def test_damaged_bytes_are_unreadable():
@@ -105,6 +106,10 @@ def undocumented(part):
         return []
     own = [f["name"] for f in part.get("fields", ()) if not f.get("doc")]
     return own + undocumented(list(part.values()))
+
+
+def test_the_schemas_are_those_of_the_record_classes():
+    assert not list(schemas.outdated()), "run `python -m tests.support.schemas`"
 
 
 def test_every_field_is_documented():
