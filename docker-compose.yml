@@ -39,7 +39,8 @@ x-service: &service
       - -c
       - >-
         from http.client import HTTPConnection as C; c = C("127.0.0.1:9090");
-        c.request("GET", "/readyz"); raise SystemExit(c.getresponse().status != 200)
+        c.request("GET", "/readyz?exclude=enforcing");
+        raise SystemExit(c.getresponse().status != 200)
     interval: 10s
     timeout: 5s
     start_period: 2m

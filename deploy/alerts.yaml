@@ -33,12 +33,20 @@ groups:
           runbook: docs/monitoring.md#podwakepartitionsunowned
 
       - alert: PodwakeNotEnforcing
-        expr: max by (service) (podwake_told_to_enforce - podwake_enforcing) > 0
+        expr: max by (service) (podwake_should_enforce - podwake_enforcing) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.service }} is told to enforce, but does not."
+          summary: "{{ $labels.service }} should enforce, but does not."
           runbook: docs/monitoring.md#podwakenotenforcing
+
+      - alert: PodwakeClockSkewed
+        expr: abs(podwake_clock_offset_seconds) > 5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The clock of {{ $labels.instance }} disagrees with Postgres's.
+          runbook: docs/monitoring.md#podwakeclockskewed
 
       - alert: PodwakeBudgetTooOpen
         expr: max(podwake_findings_open{rule="budget-too-open"}) > 0

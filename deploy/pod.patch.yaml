@@ -9,10 +9,11 @@ spec:
     metadata: {labels: {app.kubernetes.io/name: podwake}}
     spec:
       enableServiceLinks: false
+      # OpenShift assigns the user and fsGroup, and refuses a pod that names its own. Elsewhere the
+      # image's user applies, and reads /tls through group 0, which owns a Secret's files.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 10001
-        fsGroup: 10001
+        runAsGroup: 0
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -45,7 +46,8 @@ spec:
           ports: [{name: metrics, containerPort: 9090}]
           resources: {requests: {cpu: 100m, memory: 256Mi}}
           readinessProbe:
-            httpGet: {path: /readyz, port: metrics}
+            # Without the exclusion, a rollout would stall until the built-in controller is off.
+            httpGet: {path: "/readyz?exclude=enforcing", port: metrics}
             timeoutSeconds: 5
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

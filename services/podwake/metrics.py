@@ -8,6 +8,8 @@ from prometheus_client import REGISTRY, Counter
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from podwake.model.roster import clock_problem
+
 RECORDS = Counter("podwake_records_read", "Records read from the log.", ["service"])
 DECISIONS = Counter("podwake_decisions", "Decisions stored.", ["service", "rule", "enforced"])
 CHANGES = Counter(
@@ -22,8 +24,20 @@ class Standing(NamedTuple):
     partitions: int
     fresh_at: float | None
     ready: bool
+    why_not_ready: str = "the log is stale"
     told_to_enforce: bool = False
-    enforcing: bool = False
+    should_enforce: bool = False
+    """True also of an observer that has taken over from enforcers which died."""
+    why_not_enforcing: str = "not told to enforce"
+    clock_offset: float | None = None
+
+    def problem(self, enforcing: bool = True) -> str:
+        """Why `/readyz` fails, if it does."""
+        if enforcing and (skewed := clock_problem("this host", self.clock_offset or 0)):
+            return skewed
+        if not self.ready:
+            return self.why_not_ready
+        return self.why_not_enforcing if enforcing and self.should_enforce else ""
 
 
 STANDINGS: dict[str, Callable[[], Standing]] = {}
@@ -37,7 +51,12 @@ _GAUGES: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
     ),
     "ready": ("Whether every view is caught up and fresh.", lambda s: s.ready),
     "told_to_enforce": ("Whether the settings ask to enforce.", lambda s: s.told_to_enforce),
-    "enforcing": ("Whether this worker may write.", lambda s: s.enforcing),
+    "should_enforce": ("Whether this worker is relied on to enforce.", lambda s: s.should_enforce),
+    "enforcing": ("Whether this worker may write.", lambda s: not s.why_not_enforcing),
+    "clock_offset_seconds": (
+        "How far this worker's clock is ahead of Postgres's.",
+        lambda s: s.clock_offset,
+    ),
 }
 
 

@@ -215,13 +215,20 @@ def variable(name: str) -> str:
     return f"PODWAKE_{name.upper()}"
 
 
+def _unquoted(text: str) -> str:
+    """`kubectl --from-env-file` and `docker --env-file` keep the quotes that a shell removes."""
+    text = text.strip()
+    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\""
+    return text[1:-1].strip() if quoted else text
+
+
 def load(environ: Mapping[str, str], flags: Mapping[str, str | None] | None = None) -> Settings:
     """Flags win over variables. An empty variable counts as unset."""
     names = {variable(name): name for name in DEFINED}
     given: dict[str, tuple[str, str]] = {}
     properties = {}
-    for key, text in environ.items():
-        if not key.startswith("PODWAKE_") or not text.strip():
+    for key, typed in environ.items():
+        if not key.startswith("PODWAKE_") or not (text := _unquoted(typed)):
             continue
         if key in names:
             given[names[key]] = (key, text)
@@ -233,11 +240,11 @@ def load(environ: Mapping[str, str], flags: Mapping[str, str | None] | None = No
             raise PodwakeError(f"{key} is not a setting: {suggest(key, names)}")
     for name, flag in (flags or {}).items():
         if flag is not None:
-            given[name] = (f"--{name.replace('_', '-')}", flag)
+            given[name] = (f"--{name.replace('_', '-')}", _unquoted(flag))
     values = {}
     for name, (source, text) in given.items():
         try:
-            values[name] = DEFINED[name]["parse"](text.strip())
+            values[name] = DEFINED[name]["parse"](text)
         except ValueError as error:
             raise PodwakeError(f"{source} cannot be {text!r}: {error}") from None
     return Settings(**values, kafka_properties=properties)

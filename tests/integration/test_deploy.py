@@ -1,6 +1,8 @@
 """The manifests in deploy/, on the real API server. No container runs."""
 
 import json
+import re
+import shlex
 
 import pytest
 
@@ -11,7 +13,7 @@ from tests.support.api import Api
 from tests.support.compose import ROOT, instruction
 from tests.support.waiting import eventually
 
-CLUSTER = {"controllers": ["statefulset"]}
+CLUSTER = {"controllers": ["statefulset", "namespace"]}
 DEPLOY = ROOT / "deploy"
 
 
@@ -30,9 +32,27 @@ def test_every_service_has_pods_that_migrate_first(pods):
     for pod in pods.values():
         (migrate,), (service,) = pod["initContainers"], pod["containers"]
         assert migrate["args"] == ["migrate"] and migrate["image"] == service["image"]
-        assert pod["securityContext"]["runAsUser"] == int(instruction("USER"))
         given = settings.load({one["name"]: one.get("value", "") for one in service["env"]})
         assert given.metrics_address == f":{service['ports'][0]['containerPort']}"
+
+
+def test_the_pods_ask_for_nothing_that_openshifts_restricted_v2_refuses(pods):
+    """It assigns each namespace its own range of ids, so no fixed user or fsGroup can pass."""
+    assert int(instruction("USER")) > 0  # elsewhere, runAsNonRoot needs a number in the image
+    for pod in pods.values():
+        assert pod["securityContext"] == {
+            "runAsNonRoot": True,
+            "runAsGroup": 0,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
+        for container in pod["initContainers"] + pod["containers"]:
+            assert container["securityContext"] == {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            }
+        sources = {source for volume in pod["volumes"] for source in volume}
+        assert sources <= {"name", "emptyDir", "secret", "projected"}
 
 
 def test_an_upgrade_can_leave_ingest_for_last(cluster, pods):
@@ -62,3 +82,16 @@ def test_an_account_enforces_once_its_own_role_is_bound(cluster, pods, install, 
         podwake.wait_for(name, "enforcing", worker)
     owner = api.workload("web", 2)
     eventually(lambda: len(api.active(owner)), 2)
+
+
+def test_the_documented_uninstall_leaves_nothing(cluster, pods, monkeypatch):
+    """Keep this test last: it removes what the others use."""
+    cluster.kubectl("apply", "-f", DEPLOY / "enforce" / "replica.yaml")
+    section = (ROOT / "docs" / "operations.md").read_text().partition("## Uninstalling")[2]
+    monkeypatch.chdir(ROOT)
+    for command in re.search(r"```sh\n(.*?)```", section, re.S)[1].splitlines():
+        cluster.kubectl(*shlex.split(command)[1:])
+    kinds = "namespaces,clusterroles,clusterrolebindings,rolebindings,leases,replicasets,rc,pdb"
+    left = json.loads(cluster.kubectl("get", kinds, "-A", "-o", "json"))["items"]
+    names = {f"{o['metadata'].get('namespace', '')}/{o['metadata']['name']}" for o in left}
+    assert [name for name in names if "podwake" in name] == []

@@ -15,6 +15,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from podwake.sandbox.process import Process, SandboxError, free_port, is_free
 from podwake.sandbox.stack import Stack
 from podwake.sandbox.tools import install_once, tool
+from tests.support import tools
 from tests.support.servers import fresh_database
 
 
@@ -138,3 +139,23 @@ def test_an_interrupted_install_is_redone_and_concurrent_ones_run_once(tmp_path)
 def test_a_tool_is_ready_to_run():
     version = subprocess.check_output([tool("kubectl"), "version", "--client"], text=True)
     assert "v1.34" in version
+
+
+FILLS_THE_DISK = """
+import sys
+from pathlib import Path
+from podwake.sandbox.process import Process
+Process("Kafka", ["cp", "/dev/zero", sys.argv[1]], Path(sys.argv[1], "log"), ready="never").start()
+"""
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "arguments"),
+    [(1, ["-m", "podwake", "stack", "--data-dir"]), (40, ["-c", FILLS_THE_DISK])],
+    ids=["at-the-start", "later"],
+)
+def test_a_full_disk_is_named(tmp_path, megabytes, arguments):
+    small_disk = ["--dev-bind", "/", "/", "--size", str(megabytes << 20), "--tmpfs", tmp_path]
+    command = [tools.tool("bwrap"), *small_disk, sys.executable, *arguments, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert f"the disk that holds {tmp_path} is full" in done.stderr

@@ -118,6 +118,8 @@ def findings(
         show.table([("OPENED", "CLOSED", "RULE", "OBJECT", "SUMMARY"), *rows])
     else:
         show.line("No findings.", err=True)
+    if not output.is_data and found.not_checking:
+        show.line(found.warning(), err=True)
     _cut_short(found.more, limit)
     if not output.is_data and found.coverage:
         show.coverage(found.coverage, gaps=True)

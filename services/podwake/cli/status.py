@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from podwake.runtime.health import Health
 
 
-@with_settings("kafka", "database_url", "topic_prefix", "watch_time", "stale_after")
+@with_settings("kafka", "database_url", "topic_prefix", "enforce", "watch_time", "stale_after")
 def status(settings: Settings, output: Output = Format.text) -> None:
-    """Show freshness, lag, owners, gaps and modes. Exit 0 only when all that runs is fresh."""
+    """Show what is wrong. Exit 0 only if all that runs is fresh, and enforces if it should."""
     from podwake.log.topics import Topics
     from podwake.runtime import health
     from podwake.store.database import Database
@@ -26,7 +26,7 @@ def status(settings: Settings, output: Output = Format.text) -> None:
         show.data(report, output)
     else:
         _show(report)
-    raise typer.Exit(0 if report.fresh else 1)
+    raise typer.Exit(0 if report.healthy else 1)
 
 
 def _show(report: "Health") -> None:
@@ -35,8 +35,9 @@ def _show(report: "Health") -> None:
         owners = ", ".join(f"{worker} ({count})" for worker, count in s.owners.items())
         age = "" if s.age is None else f"{s.age:.0f}s"
         rows.append([s.service, s.state, s.mode, age, "" if s.lag is None else str(s.lag), owners])
+    rows += [[name, "never started", "", "", "", ""] for name in report.never_started]
     show.table([[cell or "-" for cell in row] for row in rows])
-    lines = [f"{s.service}: {s.note}" for s in report.services if s.note]
+    lines = list(report.problems)
     lines += [f"The cluster has no {kind} resource." for kind in report.absent_kinds]
     lines += [f"{kind} is not recorded: {why}." for kind, why in report.unrecorded_kinds.items()]
     lines += [

@@ -15,11 +15,10 @@ from podwake.runtime.api import Controller, Output, Service
 from podwake.runtime.loop import worker
 from podwake.runtime.loop.context import Context, Hooks
 from podwake.runtime.loop.shard import Shard
-from podwake.runtime.supervise import retry_on_outage, together
+from podwake.runtime.supervise import retry_on_outage
 from podwake.settings import Settings
 from podwake.store import history, tables
 
-_PRUNE_EVERY = 600.0
 _COUNT_EVERY = 5.0
 
 _GAPS = Counter("podwake_history_gaps", "Gaps recorded, one per kind and partition.")
@@ -111,17 +110,6 @@ def _stored(context: Context, partition: int) -> list[Object]:
     return history.live_objects(context.database, ours)
 
 
-async def _prune(context: Context) -> None:
-    keep = context.settings.history_retention
-    while True:
-        await asyncio.sleep(min(_PRUNE_EVERY, keep / 4))
-        if 0 in context.shards:  # so that one worker does it
-            before = context.clock() - keep
-            await retry_on_outage(
-                partial(asyncio.to_thread, history.prune, context.database, before)
-            )
-
-
 async def _count_findings(context: Context) -> None:
     while True:
         await asyncio.sleep(_COUNT_EVERY)
@@ -136,6 +124,6 @@ async def run(settings: Settings) -> None:
     hooks = Hooks(
         from_start=True,
         seed=_stored,
-        background=lambda context: together(_prune(context), _count_findings(context)),
+        background=_count_findings,
     )
     await worker.run(Service("history", tuple(TOPIC_OF), History), settings, hooks)

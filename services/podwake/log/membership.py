@@ -9,7 +9,8 @@ from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from podwake.log.topics import Topics
 from podwake.model.entries import Stream
@@ -17,6 +18,17 @@ from podwake.model.entries import Stream
 Listener = Callable[[set[int]], Coroutine[Any, Any, None]]
 
 _HANDOVER = 1.0
+
+
+def has_members(topics: Topics, service: str) -> bool:
+    """Whether any worker is in the service's group. A dead one drops out after 6 s."""
+    admin, group = AdminClient(topics.config({})), topics.name(service)
+    try:
+        described = admin.describe_consumer_groups([group], request_timeout=3)[group].result()
+    except KafkaException as error:
+        # A coordinator that is moving or loading is no evidence that the workers have gone.
+        return bool(error.args[0].code() != KafkaError.GROUP_ID_NOT_FOUND)
+    return bool(described.members)
 
 
 class Membership:

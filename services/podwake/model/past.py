@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from podwake.kinds.base import Object
 from podwake.model.audit import Call, Minute, RefusedEvictions
+from podwake.model.roster import Roster
 from podwake.model.selectors import Selector
 
 T = TypeVar("T", bound=Object)
@@ -165,6 +166,9 @@ class Past(Protocol):
         """The UID of the cluster that this history belongs to. Empty until a service has run."""
 
     def extent(self) -> Extent: ...
+
+    def rosters(self) -> dict[str, Roster]:
+        """The present workers and partitions of each service that has ever started."""
 
     def gaps(self, since: float, until: float) -> list[Gap]: ...
 

@@ -22,11 +22,15 @@ async def serve(address: str, services: Collection[str]) -> None:
         return web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
+        # A rollout probes with the exclusion, or it would stall while a twin is still running.
+        enforcing = request.query.get("exclude") != "enforcing"
         known = metrics.STANDINGS
-        waiting = [name for name in services if name not in known or not known[name]().ready]
-        if waiting:
-            return web.Response(status=503, text=f"not fresh: {', '.join(waiting)}\n")
-        return web.Response(text="ok\n")
+        problems = {
+            name: known[name]().problem(enforcing) if name in known else "starting"
+            for name in sorted(services)
+        }
+        text = "".join(f"{name}: {problem}\n" for name, problem in problems.items() if problem)
+        return web.Response(status=503 if text else 200, text=text or "ok\n")
 
     app = web.Application()
     app.add_routes(

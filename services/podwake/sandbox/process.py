@@ -2,6 +2,7 @@
 
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,9 +23,21 @@ _WATCHED = 'exec 3<&0; ( (read _ <&3; kill -s KILL 0) & ); exec "$@" </dev/null 
 _PORTS = range(15000, 32768)
 _handed_out: set[int] = set()
 
+_LEAST_ROOM = 32 << 20
+"""Postgres needs 16 MiB at a time for its write-ahead log."""
+
 
 class SandboxError(PodwakeError):
     """A local server could not be installed or started."""
+
+
+def check_disk(directory: Path) -> None:
+    """Raise if the disk is full. Servers then fail with errors that do not say so."""
+    if (free := shutil.disk_usage(directory).free) < _LEAST_ROOM:
+        raise SandboxError(
+            f"the disk that holds {directory} is full ({free >> 20} MiB free): "
+            "free some space, or choose another --data-dir"
+        )
 
 
 def is_free(port: int) -> bool:
@@ -137,12 +150,14 @@ class Process:
             self.check()
             if time.monotonic() > deadline:
                 self.kill()
+                check_disk(self.log.parent)
                 raise SandboxError(f"{self.name} was not ready in {timeout:g} s; see {self.log}")
             time.sleep(0.05)
 
     def check(self) -> None:
         """Raise if it has exited."""
         if not self.running:
+            check_disk(self.log.parent)
             raise SandboxError(f"{self.name} exited: {error_line(self.output())}; see {self.log}")
 
     def stop(self, timeout: float = 15) -> None:

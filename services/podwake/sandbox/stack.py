@@ -10,13 +10,21 @@ from typing import Self
 
 from podwake.sandbox.kafka import Kafka
 from podwake.sandbox.postgres import Postgres
-from podwake.sandbox.process import Process, SandboxError, free_port, in_parallel, is_free
+from podwake.sandbox.process import (
+    Process,
+    SandboxError,
+    check_disk,
+    free_port,
+    in_parallel,
+    is_free,
+)
 
 
 def lock_directory(data_dir: Path, cleanup: ExitStack) -> None:
     """Create the directory, and keep other podwakes out of it until the cleanup."""
     try:
         data_dir.mkdir(0o700, parents=True, exist_ok=True)
+        check_disk(data_dir)
         lock = cleanup.enter_context((data_dir / "lock").open("w"))
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

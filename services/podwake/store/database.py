@@ -5,24 +5,16 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib import resources
 
-import msgspec
-from sqlalchemy import Connection, Engine, create_engine, exc, func, make_url, select, text
+from sqlalchemy import Connection, Engine, exc, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.errors import Outage, PodwakeError
 from podwake.settings import Settings, variable
 from podwake.store import tables
+from podwake.store.connection import describe, open_engine, parse_url
 
 _MIGRATIONS = resources.files("podwake") / "migrations"
 _MIGRATION_LOCK = 0x706F6477
-_CONNECTION_DEFAULTS = {
-    "connect_timeout": "5",
-    "application_name": "podwake",
-    "tcp_user_timeout": "15000",
-    "keepalives_idle": "10",
-    # The timeout keeps a frozen worker's row locks from blocking the partition's next owner.
-    "options": "-c idle_in_transaction_session_timeout=5000 -c jit=off",
-}
 
 
 @cache
@@ -33,23 +25,10 @@ def revisions() -> list[str]:
 
 
 class Database:
-    def __init__(self, settings: Settings) -> None:
-        try:
-            url = make_url(settings.required("database_url"))
-        except (exc.ArgumentError, ValueError):
-            url = None
-        if url is None or not url.drivername.startswith("postgres") or "@" in (url.host or ""):
-            raise PodwakeError(
-                f"{variable('database_url')} is not a Postgres URL: give postgresql://"
-                "user:password@host:port/database, with any @ or / in the password as %40 or %2F"
-            )
-        self._where = f"{url.host or 'its socket'}:{url.port or 5432}/{url.database or ''}"
-        self.engine = create_engine(
-            url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query}),
-            json_deserializer=msgspec.json.decode,
-            hide_parameters=True,
-            pool_use_lifo=True,  # reuse the connection that has its statements prepared
-        )
+    def __init__(self, settings: Settings, worker: bool = False) -> None:
+        url = parse_url(settings.required("database_url"))
+        self._where = describe(url)
+        self.engine = open_engine(url, worker)
         self._autocommit = self.engine.execution_options(isolation_level="AUTOCOMMIT")
 
     def transaction(self) -> AbstractContextManager[Connection]:
@@ -64,6 +43,8 @@ class Database:
         try:
             with engine.begin() as connection:
                 yield connection
+        except exc.TimeoutError:
+            raise Outage(f"every connection to Postgres at {self._where} is busy") from None
         except exc.DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
             reason = str(error.orig).partition("\n")[0].rpartition("failed: ")[2].strip()
@@ -73,6 +54,11 @@ class Database:
                 ) from None
             if state == "42501":  # insufficient_privilege
                 raise Outage(f"Postgres refused ({reason}): grant this user the right") from None
+            if state == "53100":  # disk_full
+                raise Outage(
+                    f"the disk of Postgres at {self._where} is full: "
+                    f"free some space, or lower {variable('history_retention')}"
+                ) from None
             if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError):
                 raise Outage(
                     f"cannot use Postgres at {self._where} ({reason}): "

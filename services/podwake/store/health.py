@@ -1,9 +1,13 @@
-"""How the pipeline is doing, as its workers have recorded it."""
+"""How the pipeline is doing, as its workers have recorded it. Every function blocks."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from time import time
+from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, delete, func, select
+from sqlalchemy.dialects.postgresql import insert
 
+from podwake.model.roster import SILENT_AFTER, Partition, Roster, Worker
 from podwake.store import tables
 from podwake.store.bulk import Row
 from podwake.store.database import Database
@@ -11,14 +15,23 @@ from podwake.store.ownership import plain_rows
 
 _RECENT = timedelta(days=1)
 _MOST = 20
+_W, _P = tables.workers, tables.partitions
 
 
-def recorded(database: Database) -> tuple[list[Row], list[Row], list[Row]]:
-    """Every service's partitions, and the last day's gaps and unreadable records."""
+class Recorded(NamedTuple):
+    """Each service that has ever started, and the last day's gaps and unreadable records."""
+
+    rosters: dict[str, Roster]
+    gaps: list[Row]
+    rejects: list[Row]
+    clock_offset: float
+    """How far this host's clock is ahead of Postgres's."""
+
+
+def recorded(database: Database) -> Recorded:
     gaps, rejects = tables.gaps.c, tables.rejects.c
     span = func.min(gaps.since).label("since"), func.max(gaps.until).label("until")
     queries = (
-        select(tables.partitions).order_by(*tables.partitions.primary_key),
         select(gaps.kind, gaps.reason, *span)
         .where(gaps.until > func.now() - _RECENT)
         .group_by(gaps.kind, gaps.reason, func.date_trunc("minute", gaps.until))
@@ -30,5 +43,55 @@ def recorded(database: Database) -> tuple[list[Row], list[Row], list[Row]]:
         .limit(_MOST),
     )
     with database.transaction() as connection:
-        partitions, found_gaps, found_rejects = (plain_rows(connection, q) for q in queries)
-    return partitions, found_gaps, found_rejects
+        offset = time() - _now(connection)
+        found = rosters(connection)
+        found_gaps, found_rejects = (plain_rows(connection, query) for query in queries)
+    return Recorded(found, found_gaps, found_rejects, offset)
+
+
+def rosters(connection: Connection, service: str | None = None) -> dict[str, Roster]:
+    now = _now(connection)
+    found: dict[str, Roster] = {}
+    for table in _P, _W:
+        query = select(table).order_by(*table.primary_key)
+        if service:
+            query = query.where(table.c.service == service)
+        for row in plain_rows(connection, query):
+            roster = found.setdefault(row["service"], Roster(now, [], []))
+            if table is _P:
+                roster.partitions.append(Partition(*(row[name] for name in Partition._fields)))
+            else:
+                roster.workers.append(Worker(*(row[name] for name in Worker._fields)))
+    return found
+
+
+class Heartbeat:
+    """One worker's row of `workers`."""
+
+    def __init__(self, database: Database, service: str, worker: str, enforce: bool) -> None:
+        self._database = database
+        self._service = service
+        self._row: Row = {"service": service, "worker": worker, "told_to_enforce": enforce}
+
+    def register(self) -> None:
+        """Also forget the service's dead workers, and with them whether they enforced."""
+        silent = _W.c.seen_at < func.now() - timedelta(seconds=SILENT_AFTER)
+        with self._database.transaction() as connection:
+            connection.execute(
+                delete(_W).where(_W.c.service == self._service, _W.c.stopped | silent)
+            )
+            self._row["started_at"] = connection.scalar(select(func.now()))
+
+    def beat(self, problem: str = "", stopped: bool = False) -> Roster:
+        with self._database.statement() as connection:
+            state = {"problem": problem, "stopped": stopped, "clock": datetime.now(UTC)}
+            row = {**self._row, **state, "seen_at": func.now()}
+            connection.execute(
+                insert(_W).values(row).on_conflict_do_update(_W.primary_key, set_=row)
+            )
+            return rosters(connection, self._service)[self._service]
+
+
+def _now(connection: Connection) -> float:
+    now: datetime = connection.execute(select(func.now())).scalar_one()
+    return now.timestamp()

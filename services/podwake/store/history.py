@@ -34,6 +34,14 @@ def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[Obje
         return [msgspec.convert(state, TYPES[kind]) for kind, state in rows]
 
 
+def ran_since(database: Database, since: float) -> bool:
+    """Whether the history service has committed since then."""
+    c = tables.partitions.c
+    seen = exists().where(c.service == "history", c.seen_at > datetime.fromtimestamp(since, UTC))
+    with database.statement() as connection:
+        return bool(connection.scalar(select(seen)))
+
+
 def prune(database: Database, before: float) -> None:
     """Delete what no question about the time since `before` needs."""
     cutoff = datetime.fromtimestamp(before, UTC)

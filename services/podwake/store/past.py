@@ -48,8 +48,9 @@ from podwake.model.past import (
     Version,
     Where,
 )
+from podwake.model.roster import Roster
 from podwake.model.selectors import Selector
-from podwake.store import tables
+from podwake.store import health, tables
 from podwake.store.database import Database
 from podwake.store.tables import objects, versions
 
@@ -102,6 +103,9 @@ class StoredPast:
                 for topic, offset in (offsets or {}).items()
             },
         )
+
+    def rosters(self) -> dict[str, Roster]:
+        return health.rosters(self._connection)
 
     def gaps(self, since: float, until: float) -> list[Gap]:
         c = tables.gaps.c

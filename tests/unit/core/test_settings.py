@@ -18,6 +18,10 @@ from podwake.errors import PodwakeError
         ("stale_after", "45", 45),
         ("stale_after", "1h 30m", 5400),
         ("history_retention", "14D\r", 14 * 86400),
+        ("database_url", "'postgresql://u:p@db/d?a=1&b=2'", "postgresql://u:p@db/d?a=1&b=2"),
+        ("kafka", ' "one:9092,two:9092"\r', "one:9092,two:9092"),
+        ("stale_after", '""', 30),
+        ("console_token", "it's'", "it's'"),
         ("twin_wait", "500ms", 0.5),
         ("log_level", "DEBUG", "debug"),
         ("workflow_instance", "none", ""),
@@ -57,7 +61,7 @@ def test_flags_win_over_variables():
 def test_kafka_properties_pass_through_and_service_links_do_not():
     loaded = settings.load(
         {
-            "PODWAKE_KAFKA_SASL_PASSWORD": "hunter2",
+            "PODWAKE_KAFKA_SASL_PASSWORD": '"hunter2"\r',
             "PODWAKE_KAFKA_SERVICE_HOST": "127.0.0.1",
             "PODWAKE_CONSOLE_PORT": "tcp://127.0.0.1:80",
             "PODWAKE_CONSOLE_PORT_80_TCP_PROTO": "tcp",

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from functools import partial
 
 import structlog
 
@@ -11,20 +12,25 @@ from podwake.log.reader import Reader
 from podwake.log.topics import Topics
 from podwake.runtime.api import Service
 from podwake.runtime.loop.context import Context, Hooks
+from podwake.runtime.loop.presence import Presence
 from podwake.runtime.loop.served import Served
 from podwake.runtime.loop.session import Session
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage, together
 from podwake.runtime.writes.enforcer import Enforcer
 from podwake.settings import CONTROLLERS, Settings
+from podwake.store import history
 from podwake.store.database import Database
 
 log = structlog.get_logger()
 
+_PRUNE_EVERY = 600.0
+
 
 async def run(service: Service[Shard], settings: Settings, hooks: Hooks | None = None) -> None:
     """Every server must answer at the start. After that, outages are waited out."""
-    database, topics, enforcer = Database(settings), Topics(settings), Enforcer(service, settings)
+    database, topics = Database(settings, worker=True), Topics(settings)
+    enforcer = Enforcer(service, settings)
     context = Context(service, settings, database, enforcer, hooks=hooks or Hooks())
     gate, enforce = enforcer.gate, enforcer.gate.asked
     await asyncio.to_thread(database.check)
@@ -41,19 +47,16 @@ async def run(service: Service[Shard], settings: Settings, hooks: Hooks | None =
             async with Reader(topics, patient=not (enforce and service.urgent)) as reader:
                 await Session(context, topics, reader, cluster).run()
 
-        def standing() -> metrics.Standing:
-            shards = context.shards.values()
-            return metrics.Standing(
-                partitions=len(shards),
-                fresh_at=min((shard.cursor.fresh_at for shard in shards), default=None),
-                ready=all(shard.ready and shard.fresh for shard in shards),
-                told_to_enforce=enforce,
-                enforcing=not gate.closed() and all(shard.enforcing for shard in shards),
-            )
+        async def take_part() -> None:
+            while True:
+                await presence.until_needed()
+                await together(retry_on_outage(session, fatal=None), presence.until_displaced())
 
-        metrics.STANDINGS[service.name] = standing
+        presence = Presence(context)
+        await presence.register()
+        metrics.STANDINGS[service.name] = presence.standing
         log.info("started", mode="enforce" if enforce else "observe")
-        work = [retry_on_outage(session, fatal=None)]
+        work = [take_part(), presence.run(), _prune(context)]
         if enforce:
             served = Served(context)
             work += enforcer.background(served)
@@ -62,3 +65,20 @@ async def run(service: Service[Shard], settings: Settings, hooks: Hooks | None =
         if context.hooks.background:
             work.append(context.hooks.background(context))
         await together(*work)
+
+
+async def _prune(context: Context) -> None:
+    """History prunes every table. A controller does so only in an installation without history.
+
+    A controller defers to history because the retention may have been raised for history alone.
+    """
+    keep, database = context.settings.history_retention, context.database
+
+    def prune(before: float) -> None:
+        if context.service.name == "history" or not history.ran_since(database, before):
+            history.prune(database, before)
+
+    while True:
+        await asyncio.sleep(min(_PRUNE_EVERY, keep / 4))
+        if 0 in context.shards:  # so that one worker of the service does it
+            await retry_on_outage(partial(asyncio.to_thread, prune, context.clock() - keep))

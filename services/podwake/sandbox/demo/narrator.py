@@ -91,9 +91,11 @@ class Narrator:
 
     def enforcing(self) -> set[str]:
         """The services that enforce on all of their partitions."""
-        partitions, _, _ = health.recorded(self._database)
-        waiting = {row["service"] for row in partitions if row["mode"] != "enforcing"}
-        return {row["service"] for row in partitions} - waiting
+        return {
+            service
+            for service, roster in health.recorded(self._database).rosters.items()
+            if {partition.mode for partition in roster.partitions} == {"enforcing"}
+        }
 
 
 def _describe(subject: str, rule: str, outcome: Json) -> str:
