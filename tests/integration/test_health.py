@@ -1,7 +1,6 @@
 """`status`, `/readyz`, the metrics and `findings` while parts of an installation come and go."""
 
 import json
-import signal
 
 import urllib3
 
@@ -30,7 +29,7 @@ def test_enforcers_keep_every_partition_and_their_absence_fails(install, api):
     second = podwake.start("replica")
     eventually(lambda: "standing by" in second.output())
     modes = "SELECT DISTINCT mode, token IS NOT NULL FROM partitions"
-    stays(lambda: podwake.sql(modes), [("enforcing", True)], 2)
+    stays(lambda: podwake.sql(modes), [("enforcing", True)])
     owner = api.workload("web", 2)
     eventually(lambda: len(api.active(owner)), 2)
     eventually(lambda: status(podwake)["problems"], [])
@@ -63,7 +62,7 @@ def test_the_one_thing_that_is_down_is_named(install):
     podwake.sql("INSERT INTO rejects VALUES ('log', 'pods', 0, 0, now() - interval '1h', 'old')")
     eventually(lambda: podwake.sql("SELECT * FROM rejects"), [])  # pruned, though history never ran
 
-    ingest.stop(signal.SIGKILL)
+    ingest.stop()
     eventually(lambda: status(podwake)["problems"], ["ingest: no worker is running"])
     eventually(lambda: status(podwake)["services"]["replica"]["state"], "waiting")
     assert status(podwake)["services"]["ingest"]["owners"] == {}

@@ -35,9 +35,10 @@ def _show(report: "Health") -> None:
         owners = ", ".join(f"{worker} ({count})" for worker, count in s.owners.items())
         age = "" if s.age is None else f"{s.age:.0f}s"
         rows.append([s.service, s.state, s.mode, age, "" if s.lag is None else str(s.lag), owners])
-    rows += [[name, "never started", "", "", "", ""] for name in report.never_started]
     show.table([[cell or "-" for cell in row] for row in rows])
     lines = list(report.problems)
+    if report.never_started:
+        lines.append(f"Never started: {', '.join(report.never_started)}.")
     lines += [f"The cluster has no {kind} resource." for kind in report.absent_kinds]
     lines += [f"{kind} is not recorded: {why}." for kind, why in report.unrecorded_kinds.items()]
     lines += [

@@ -122,7 +122,8 @@ def _unrecorded(progress: Progress) -> dict[str, str]:
 def _ingest(log: Log, now: float, limit: float) -> ServiceHealth:
     progress, note = log.progress, "" if log.ingest_runs else "no worker is running"
     if progress is None:
-        return ServiceHealth("ingest", "stale", note=note or "has yet to list the cluster")
+        note = f"has yet to list the cluster, and {note}" if note else "has yet to list the cluster"
+        return ServiceHealth("ingest", "stale", note=note)
     ages = {
         kind: now - state.proven_at for kind, state in progress.kinds.items() if not state.forbidden
     }
