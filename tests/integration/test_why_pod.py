@@ -44,7 +44,7 @@ def test_a_pod_that_went_in_a_gap_has_a_time_range_and_no_cause(story):
     story.lose(pod, 600)
     answer = why(story, pod)
     assert (answer.cause, answer.confidence) == ("unknown", "unknown")
-    gone, (gap,) = answer.evidence[-1], answer.coverage.gaps
+    (gone,), (gap,) = [fact for fact in answer.evidence if fact.since], answer.coverage.gaps
     assert (gone.at - gone.since).total_seconds() == 600
     assert (gap.since, gap.until, gap.kinds) == (gone.since, gone.at, ["Pod"])
 

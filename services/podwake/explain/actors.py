@@ -7,13 +7,16 @@ deletion looks like a real one, so being the first in the window is not enough.
 """
 
 import re
+from datetime import datetime
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
 
 from podwake.explain import format
 from podwake.explain.answer import Confidence, Fact, moment
 from podwake.kinds.base import Object
 from podwake.kinds.pod import Pod
-from podwake.model.audit import DELETING, Call, RefusedEvictions
+from podwake.model.audit import DELETING, Call, RefusedEvictions, Verb
 from podwake.model.past import SKEW, Past, Track, Version, Where
 
 _LONGEST_CALL = 300.0
@@ -43,6 +46,17 @@ class Window(NamedTuple):
         return call.at - slack <= self.until and call.done_at + slack >= self.since
 
 
+class Caller(Struct):
+    """Who made a call, as an answer gives it."""
+
+    username: str
+    impersonated: str
+    user_agent: str
+    verb: Verb
+    at: datetime
+    confidence: Confidence
+
+
 class Attribution(NamedTuple):
     """What the audit log says of one change."""
 
@@ -56,6 +70,13 @@ class Attribution(NamedTuple):
     @property
     def actor(self) -> str | None:
         return caller(self.call) if self.call else None
+
+    @property
+    def caller(self) -> Caller | None:
+        if (call := self.call) is None:
+            return None
+        who = call.username, call.impersonated, call.user_agent
+        return Caller(*who, call.verb, moment(call.at), self.confidence)
 
     def fact(self, subject: str = "it") -> Fact:
         """A line of evidence, whatever the outcome."""
@@ -201,7 +222,7 @@ def _contested(past: Past, version: Version[Object], call: Call, window: Window)
 def _claims(namesake: Track[Object], version: Version[Object], call: Call) -> bool:
     last = namesake.versions[-1]
     if namesake.versions[0].at < version.at and last.at <= version.at and last.deleted:
-        return call.at <= last.at  # the earlier holder of the name may still have existed
+        return call.at <= last.at + _CLOCK_ERROR  # the name may still have been its own
     asked = namesake.deletion
     return asked is not None and call.verb in DELETING and _deletion_window(asked).fits(call)
 

@@ -33,7 +33,6 @@ def deleted_directly(ending: Ending) -> Cause:
     facts = [Fact("it bore no mark of an eviction, a preemption or a taint")]
     if ending.owner and (owner := ending.owner.before(ending.start)):
         facts.append(Fact(f"{format.titled(owner)} still wanted it", uid=owner.uid))
-    facts.append(Fact("a watch does not show who called; the API server's audit log does"))
     return Cause("direct-delete", "inferred", "was deleted directly, by a person or a tool", facts)
 
 

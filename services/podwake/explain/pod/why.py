@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from podwake.explain import format, lookup
+from podwake.explain.actors import Caller
 from podwake.explain.answer import (
     Explanation,
     Fact,
@@ -17,7 +18,7 @@ from podwake.explain.answer import (
     in_order,
     moment,
 )
-from podwake.explain.pod import by_mark, rules, stuck
+from podwake.explain.pod import by_audit, by_mark, rules, stuck
 from podwake.explain.pod.cause import Cause, Mechanism
 from podwake.explain.pod.ending import Ending
 from podwake.explain.pod.replacement import replacement
@@ -38,6 +39,10 @@ class PodAnswer(Explanation, kw_only=True):
     """None for a pod that has not gone."""
     chain: list[Cause] = []
     """That cause, then what led to it, and so on."""
+    caller: Caller | None = None
+    """Who asked for its deletion, if the audit log tells."""
+    caller_query: list[Fact] = []
+    """Otherwise where to look for the caller, and the query to run there."""
     namespace: str
     name: str
     uid: str
@@ -72,6 +77,7 @@ class PodAnswer(Explanation, kw_only=True):
             ("Forcing it would risk", [*map(Fact, self.force_risks)]),
             ("Last state" if self.cause else "State", last),
             ("Replacement", [Fact(new.name, new.created_at, uid=new.uid)] if new else []),
+            ("To find the caller", self.caller_query),
         ]
 
 
@@ -118,7 +124,8 @@ def explain_pod(context: QueryContext, uid: str) -> PodAnswer:
         answer.confidence = "unknown" if answer.coverage.stale else "observed"
         return answer
     ending = Ending(past, track, start)
-    answer.chain = rules.chain(ending)
+    audited = by_audit.with_caller(ending, rules.chain(ending))
+    answer.chain, answer.caller, answer.caller_query = audited
     cause = answer.chain[0]
     answer.cause, answer.confidence = cause.mechanism, cause.confidence
     answer.state = "deleted" if last.deleted else "terminating" if pod.terminating else "failed"

@@ -1,0 +1,57 @@
+"""Adds the caller of a pod's deletion, from the audit log, to the chain that the rules found."""
+
+import re
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from podwake.explain.actors import Attribution, Caller, who_deleted
+from podwake.explain.answer import Fact
+from podwake.explain.audit_query import audit_query
+from podwake.explain.pod.cause import Cause
+from podwake.explain.pod.ending import Ending
+
+_CONTROLLER = re.compile(r"system:(kube-|node:|serviceaccount:kube-system:)|kube(-|let)|podwake")
+"""The user or user agent of a controller. It has a reason to delete, even if no rule found it."""
+
+
+class Audited(NamedTuple):
+    chain: list[Cause]
+    caller: Caller | None
+    query: list[Fact]
+
+
+def with_caller(ending: Ending, chain: list[Cause]) -> Audited:
+    if (asked := ending.track.deletion) is None:
+        return Audited(chain, None, [])
+    found = who_deleted(ending.past, asked)
+    first, *rest = chain
+    # Where the rules know of nobody behind the call, the caller is the answer itself.
+    ended_it = asked is ending.start
+    anonymous = ended_it and any(c.mechanism in ("direct-delete", "unknown") for c in chain)
+    facts = [found.fact()] if found.call or anonymous else []
+    ask = anonymous and found.call is None
+    query = audit_query(ending.past, ending.pod, found.window) if ask else []
+    first = replace(first, evidence=[*first.evidence, *facts])
+    if ended_it and found.confidence == "observed":
+        first = _named(first, found)
+        rest = [cause for cause in rest if cause.mechanism != "unknown"]
+    return Audited([first, *rest], found.caller, query)
+
+
+def _named(cause: Cause, found: Attribution) -> Cause:
+    assert found.call
+    call, by = found.call, f"by {found.actor}"
+    cause = replace(cause, actor=found.actor)
+    if cause.mechanism == "eviction":
+        return replace(cause, text=f"{cause.text} {by}") if call.verb == "evict" else cause
+    if cause.mechanism not in ("direct-delete", "unknown"):
+        return cause
+    if call.verb == "evict":
+        text = f"was evicted through the Eviction API {by}"
+        return replace(cause, mechanism="eviction", confidence="observed", text=text)
+    if _CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent):
+        text = f"was deleted {by}, for a reason that is not on record"
+        return replace(cause, mechanism="unknown", confidence="unknown", text=text)
+    text = f"was deleted directly {by}"
+    return replace(cause, mechanism="direct-delete", confidence="observed", text=text)
