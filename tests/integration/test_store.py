@@ -1,5 +1,7 @@
 """The migrations, and the transaction that every consumer commits with."""
 
+import secrets
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -8,7 +10,7 @@ from sqlalchemy import select, text
 from podwake.errors import PodwakeError
 from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
-from podwake.store import tables
+from podwake.store import bulk, tables
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership, plain_rows
 from tests.support.servers import fresh_database
@@ -91,3 +93,39 @@ def test_any_text_is_stored_as_text(database):
     (row,) = rows(database, tables.decisions)
     assert row["rule"] == row["given"]["text"] == "'); DROP TABLE x; -- %s \\u0000 \\\ufffd é"
     assert row["at"] == 1.5
+
+
+def with_objects(cut, *names):
+    about = {"partition": cut.head["partition"], "kind": "Event", "namespace": "x", "node": ""}
+    for n, name in enumerate(names):
+        cut.puts[tables.objects][n] = {**about, "uid": str(n), "name": name, "created_at": 1}
+    return cut
+
+
+@pytest.mark.parametrize(
+    ("odd", "sqlstate"),
+    [(secrets.token_hex(2000), "54000"), (None, "23502")],
+    ids=["too long for an index", "null"],
+)
+def test_a_row_that_postgres_refuses_is_left_out_alone(database, odd, sqlstate):
+    store = Ownership(database, "replica", "worker")
+    one, other = store.take([0, 1], 2)
+    cuts = [with_objects(batch(one, 1, "one"), "a", odd, "b", "c"), batch(other, 1, "other")]
+    for _ in range(2):  # the second time as after a lost answer
+        assert store.commit(cuts) == {0, 1}
+    assert [(r.row["uid"], r.sqlstate) for cut in cuts for r in cut.refused] == [("1", sqlstate)]
+    assert sorted(row["name"] for row in rows(database, tables.objects)) == ["a", "b", "c"]
+    assert sorted(row["rule"] for row in rows(database, tables.decisions)) == ["one", "other"]
+
+
+@pytest.mark.parametrize("count", [12, pytest.param(300, marks=pytest.mark.long)])
+def test_a_large_commit_goes_in_parts_and_is_still_fenced(database, count):
+    old, new = Ownership(database, "replica", "old"), Ownership(database, "replica", "new")
+    lost, kept = sorted(old.take([0, 1], 2), key=lambda taken: taken.partition)
+    new.take([0], 2)
+    cuts = [batch(lost, 1, "too late"), batch(kept, 1, *["x" * 500_000] * count)]
+    assert len([*bulk.parts(cuts[1].appends[tables.decisions])]) > 1
+    for _ in range(2):
+        assert old.commit(cuts) == {1}
+    with database.transaction() as connection:
+        assert connection.scalar(text("SELECT count(*) FROM decisions")) == count

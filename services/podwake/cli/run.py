@@ -2,10 +2,12 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import Annotated
 
@@ -41,7 +43,7 @@ def run(
     gc.set_threshold(50_000, 20, 100)
     try:
         uvloop.run(_run(names, settings))
-    except PodwakeError:
+    except (PodwakeError, typer.Exit):
         raise
     except Exception as error:
         raise PodwakeError(
@@ -52,7 +54,12 @@ def run(
 async def _run(names: list[str], settings: Settings) -> None:
     from podwake.runtime.supervise import together
 
-    work = [_serve(name, settings) for name in names]
+    work = [
+        _serve_console_apart(settings)
+        if name == "console" and names[1:]
+        else _serve(name, settings)
+        for name in names
+    ]
     if settings.metrics_address:
         from podwake.runtime import probes
 
@@ -84,3 +91,22 @@ async def _serve(name: str, settings: Settings) -> None:
         await worker.run(module.SERVICE, settings)
     else:
         await import_module(f"podwake.{name}.service").run(settings)
+
+
+async def _serve_console_apart(settings: Settings) -> None:
+    """In a child process, so that no page takes the interpreter lock from a controller."""
+    import structlog
+
+    from podwake.sandbox import process, services
+
+    env = os.environ | services.variables(replace(settings, metrics_address=""))
+    while True:
+        child = process.spawn([*services.PODWAKE, "run", "console"], env=env)
+        try:
+            await asyncio.to_thread(child.wait)
+        finally:
+            process.end(child, signal.SIGKILL)  # it stores nothing, so has nothing to finish
+        if child.returncode > 0:  # it has said why
+            raise typer.Exit(child.returncode)
+        structlog.get_logger().error("the console was stopped; starting it again")
+        await asyncio.sleep(1)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from importlib import resources
@@ -24,6 +25,8 @@ from podwake.settings import Settings, variable
 from podwake.store.database import Database
 from podwake.store.past import snapshot
 
+_PAGES_AT_ONCE = 4
+"""Others wait their turn, so that pages leave Postgres' connections and cores to the services."""
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
@@ -49,7 +52,7 @@ async def run(settings: Settings) -> None:
 
 
 def _application(settings: Settings, database: Database) -> web.Application:
-    templates = _templates()
+    templates, threads = _templates(), ThreadPoolExecutor(_PAGES_AT_ONCE, "page")
     topics = Topics(settings) if settings.kafka else None
     style = (resources.files(__package__) / "style.css").read_text()
 
@@ -68,7 +71,7 @@ def _application(settings: Settings, database: Database) -> web.Application:
                     page = build(partial(queries.ask, context), parameters)
                 return respond(request, page)
 
-            return await asyncio.to_thread(render)
+            return await asyncio.get_running_loop().run_in_executor(threads, render)
 
         return handle
 

@@ -13,6 +13,8 @@ A controller does no I/O. It works on *keys*, which are the UIDs of the objects 
 A key is not decided while its effects are under way, and none are carried out while it has an
 intent whose outcome is unknown. An error that an effect does not expect, or that `after` raises,
 makes the key back off. An exception in the controller sets that one key aside, as a finding.
+If it comes from `changed`, a new controller also takes the old one's place, and hears of the rest
+of the view again, in changes for which `is_new` is False.
 """
 
 from abc import ABC, abstractmethod
@@ -197,7 +199,7 @@ class Controller(ABC, Generic[M]):
 
 
 class FailSafe(NamedTuple):
-    """What to write to each live object of a kind while no worker has a fresh view of it."""
+    """What to write to an object that is set aside, or of which no worker has a fresh view."""
 
     kind: str
     write: Callable[[Data, float], PatchStatus | None]

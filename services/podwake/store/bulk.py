@@ -4,7 +4,7 @@ A row is a dict by column name, in which a time is Unix seconds and a missing co
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -35,6 +35,9 @@ Rows = Select[*tuple[Any, ...]]
 Source = Callable[[Sequence[Column[Any]]], Rows]
 Write = Callable[[Table, Source], Insert | Delete]
 
+DOCUMENT_BYTES = 8 * 1024 * 1024
+"""Postgres refuses a jsonb value of 256 MB, and needs many times its size to parse one."""
+
 _NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
@@ -43,6 +46,20 @@ def document(rows: Sequence[Row]) -> str:
     if b"\\u0000" in encoded:  # the one character that Postgres cannot store
         encoded = _NUL.sub(rb"\1\\ufffd", encoded)
     return encoded.decode()
+
+
+def size(row: Row) -> int:
+    return len(msgspec.json.encode(row))
+
+
+def parts(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """Split the rows into documents of about `DOCUMENT_BYTES`."""
+    start = total = 0
+    for end, row in enumerate(rows, 1):
+        total += size(row)
+        if total >= DOCUMENT_BYTES or end == len(rows):
+            yield rows[start:end]
+            start, total = end, 0
 
 
 def source(parameter: str, columns: Sequence[Column[Any]], partitions: Any = None) -> Rows:

@@ -7,13 +7,14 @@ partition, even without knowing it, can store nothing more.
 
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cache, partial
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from sqlalchemy import Connection, Executable, Select, Table, delete, func, select, update
+from sqlalchemy import CTE, Connection, Executable, Select, Table, delete, exc, func, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.store import bulk, tables
@@ -22,6 +23,8 @@ from podwake.store.database import Database
 
 _P = tables.partitions
 _LOADED_ON_TAKE = (tables.intents, tables.tombstones, tables.findings)
+_REFUSAL_CLASSES = ("21", "22", "23", "54")
+"""SQLSTATE classes: cardinality, data exception, integrity constraint and program limit."""
 
 
 class Offsets(TypedDict):
@@ -48,6 +51,12 @@ class StoredPartition:
     rows: dict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
 
 
+class RefusedRow(NamedTuple):
+    table: Table
+    row: Row
+    sqlstate: str
+
+
 @dataclass
 class Batch:
     """The rows that one partition contributes to a commit."""
@@ -57,6 +66,10 @@ class Batch:
     puts: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     deletes: dict[Table, dict[Any, Row]] = field(default_factory=lambda: defaultdict(dict))
     appends: dict[Table, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    size: int = 0
+    """At least as many bytes as the rows take in JSON."""
+    refused: list[RefusedRow] = field(default_factory=list)
+    """The rows that `Ownership.commit` had to leave out."""
 
 
 class Ownership:
@@ -108,6 +121,9 @@ class Ownership:
 
         It is safe to retry after a lost answer: the commit number shows that a batch is already
         stored, and it is not stored twice.
+
+        A commit that is large, or has a row that Postgres refuses, is sent in parts, within one
+        transaction.
         """
         work: dict[tuple[bulk.Write, Table], list[Row]] = defaultdict(list)
         for batch in batches:
@@ -118,10 +134,21 @@ class Ownership:
             for table, rows in batch.appends.items():
                 work[bulk.appending, table] += rows
         writes = sorted(filter(work.get, work), key=lambda w: (w[1].name, w[0].__name__))
-        documents = {f"rows{n}": bulk.document(work[write]) for n, write in enumerate(writes)}
-        documents["heads"] = bulk.document([batch.head for batch in batches])
-        with self._database.statement() as connection:
-            return set(connection.scalars(_commit_statement(tuple(writes)), documents))
+        heads = {"heads": bulk.document([batch.head for batch in batches])}
+        if sum(batch.size for batch in batches) <= bulk.DOCUMENT_BYTES:
+            documents = {f"rows{n}": bulk.document(work[write]) for n, write in enumerate(writes)}
+            with self._database.statement() as connection, suppress(_Refused), _refusals():
+                return set(connection.scalars(_commit_statement(tuple(writes)), documents | heads))
+        by_partition = {batch.head["partition"]: batch for batch in batches}
+        with self._database.transaction() as connection:
+            advanced = set(connection.scalars(select(_advancing()[0]), heads))
+            for write, table in writes:
+                statement = write(table, partial(bulk.source, "rows"))
+                rows = [row for row in work[write, table] if row["partition"] in advanced]
+                for part in bulk.parts(rows):
+                    for row, state in _write_accepted(connection, statement, part):
+                        by_partition[row["partition"]].refused.append(RefusedRow(table, row, state))
+            return set(connection.scalars(_advancing()[1], heads))
 
     def _add_new_partitions(self, connection: Connection, count: int) -> None:
         """If the topics have more partitions now, give the new ones the oldest `fresh_at`."""
@@ -162,12 +189,39 @@ def plain_rows(connection: Connection, query: Executable) -> list[Row]:
     ]
 
 
-@cache
-def _commit_statement(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executable:
-    """The whole commit as one statement.
+class _Refused(Exception):
+    """Postgres works, and rejects a statement for its data. The argument is the SQLSTATE."""
 
-    That takes one round trip, and a worker that freezes cannot be left holding a lock.
-    """
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    try:
+        yield
+    except exc.DBAPIError as error:
+        state = getattr(error.orig, "sqlstate", None) or ""
+        if state.startswith(_REFUSAL_CLASSES):
+            raise _Refused(state) from None
+        raise
+
+
+def _write_accepted(
+    connection: Connection, statement: Executable, rows: Sequence[Row]
+) -> list[tuple[Row, str]]:
+    """Write all but the rows that Postgres refuses. Return those, each with its SQLSTATE."""
+    try:
+        with _refusals(), connection.begin_nested():
+            connection.execute(statement, {"rows": bulk.document(rows)})
+    except _Refused as error:
+        if len(rows) == 1:
+            return [(rows[0], str(error))]
+        halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
+        return [found for half in halves for found in _write_accepted(connection, statement, half)]
+    return []
+
+
+@cache
+def _advancing() -> tuple[CTE, Select[int]]:
+    """The update of the heads that are new, and a query for those that are already stored."""
     columns = [c for c in _P.c if c.name not in ("worker", "seen_at")]
     sent = bulk.source("heads", columns).cte("sent")
     identity = ("service", "partition", "token")
@@ -179,8 +233,17 @@ def _commit_statement(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executabl
         .returning(_P.c.partition)
         .cte("advanced")
     )
+    return advanced, select(_P.c.partition).where(*ours, _P.c.commits == sent.c.commits)
+
+
+@cache
+def _commit_statement(writes: tuple[tuple[bulk.Write, Table], ...]) -> Executable:
+    """The whole commit as one statement.
+
+    That takes one round trip, and a worker that freezes cannot be left holding a lock.
+    """
+    advanced, stored_before = _advancing()
     held = select(advanced.c.partition)
-    stored_before = select(_P.c.partition).where(*ours, _P.c.commits == sent.c.commits)
     parts = (
         write(table, partial(bulk.source, f"rows{n}", partitions=held)).cte()
         for n, (write, table) in enumerate(writes)

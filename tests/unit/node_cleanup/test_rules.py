@@ -55,15 +55,29 @@ def test_due(fields, node, given, due):
 @pytest.mark.parametrize(
     ("version", "old"),
     [
-        *((v, True) for v in ("v1.0.7", "1.0.0-beta", "v0.21.2")),
+        *((v, True) for v in ("v1.0.7", "v1.0.0-beta")),
         *(
             (v, False)
-            for v in ("v1.1.0", "v1.10.0-eks-1", "v10.0.0", "v0.0.0-master", "custom", "")
+            for v in (
+                "v1.1.0",
+                "v1.10.0-eks-1",
+                "v10.0.0",
+                "v0.0.0-master",
+                "0.5.1",
+                "v0.5.1",
+                "custom",
+                "",
+            )
         ),
     ],
 )
 def test_old_kubelets(version, old):
     assert bool(rules.node_rule(make(Node, "n", kubelet_version=version))) == old
+
+
+def test_a_virtual_kubelet_is_not_old_whatever_its_version():
+    node = make(Node, "n", kubelet_version="v1.0.0", labels={"type": "virtual-kubelet"})
+    assert not rules.node_rule(node)
 
 
 @pytest.mark.parametrize("seed", range(10))

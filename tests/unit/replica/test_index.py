@@ -86,7 +86,7 @@ def test_each_pod_becomes_available_on_time():
     ]
 
 
-def test_an_owner_that_becomes_a_canary_is_dropped():
-    cluster = Cluster(Index, make(ReplicaSet, "web", selector=()))
-    assert cluster.put(make(ReplicaSet, "web", selector=(), labels={CANARY_LABEL: "x"})) == {"web"}
-    assert not cluster.index.families
+@pytest.mark.parametrize(("name", "managed"), [("podwake-canary", False), ("web", True)])
+def test_only_a_canarys_name_and_label_together_exempt_an_owner(name, managed):
+    owner = make(ReplicaSet, name, selector=SELECTS_WEB, labels={CANARY_LABEL: "first"})
+    assert bool(Cluster(Index, owner).index.families) == managed

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 
 from podwake.controllers.disruption.scale import Reading, Scale, resolve
-from podwake.kinds.base import CANARY_LABEL, Owner
+from podwake.kinds.base import Owner
 from podwake.kinds.budget import Budget
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import Workload
 from podwake.model import selectors
+from podwake.model.canary import is_canary
 from podwake.model.index import count, discard
 from podwake.model.view import Change, View
 
@@ -52,7 +53,7 @@ class Index:
             assert old is None or isinstance(old, Workload)
             return self._apply_workload(old, new, change.deleted)
         if isinstance(new, Budget):
-            self._apply_budget(new, change.deleted or CANARY_LABEL in new.labels)
+            self._apply_budget(new, change.deleted or is_canary(new))
             return (new.uid,)
         return ()
 

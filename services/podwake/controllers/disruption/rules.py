@@ -15,6 +15,8 @@ from podwake.model.findings import Finding
 
 SYNC_FAILED = "SyncFailed"
 
+_MAX_COUNT = 2**31 - 1
+"""The fields of a budget's status are 32-bit integers."""
 _PERCENTAGE = re.compile(r"[-+]?[0-9]{1,9}%")
 
 
@@ -86,6 +88,8 @@ def assess(index: Index, tally: Tally, given: Given, now: float) -> Assessment:
             return Assessment(None, scale.unread)
         if scale.error:
             return _failed(budget, scale.error)
+        if scale.total > _MAX_COUNT:
+            return _failed(budget, f"its pods' owners want more than {_MAX_COUNT} pods")
         expected = scale.total
     try:
         desired = desired_healthy(budget, expected)

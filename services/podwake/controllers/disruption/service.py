@@ -38,7 +38,7 @@ from podwake.runtime.api import (
 _POLL = 10.0
 """How often the scale of an owner that is not in the log is read again."""
 _RECHECK = 1.0
-_STALE = "podwake's view of the cluster is stale"
+_STALE = "podwake's view of the cluster is stale, or it has set this budget aside"
 
 
 class Memory(NamedTuple):

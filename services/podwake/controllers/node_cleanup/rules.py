@@ -1,6 +1,5 @@
 """Pure rules for pod garbage collection: which pods to force-delete, and when."""
 
-import re
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -18,7 +17,6 @@ NODE_RULES = (NODE_MISSING, OUT_OF_SERVICE, OLD_KUBELET)
 
 _OUT_OF_SERVICE_TAINT = "node.kubernetes.io/out-of-service"
 _REMOVAL_WAIT = 2
-_VERSION = re.compile(r"v?([0-9]+)\.([0-9]+)\.[0-9]")
 
 
 class Given(Struct, frozen=True, omit_defaults=True):
@@ -42,11 +40,16 @@ def node_rule(node: Node | None) -> str:
         return NODE_MISSING
     if not node.ready and any(taint.key == _OUT_OF_SERVICE_TAINT for taint in node.taints):
         return OUT_OF_SERVICE
-    version = _VERSION.match(node.kubelet_version)
-    # Before 1.1 no kubelet finished a graceful deletion. A development build calls itself 0.0.0.
-    if version and (0, 0) < (int(version[1]), int(version[2])) < (1, 1):
+    # A 1.0 kubelet finishes no graceful deletion. A virtual kubelet does, and may report its own
+    # version, such as 0.5.1 or v1.0.0.
+    if node.kubelet_version.startswith("v1.0.") and not _is_virtual(node):
         return OLD_KUBELET
     return ""
+
+
+def _is_virtual(node: Node) -> bool:
+    tainted = any(taint.key.startswith("virtual-kubelet.io/") for taint in node.taints)
+    return tainted or node.labels.get("type") == "virtual-kubelet"
 
 
 def collectable(pod: Pod) -> bool:

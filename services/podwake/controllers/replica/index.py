@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from podwake.kinds.base import CANARY_LABEL
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER, Workload
 from podwake.model import selectors
+from podwake.model.canary import is_canary
 from podwake.model.index import count, discard
 from podwake.model.view import Change, View
 
@@ -144,7 +144,7 @@ class Index:
         assert isinstance(new, Workload)
         if old is not None:
             discard(self._siblings, old.owner_uid, old.uid)
-        self._apply_owner(new, change.deleted or CANARY_LABEL in new.labels)
+        self._apply_owner(new, change.deleted or is_canary(new))
         return [new.uid]
 
     def orphans(self, owner: Workload) -> Iterator[Pod]:

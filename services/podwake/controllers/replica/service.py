@@ -160,8 +160,9 @@ class Replica(Controller[Memory]):
 
 
 def _is_harmless(error: ApiError) -> bool:
-    """Whether the namespace is being deleted, or the name is taken, perhaps by a first try."""
-    return "NamespaceTerminating" in error.causes or error.reason == "AlreadyExists"
+    """Whether it is throttling, a namespace being deleted, or a name that a first try took."""
+    terminating = "NamespaceTerminating" in error.causes
+    return error.status == 429 or terminating or error.reason == "AlreadyExists"
 
 
 def _row(owner: Workload, counts: rules.Counts) -> dict[str, object]:

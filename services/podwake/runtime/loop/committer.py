@@ -8,6 +8,7 @@ from functools import partial
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage
+from podwake.store.bulk import DOCUMENT_BYTES
 from podwake.store.ownership import Ownership
 
 _LINGER = 0.25
@@ -15,7 +16,7 @@ _LINGER = 0.25
 _HEARTBEAT = 1.0
 """An idle partition commits this often, to prove that it still has its token."""
 _FULL = 10_000
-"""With this many rows waiting, reading stops until they are being committed."""
+"""With this many rows waiting, or half of `DOCUMENT_BYTES`, reading stops until a commit begins."""
 
 
 class Committer:
@@ -69,13 +70,17 @@ class Committer:
             began = self._context.clock()
             batches = [batch for batch, _ in cuts]
             held = await retry_on_outage(partial(asyncio.to_thread, self._store.commit, batches))
-            for shard, (_, stored) in zip(shards, cuts, strict=True):
+            for shard, (batch, stored) in zip(shards, cuts, strict=True):
                 if shard.partition not in held:
                     self._lost(shard)
                     continue
                 shard.confirmed_at = began
+                for refused in batch.refused:  # first, so that no write follows a lost intent
+                    shard.aside.refused(refused)
                 if stored:
                     stored.set_result(None)
 
     def _full(self) -> bool:
-        return sum(shard.journal.writes for shard in self._context.shards.values()) > _FULL
+        journals = [shard.journal for shard in self._context.shards.values()]
+        rows, size = sum(j.writes for j in journals), sum(j.size for j in journals)
+        return rows > _FULL or size > DOCUMENT_BYTES // 2

@@ -51,7 +51,7 @@ class Context:
     computing: Computing = field(default_factory=Computing)
 
     def __post_init__(self) -> None:
-        self.reads = Reads(self.enforcer.reader, self.database, self.settings)
+        self.reads = Reads(self.enforcer.reader, self.enforcer.calls, self.database, self.settings)
 
     @property
     def gate(self) -> Gate:

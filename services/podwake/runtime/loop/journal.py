@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from podwake.store import bulk
 from podwake.store.bulk import Row, Table
 from podwake.store.ownership import Batch
 
@@ -24,22 +25,28 @@ class Journal:
         """Whether anything is waiting in `durable`."""
         return self._stored is not None
 
+    @property
+    def size(self) -> int:
+        return self._batch.size
+
     def put(self, table: Table, row: Row) -> None:
         row = row | self._owner_columns
+        self._count(row)
         key = self._key(table, row)
         self._batch.deletes[table].pop(key, None)
         self._batch.puts[table][key] = row
 
     def delete(self, table: Table, row: Row) -> None:
         row = row | self._owner_columns
+        self._count(row)
         key = self._key(table, row)
         self._batch.puts[table].pop(key, None)
         self._batch.deletes[table][key] = row
 
     def append(self, table: Table, row: Row) -> None:
         row.update(self._owner_columns)
+        self._count(row)
         self._batch.appends[table].append(row)
-        self.writes += 1
 
     async def durable(self) -> None:
         """Wait until all written so far is committed under this worker's token."""
@@ -54,8 +61,12 @@ class Journal:
         self._batch, self._stored, self.writes = Batch(), None, 0
         return taken
 
-    def _key(self, table: Table, row: Row) -> tuple[object, ...]:
+    def _count(self, row: Row) -> None:
+        """A row that cannot be encoded raises here, while it is known whose it is."""
+        self._batch.size += bulk.size(row)
         self.writes += 1
+
+    def _key(self, table: Table, row: Row) -> tuple[object, ...]:
         if table not in self._keys:
             self._keys[table] = [column.name for column in table.primary_key]
         return tuple([row[name] for name in self._keys[table]])

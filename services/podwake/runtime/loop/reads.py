@@ -1,19 +1,25 @@
 """Carries out the reads that controllers ask for."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from podwake.kube.client import Client
 from podwake.kube.watch import pages
+from podwake.runtime.calls import Calls
 from podwake.runtime.effects import ExcessFinishedPods, Get, List, Read
 from podwake.settings import Settings
 from podwake.store import finished
 from podwake.store.database import Database
 
+_THROTTLED_FOR = 4.0
+
 
 class Reads:
-    def __init__(self, api: Client, database: Database, settings: Settings) -> None:
+    def __init__(self, api: Client, calls: Calls, database: Database, settings: Settings) -> None:
         self._api = api
+        self._calls = calls
         self._database = database
         self._settings = settings
         self._under_way: dict[Read[Any], asyncio.Task[Any]] = {}
@@ -29,11 +35,17 @@ class Reads:
     async def _make(self, read: Read[Any]) -> Any:
         match read:
             case Get():
-                return await self._api.find(read.path, dict(read.params))
+                return await self._call(partial(self._api.find, read.path, dict(read.params)))
             case List():
-                listing = pages(self._api, read.path, labelSelector=read.selector)
-                return [read.project(item) async for _, items in listing for item in items]
+                return await self._call(partial(self._list, read))
             case ExcessFinishedPods():
                 limits = self._settings.finished_pod_threshold, self._settings.stale_after
                 return await asyncio.to_thread(finished.excess, self._database, *limits)
         raise TypeError(f"{type(read).__name__} is not a read")
+
+    async def _call(self, call: Callable[[], Awaitable[Any]]) -> Any:
+        return await self._calls.make("read", call, self._calls.clock() + _THROTTLED_FOR)
+
+    async def _list(self, read: List[Any]) -> list[Any]:
+        listing = pages(self._api, read.path, labelSelector=read.selector)
+        return [read.project(item) async for _, items in listing for item in items]

@@ -16,6 +16,7 @@ from podwake.runtime.api import AT_ONCE, Verdict
 from podwake.runtime.backoff import MAX_BACKOFF
 from podwake.runtime.effects import Compute, Done, Effect, Get, Live, Outcome, Read, Withheld, Write
 from podwake.runtime.loop.findings import Findings
+from podwake.runtime.loop.set_aside import FAULTS, bug
 from podwake.store import tables
 from podwake.store.bulk import Row
 from podwake.store.ownership import StoredPartition
@@ -42,6 +43,8 @@ class Reconciler:
         self._memories: dict[str, object] = {}
         self._faults: dict[str, str] = {}
         """By key, the unexpected error that its latest effects ran into."""
+        self._undecided: set[str] = set()
+        """The keys that are set aside with no verdict."""
         self._rows: dict[str, Mapping[str, Row]] = {}
         for table in context.tables:
             for row in stored.rows[table]:
@@ -56,6 +59,8 @@ class Reconciler:
         """Return whether the key needs `act`."""
         if self._decide(key, now, _NO_READS) or self._unsure(key):
             return True
+        if key in self._undecided:
+            return self._needs_fail_safe(key)
         if self._faults.pop(key, None):
             self._shard.mark((key,))
         return False
@@ -69,12 +74,15 @@ class Reconciler:
             else:
                 async with self._context.acts.hold(shard.namespace_of(key)):
                     await self._reconcile(key)
+            if key in self._undecided:
+                await self._make_safe(key)
         except Withheld:
             shard.mark((key,))
         except CallError:
             raise
         except Exception as error:
-            self._faults[key] = describe(error)
+            self._faults[key] = self._fault("act", error)
+            await self._make_safe(key)
             raise
         if self._faults.pop(key, None):
             shard.mark((key,))
@@ -150,30 +158,50 @@ class Reconciler:
 
     def _decide(self, key: str, now: float, live: Live) -> Sequence[Effect]:
         shard = self._shard
-        try:
-            verdict = shard.controller.decide(key, now, self._memories.get(key), live)
-            for note in verdict.notes:
-                shard.note(note)
-            if verdict.rows or key in self._rows:
+        if not (why := shard.aside.why(key)):
+            try:
+                verdict = shard.controller.decide(key, now, self._memories.get(key), live)
+                for note in verdict.notes:
+                    shard.note(note)
                 self._store(key, verdict.rows)
-            fault = self._faults.get(key)
-        except Exception as error:
-            if live.outcomes:
-                raise  # only `act` can come this far again, so it keeps track of the fault
-            fault = describe(error)
-            log.error("cannot decide", key=key, error=fault)
+            except Exception as error:
+                if live.outcomes:
+                    raise  # only `act` can come this far again, so it keeps track of the fault
+                why = self._fault("decide", error)
+                if key not in self._undecided:
+                    log.error("cannot decide", key=key, error=describe(error))
+        if why:
+            self._store(key, {})
+            verdict = Verdict()
+        if why and shard.view.find(key):
+            self._undecided.add(key)
             verdict = Verdict(wake_at=now + MAX_BACKOFF)
+        else:
+            self._undecided.discard(key)
         shard.notice_pause()
         self._remember(key, verdict.memory)
         found, wake_at = verdict.findings, verdict.wake_at
-        if fault and (subject := shard.view.find(key)):
-            summary = f"is set aside, because podwake fails on it ({fault}); please report that"
-            found = [*found, Finding(subject, "set-aside", summary, after=0)]
+        why = why or self._faults.get(key) or shard.aside.lost_row(key)
+        if why and (subject := shard.view.find(key)):
+            found = [*found, Finding(subject, "set-aside", f"is set aside, because {why}", after=0)]
         opens_at = self._findings.update(key, found, now, bool(found) and shard.fresh)
         if opens_at is not None and (wake_at is None or opens_at < wake_at):
             wake_at = opens_at
         shard.queue.wake(key, wake_at, now)
         return verdict.effects
+
+    def _fault(self, stage: str, error: Exception) -> str:
+        FAULTS.labels(self._context.service.name, stage).inc()
+        return bug(error)
+
+    def _needs_fail_safe(self, key: str) -> bool:
+        rule = self._context.service.fail_safe
+        return bool(rule and key in self._shard.view.kinds[rule.kind] and self._shard.enforcing)
+
+    async def _make_safe(self, key: str) -> None:
+        """Apply the service's fail-safe to one object."""
+        if self._needs_fail_safe(key) and (subject := self._shard.view.find(key)):
+            await self._context.enforcer.make_safe(subject)
 
     def _remember(self, key: str, memory: object) -> None:
         if memory is None:
@@ -191,7 +219,7 @@ class Reconciler:
                 journal.put(tables.metadata.tables[table], row)
         if rows:
             self._rows[key] = rows
-        else:
+        elif before:
             del self._rows[key]
 
     def _unsure(self, key: str) -> list[Intent]:

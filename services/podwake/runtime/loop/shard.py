@@ -10,6 +10,7 @@ from podwake import metrics
 from podwake.kinds.base import Object, Selecting
 from podwake.kinds.pod import POD
 from podwake.kinds.registry import TYPES
+from podwake.model.canary import is_canary
 from podwake.model.entries import TOPIC_OF, Marker, Stream, Unreadable
 from podwake.model.intents import Intent, Intents, State
 from podwake.model.view import Change, View
@@ -18,6 +19,7 @@ from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.cursor import Cursor
 from podwake.runtime.loop.journal import Journal
 from podwake.runtime.loop.reconciler import Reconciler
+from podwake.runtime.loop.set_aside import SetAside
 from podwake.runtime.loop.work_queue import WorkQueue
 from podwake.store import tables
 from podwake.store.bulk import Row
@@ -64,6 +66,7 @@ class Shard:
         self._restored_at = self._proven_at = 0.0
         self._decided_as: tuple[bool, bool] | None = None
         """The values of `enforcing` and `knows_its_writes` when every key was last marked."""
+        self.aside = SetAside(self)
         self._reconciler = Reconciler(self, stored)
         self.queue = WorkQueue(context.clock, self._reconciler.decide, self._reconciler.act)
         self.writer = context.enforcer.writer(self, context.clock)
@@ -115,7 +118,7 @@ class Shard:
     def note(self, note: Note) -> None:
         match note:
             case Decision():
-                self._record(note)
+                self.draft(note)()
             case Event() if self.enforcing:
                 self.context.enforcer.events.emit(note)
             case Keep(deleted):
@@ -130,6 +133,9 @@ class Shard:
 
     # As an `Owner`.
 
+    def may_write(self, key: str) -> bool:
+        return self.enforcing and not self.aside.why(key)
+
     def namespace_of(self, key: str) -> str:
         return subject.namespace if (subject := self.view.find(key)) else ""
 
@@ -143,6 +149,28 @@ class Shard:
     def add_intent(self, intent: Intent) -> None:
         self.intents.add(intent)
         self.journal.put(tables.intents, {c: getattr(intent, c) for c in _INTENT_COLUMNS})
+
+    def draft(self, decision: Decision) -> Callable[[], None]:
+        subject, rule, enforced = decision.subject, decision.rule, self.enforcing
+        about = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
+        row = {
+            **about,
+            "uid": subject.uid,
+            "at": decision.at,
+            "rule": rule,
+            "enforced": enforced,
+            "given": decision.given,
+            "outcome": decision.outcome,
+            "log_id": self.context.log_id,
+            "position": self.cursor.position(),
+        }
+
+        def store() -> None:
+            self.journal.append(tables.decisions, row)
+            metrics.DECISIONS.labels(self.context.service.name, rule, enforced).inc()
+            log.debug("decided", rule=rule, enforced=enforced, **about)
+
+        return store
 
     # For the rest of the loop.
 
@@ -160,9 +188,14 @@ class Shard:
             self.intents.see(change)
         elif new.kind in self.context.service.canaries:
             assert isinstance(new, Selecting)
-            self.context.gate.twin_wrote(new.builtin_wrote_at)
+            # Only podwake's own canary counts: a tenant can forge any field of any other object.
+            ours = new.namespace == self.settings.own_namespace and is_canary(new)
+            if ours and new.observed_generation and not change.deleted:
+                self.context.gate.twin_wrote(change.at)
             self.writer.statuses.see(change)
-        self.controller.changed(change, self)
+        if change.deleted:
+            self.writer.decisions.forget(new.uid)
+        self.aside.deliver(change)
 
     def noted(self, topic: str, record: Marker | Unreadable, offset: int) -> None:
         if isinstance(record, Marker):
@@ -199,12 +232,16 @@ class Shard:
         A key that was decided in such a pause asked for no writes, so must be decided again.
         """
         if self._decided_as and self._decided_as[0] and not self.enforcing:
-            self._decided_as = None
+            self.decide_all_again()
+
+    def decide_all_again(self) -> None:
+        self._decided_as = None
 
     def head(self) -> Row:
         """Its row of `partitions`, for the next commit."""
         self.commits += 1
         mode = "enforcing" if self.enforcing else "observing" if self.ready else "catching up"
+        notes = self.why_not_enforcing(), self.context.enforcer.problem()
         return {
             "service": self.context.service.name,
             "partition": self.partition,
@@ -214,26 +251,8 @@ class Shard:
             "offsets": self.cursor.offsets(),
             "fresh_at": self.cursor.known_until or None,
             "mode": mode,
-            "note": self.why_not_enforcing() if self.ready and self.told_to_enforce else None,
+            "note": "; ".join(filter(None, notes)) if self.ready and self.told_to_enforce else None,
         }
-
-    def _record(self, decision: Decision) -> None:
-        subject, rule, enforced = decision.subject, decision.rule, self.enforcing
-        about = {"kind": subject.kind, "namespace": subject.namespace, "name": subject.name}
-        row = {
-            **about,
-            "uid": subject.uid,
-            "at": decision.at,
-            "rule": rule,
-            "enforced": enforced,
-            "given": decision.given,
-            "outcome": decision.outcome,
-            "log_id": self.context.log_id,
-            "position": self.cursor.position(),
-        }
-        self.journal.append(tables.decisions, row)
-        metrics.DECISIONS.labels(self.context.service.name, rule, enforced).inc()
-        log.debug("decided", rule=rule, enforced=enforced, **about)
 
     def _intent_ended(self, intent: Intent) -> None:
         self.journal.delete(tables.intents, {"namespace": intent.namespace, "name": intent.name})

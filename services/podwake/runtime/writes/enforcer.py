@@ -4,9 +4,11 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from podwake.kinds.base import Object
 from podwake.kube.client import Client
 from podwake.kube.writable import WritableClient
 from podwake.runtime.api import Service
+from podwake.runtime.calls import Calls
 from podwake.runtime.fair import FairSlots
 from podwake.runtime.writes import permissions
 from podwake.runtime.writes.events import Recorder
@@ -32,9 +34,12 @@ class Enforcer:
         source = settings.kubeconfig or None, settings.context or None
         self._api = api or WritableClient(*source)
         self._service = service
-        self._settings = settings
         self.gate = Gate(self._api, settings, service.name, service.canaries, clock)
-        self._calls = FairSlots(_CALLS)
+        self._slots = FairSlots(_CALLS)
+        self.calls = Calls(service.name, clock)
+        self._fail_safe = service.fail_safe and FailSafeLoop(
+            service.fail_safe, self._api, self.calls, self.gate, settings.stale_after
+        )
         self.events = Recorder(self._api)
         # While observing, the writable client is never opened, so it can send nothing.
         self.reader: Client = self._api if self.gate.asked else Client(*source)
@@ -46,10 +51,17 @@ class Enforcer:
     def background(self, freshness: Freshness) -> list[Coroutine[Any, Any, None]]:
         """What must run for as long as the worker is told to enforce."""
         work = [self.gate.run(), self.events.run()]
-        if fail_safe := self._service.fail_safe:
-            limit = self._settings.stale_after
-            work.append(FailSafeLoop(fail_safe, self._api, self.gate, freshness, limit).run())
+        if self._fail_safe:
+            work.append(self._fail_safe.run(freshness))
         return work
 
+    def problem(self) -> str:
+        """Why writes that should be made are failing, or "". It names no object."""
+        return (self._fail_safe and self._fail_safe.failure) or self.calls.denial()
+
+    async def make_safe(self, subject: Object) -> None:
+        if self._fail_safe:
+            await self._fail_safe.apply_to(subject)
+
     def writer(self, owner: Owner, clock: Callable[[], float]) -> Writer:
-        return Writer(Permit(self._api, self._calls, owner, clock))
+        return Writer(Permit(self._api, self._slots, self.calls, owner, clock))

@@ -5,19 +5,24 @@ It is for when Kafka, Postgres or other workers have failed, so it needs no part
 
 import asyncio
 import time
+from functools import partial
 from typing import Protocol
 
 import structlog
 
-from podwake.errors import ApiError, CallError
-from podwake.kinds.paths import path
+from podwake.errors import CallError, Refusal
+from podwake.kinds.base import Object
+from podwake.kinds.paths import path, path_of
 from podwake.kube.watch import pages
 from podwake.kube.writable import WritableClient
 from podwake.log.topics import partition_of
 from podwake.runtime.api import AT_ONCE, FailSafe
+from podwake.runtime.calls import Calls, brief
 from podwake.runtime.effects import PatchStatus
+from podwake.runtime.fair import FairSlots
 from podwake.runtime.writes.gate import Gate
 from podwake.runtime.writes.status_writes import send_status
+from podwake.telemetry import describe
 
 log = structlog.get_logger()
 
@@ -29,47 +34,70 @@ class Freshness(Protocol):
 
 class FailSafeLoop:
     def __init__(
-        self, rule: FailSafe, api: WritableClient, gate: Gate, freshness: Freshness, limit: float
+        self, rule: FailSafe, api: WritableClient, calls: Calls, gate: Gate, limit: float
     ) -> None:
+        self.failure = ""
+        """Why the latest attempt left some object unsafe. Empty while no partition is stale."""
         self._rule = rule
         self._api = api
+        self._calls = calls
         self._gate = gate
-        self._freshness = freshness
         self._limit = limit
+        self._slots = FairSlots(4 * AT_ONCE)
 
-    async def run(self) -> None:
+    async def run(self, freshness: Freshness) -> None:
         while True:
             await asyncio.sleep(self._limit / 60)
-            if any(self._stale()) and not self._gate.closed():
-                try:
-                    if await self._write_all():
-                        await asyncio.sleep(self._limit / 6)
-                except CallError as error:
-                    log.warning("cannot close the budgets", error=str(error))
+            if not any(self._stale(freshness)) or self._gate.closed():
+                self.failure = ""
+                continue
+            errors = await self._write_all(freshness)
+            # After a conflict the object is read again at once. That is no failure.
+            failed = [e for e in errors if not (isinstance(e, Refusal) and e.status in (404, 409))]
+            before = self.failure
+            self.failure = f"cannot close budgets ({brief(failed[0])})" if failed else ""
+            if failed and not before:
+                log.error("cannot close budgets", count=len(failed), error=describe(failed[0]))
+            if len(failed) == len(errors):
+                await asyncio.sleep(self._limit / (30 if failed else 6))
 
-    def _stale(self) -> list[bool]:
+    async def apply_to(self, subject: Object) -> None:
+        """Make one object safe, however fresh its partition is."""
+        found = await self._api.find(path_of(subject))
+        write = self._rule.write(found, time.time()) if found else None
+        if write and write.subject.uid == subject.uid and (error := await self._write(write)):
+            raise error
+
+    def _stale(self, freshness: Freshness) -> list[bool]:
         since = time.time() - self._limit
-        return [at < since for at in self._freshness.by_partition()]
+        return [at < since for at in freshness.by_partition()]
 
-    async def _write_all(self) -> bool:
-        """Return whether every object of the stale partitions is now safe."""
-        landed: list[bool] = []
-        async for _, items in pages(self._api, path(self._rule.kind)):
-            stale, now = self._stale(), time.time()
-            writes = [
-                write
-                for write in filter(None, (self._rule.write(item, now) for item in items))
-                if stale[partition_of(write.subject.namespace, len(stale))]
-            ]
-            for start in range(0, len(writes), AT_ONCE):
-                landed += await asyncio.gather(*map(self._write, writes[start : start + AT_ONCE]))
-        if landed:
-            log.warning("closed budgets, since the view of them is stale", count=sum(landed))
-        return all(landed)
-
-    async def _write(self, write: PatchStatus) -> bool:
+    async def _write_all(self, freshness: Freshness) -> list[Exception]:
+        """Make every object of the stale partitions safe. No error or delay holds up the others."""
+        errors: list[Exception] = []
+        sending = []
         try:
-            await send_status(self._api, write)
-        except ApiError:
-            return False
-        return True
+            async for _, items in pages(self._api, path(self._rule.kind)):
+                stale, now = self._stale(freshness), time.time()
+                for item in items:
+                    try:
+                        write = self._rule.write(item, now)
+                    except Exception as error:
+                        errors.append(error)
+                        continue
+                    if write and stale[partition_of(write.subject.namespace, len(stale))]:
+                        sending.append(asyncio.create_task(self._write(write)))
+        except CallError as error:
+            errors.append(error)
+        results = await asyncio.gather(*sending)
+        if closed := results.count(None):
+            log.warning("closed budgets, since the view of them is stale", count=closed)
+        return [*errors, *filter(None, results)]
+
+    async def _write(self, write: PatchStatus) -> CallError | None:
+        try:
+            async with self._slots.hold(write.subject.namespace):
+                await self._calls.make("write", partial(send_status, self._api, write), 0)
+        except CallError as error:
+            return error
+        return None

@@ -23,11 +23,10 @@ from podwake.kinds.budget import BUDGET
 from podwake.kinds.paths import path
 from podwake.kinds.workload import REPLICATION_CONTROLLER
 from podwake.kube.writable import WritableClient
+from podwake.model.canary import CANARY
 from podwake.settings import Settings
 
 log = structlog.get_logger()
-
-CANARY = "podwake-canary"
 
 _LEASE = 15
 _RENEW_BELOW = 10
@@ -79,7 +78,8 @@ class Gate:
         return self._why_closed
 
     def twin_wrote(self, at: float) -> None:
-        """Close the gate, since the log shows a status that the twin wrote at that time."""
+        """Close the gate, since the log shows that a canary had a status at that time."""
+        at = min(at, self._clock())
         self._twin_until = max(self._twin_until, at + _WAITS_AFTER_TWIN * self._wait)
 
     async def run(self) -> None:

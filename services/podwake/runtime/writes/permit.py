@@ -1,14 +1,16 @@
 """The check that comes right before every write of a partition."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
-from contextlib import asynccontextmanager
-from typing import Protocol
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol, TypeVar
 
 from podwake.kube.writable import WritableClient
 from podwake.model.intents import Intent, Intents
 from podwake.model.view import View
-from podwake.runtime.effects import Note, Withheld
+from podwake.runtime.calls import Calls
+from podwake.runtime.effects import Decision, Withheld
 from podwake.runtime.fair import FairSlots
+
+T = TypeVar("T")
 
 
 class Owner(Protocol):
@@ -17,14 +19,14 @@ class Owner(Protocol):
     view: View
     intents: Intents
 
-    @property
-    def enforcing(self) -> bool: ...
+    def may_write(self, key: str) -> bool: ...
 
     def namespace_of(self, key: str) -> str: ...
 
     def mark(self, keys: Iterable[str]) -> None: ...
 
-    def note(self, note: Note) -> None: ...
+    def draft(self, decision: Decision) -> Callable[[], None]:
+        """Take the view's position now. Return a function that stores the decision."""
 
     def add_intent(self, intent: Intent) -> None:
         """Count the intent from now on, and store it with the next commit."""
@@ -43,6 +45,7 @@ class Permit:
         self,
         api: WritableClient,
         slots: FairSlots,
+        calls: Calls,
         owner: Owner,
         clock: Callable[[], float],
     ) -> None:
@@ -50,12 +53,18 @@ class Permit:
         self.clock = clock
         self._api = api
         self._slots = slots
+        self._calls = calls
 
-    @asynccontextmanager
-    async def until(self, key: str, deadline: float) -> AsyncIterator[WritableClient]:
+    async def send(
+        self, key: str, deadline: float, call: Callable[[WritableClient], Awaitable[T]]
+    ) -> T:
         """Lend the client for one write, or raise `Withheld`."""
-        async with self._slots.hold(self.owner.namespace_of(key)):
-            await self.owner.confirm_ownership()
-            if not self.owner.enforcing or self.clock() > deadline:
-                raise Withheld
-            yield self._api
+
+        async def attempt() -> T:
+            async with self._slots.hold(self.owner.namespace_of(key)):
+                await self.owner.confirm_ownership()
+                if not self.owner.may_write(key) or self.clock() > deadline:
+                    raise Withheld
+                return await call(self._api)
+
+        return await self._calls.make("write", attempt, deadline)

@@ -7,14 +7,15 @@ from functools import partial
 
 from msgspec import structs
 
-from podwake.errors import ApiError, CallError
+from podwake.errors import CallError
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD
 from podwake.kube.watch import identity_of
 from podwake.kube.writable import WritableClient
 from podwake.model.intents import Intent, State, Verb
 from podwake.runtime.api import AT_ONCE
-from podwake.runtime.effects import CreatePods, Decision, DeletePods, Outcome, Withheld
+from podwake.runtime.effects import CreatePods, Decision, DeletePods, Outcome
+from podwake.runtime.writes.decisions import had_no_effect
 from podwake.runtime.writes.permit import Permit
 
 _NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -110,21 +111,14 @@ class PodWrites:
 
     async def _send(self, intent: Intent, repeat: bool, call: _Call, deadline: float) -> None:
         try:
-            async with self._permit.until(intent.key, deadline) as api:
-                await call(api, intent)
+            await self._permit.send(intent.key, deadline, lambda api: call(api, intent))
         except CallError as error:
             # An earlier call may yet land, and a repeat can be refused, by a quota for example,
             # just because it did. So only a first call is known to have had no effect.
-            if not repeat and _had_no_effect(error):
+            if not repeat and had_no_effect(error):
                 self._intents.end(intent)
             raise
         finally:
             if intent.state is State.SENDING:
                 intent.move(State.UNSURE)
                 self._owner.mark((intent.key,))
-
-
-def _had_no_effect(error: CallError) -> bool:
-    if isinstance(error, ApiError):
-        return error.definite and error.status != 409
-    return isinstance(error, Withheld)

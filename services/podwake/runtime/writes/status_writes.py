@@ -40,7 +40,7 @@ class StatusWrites:
         self._ahead.clear()
 
     async def write(self, write: PatchStatus, deadline: float) -> bool:
-        async with self._permit.until(write.subject.uid, deadline) as api:
+        async def call(api: WritableClient) -> bool:
             try:
                 return self._learn(write, await send_status(api, write))
             except Refusal as error:
@@ -49,6 +49,8 @@ class StatusWrites:
                 if error.status == 409 and (live := await api.find(path_of(write.subject))):
                     self._learn(write, live)
                 return False
+
+        return await self._permit.send(write.subject.uid, deadline, call)
 
     def _learn(self, write: PatchStatus, answer: bytes) -> bool:
         """Return whether the answer is newer than the revision that the write was computed from."""

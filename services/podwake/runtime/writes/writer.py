@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from podwake.errors import CallError
+from podwake.kube.writable import WritableClient
 from podwake.runtime.effects import (
     Call,
     CreatePods,
@@ -13,6 +14,7 @@ from podwake.runtime.effects import (
     Withheld,
     Write,
 )
+from podwake.runtime.writes.decisions import WriteDecisions
 from podwake.runtime.writes.permit import Permit
 from podwake.runtime.writes.pod_writes import PodWrites
 from podwake.runtime.writes.status_writes import StatusWrites
@@ -21,13 +23,14 @@ from podwake.runtime.writes.status_writes import StatusWrites
 class Writer:
     def __init__(self, permit: Permit) -> None:
         self.statuses = StatusWrites(permit)
+        self.decisions = WriteDecisions(permit.owner)
         self._pods = PodWrites(permit)
         self._permit = permit
         self._owner = permit.owner
 
     def prepare(self, key: str, write: Write, deadline: float) -> Callable[[], Awaitable[Outcome]]:
         """Store the write's decision and intents. Return the function that sends it."""
-        if not self._owner.enforcing:
+        if not self._owner.may_write(key):
             return self._withhold
         decision = write.decision
         send: Callable[[], Awaitable[Outcome]]
@@ -37,11 +40,12 @@ class Writer:
             send = self._pods.prepare_deletions(key, write, deadline)
         else:
             send = partial(self._send, key, write, deadline)
-        if decision:
-            self._owner.note(decision)
+        ended = self.decisions.record(key, decision) if decision else None
 
         async def send_with_next() -> Outcome:
             outcome = await send()
+            if ended:
+                ended(outcome)
             if outcome.error or not write.then:
                 return outcome
             return await self.prepare(key, write.then, deadline)()
@@ -61,14 +65,13 @@ class Writer:
             if isinstance(write, PatchStatus):
                 return Outcome(await self.statuses.write(write, deadline), None, began_at, clock())
             assert isinstance(write, Call)
-            async with self._permit.until(key, deadline) as api:
-                answer = await api.request(
-                    write.method,
-                    write.path,
-                    write.body,
-                    params=write.params,
-                    content_type=write.content_type,
-                )
+            answer = await self._permit.send(key, deadline, partial(_request, write))
             return Outcome(answer, None, began_at, clock())
         except CallError as error:
             return Outcome(None, error, began_at, clock())
+
+
+async def _request(call: Call, api: WritableClient) -> bytes:
+    return await api.request(
+        call.method, call.path, call.body, params=call.params, content_type=call.content_type
+    )
