@@ -88,5 +88,5 @@ def test_each_pod_becomes_available_on_time():
 
 @pytest.mark.parametrize(("name", "managed"), [("podwake-canary", False), ("web", True)])
 def test_only_a_canarys_name_and_label_together_exempt_an_owner(name, managed):
-    owner = make(ReplicaSet, name, selector=SELECTS_WEB, labels={CANARY_LABEL: "first"})
+    owner = make(ReplicaSet, name, selector=(), labels={CANARY_LABEL: "first"})
     assert bool(Cluster(Index, owner).index.families) == managed

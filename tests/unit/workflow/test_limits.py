@@ -70,9 +70,16 @@ def test_a_slow_match_is_refused():
         when.holds(f"'{'ab' * 20_000}' =~ '{'[ab]{1000}' * 5}c'")
 
 
-def test_a_long_depends_is_refused():
-    tasks = [{"name": "a", "template": "ok"}]
-    tasks.append({"name": "b", "template": "ok", "depends": " || ".join("a" * 20_000)})
-    phase, message = World({"dag": {"tasks": tasks}}).advance().outcome
-    assert phase == "Failed"
-    assert "depends is longer than" in message
+@pytest.mark.parametrize(
+    ("depends", "outcome", "problem"),
+    [
+        (" || ".join("a" * 20_000), "Failed", "depends is longer than"),
+        ("!" * 5000 + "a", "Error", "the depends of task b is nested too deeply"),
+    ],
+    ids=["long", "deep"],
+)
+def test_an_extreme_depends_is_refused_by_name(depends, outcome, problem):
+    tasks = [{"name": "a", "template": "ok"}, {"name": "b", "template": "ok", "depends": depends}]
+    phase, message = World({"dag": {"tasks": tasks}}).run().outcome
+    assert phase == outcome
+    assert problem in message

@@ -74,9 +74,12 @@ def satisfied(task: Task, test: HasResult) -> bool:
                 return not value(tree.children[0])
         return test(*_term(tree))
 
-    if task.depends:
+    if not task.depends:
+        return all(test(name, None) for name in task.dependencies)
+    try:
         return value(_parse(task.depends))
-    return all(test(name, None) for name in task.dependencies)
+    except RecursionError:
+        raise Invalid(f"the depends of task {task.name} is nested too deeply") from None
 
 
 class Graph:
