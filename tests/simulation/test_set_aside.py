@@ -85,3 +85,19 @@ def test_a_budget_is_closed_while_it_or_its_pod_is_set_aside(where, kind, name):
         assert (status["disruptionsAllowed"], status["currentHealthy"]) == (2, 3)
 
     simulate(play)
+
+
+@pytest.mark.parametrize("kind", ["PodDisruptionBudget", "ReplicaSet"])
+def test_a_budget_is_closed_while_ingest_sets_it_or_its_workload_aside(kind):
+    async def play():
+        scenario = await start(Budgets, set(), "nowhere")
+        for odd, allowed in (["not a number"], 0), (None, 1):
+            field = "minAvailable" if kind == "PodDisruptionBudget" else "minReadySeconds"
+            scenario.cluster.objects[kind]["web"]["spec"].pop(field, None)
+            scenario.cluster.objects[kind]["web"]["spec"] |= {field: odd} if odd else {}
+            scenario.cluster.publish(kind, "web")
+            await answer(scenario, seconds=3)
+            assert scenario.budget["status"]["disruptionsAllowed"] == allowed
+            assert aside(scenario) == (["web"] if odd and kind == "PodDisruptionBudget" else [])
+
+    simulate(play)

@@ -1,6 +1,7 @@
 """Running counts of each budget's pods and of their owners."""
 
 from collections.abc import Iterable, Mapping
+from operator import attrgetter
 
 from podwake.controllers.disruption.scale import Reading, Scale, resolve
 from podwake.kinds.base import Owner
@@ -11,6 +12,8 @@ from podwake.model import selectors
 from podwake.model.canary import is_canary
 from podwake.model.index import count, discard
 from podwake.model.view import Change, View
+
+_SCALE_FIELDS = attrgetter("replicas", "owner_uid", "set_aside")
 
 
 class Tally:
@@ -138,7 +141,7 @@ class Index:
                 self._tally(tally, pod, 1)
 
     def _apply_workload(self, old: Workload | None, new: Workload, deleted: bool) -> set[str]:
-        if old and not deleted and (old.replicas, old.owner_uid) == (new.replicas, new.owner_uid):
+        if old and not deleted and _SCALE_FIELDS(old) == _SCALE_FIELDS(new):
             return set()
         if old:
             discard(self._children, old.owner_uid, old.uid)

@@ -49,7 +49,7 @@ def logged(view: View, owner: Owner) -> Reading | None:
     """The owner's scale from the log, or None unless its UID, kind and name all match there."""
     found = view.workload(owner.uid)
     if found and (found.kind, found.name) == (owner.kind, owner.name) and built_in(owner):
-        return Reading(found.replicas, found.owner)
+        return Reading(found.replicas, found.owner, "is set aside" if found.set_aside else "")
     return None
 
 

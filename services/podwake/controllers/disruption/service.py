@@ -4,10 +4,14 @@ deleted ReplicaSets that it keeps while they have pods."""
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+import msgspec
+from msgspec import structs
+
 from podwake.controllers.disruption import bodies, rules
 from podwake.controllers.disruption.confirmation import Confirmation
 from podwake.controllers.disruption.index import Index, Tally
 from podwake.controllers.disruption.scale import DENIED, Reading, logged
+from podwake.kinds import nesting
 from podwake.kinds.base import Object, Owner
 from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path_of
@@ -172,6 +176,10 @@ class Disruption(Controller[Memory]):
 def close_budget(data: Data, now: float) -> PatchStatus | None:
     """Healthy pods are zeroed too, or the eviction API would still let unready ones go."""
     budget = project_budget(data)
+    if budget.set_aside:  # its record may lack the status, and so look closed
+        status = msgspec.json.decode(nesting.split(data, 4)[0])["status"]
+        allowed, healthy = status["disruptionsAllowed"], status["currentHealthy"]
+        budget = structs.replace(budget, disruptions_allowed=allowed, current_healthy=healthy)
     if not budget.disruptions_allowed and not budget.current_healthy:
         return None
     expected, desired = budget.expected_pods, budget.desired_healthy

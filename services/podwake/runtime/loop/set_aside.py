@@ -1,7 +1,8 @@
 """Keeps one object's fault from reaching the other objects of its partition.
 
-An object is set aside when the controller's `changed` fails on it, or Postgres refuses a row of
-its. Its key is then not decided, gets a finding, and has the service's fail-safe applied.
+An object is set aside when ingest could not record all of it, the controller's `changed` fails on
+it, or Postgres refuses a row of its. Its key is then not decided, gets a finding, and has the
+service's fail-safe applied.
 
 A failure in `changed` may leave the controller's indexes half updated. So the controller is built
 again from the view, without that object, and hears of it again at its next change. While a pod is
@@ -19,6 +20,7 @@ from podwake.kinds.base import Object, Selecting
 from podwake.kinds.pod import Pod
 from podwake.model import selectors
 from podwake.model.view import Change
+from podwake.settings import CONTROLLERS
 from podwake.store import tables
 from podwake.store.ownership import RefusedRow
 from podwake.telemetry import describe
@@ -50,6 +52,8 @@ class SetAside:
     def __init__(self, shard: "Shard") -> None:
         self._shard = shard
         self._service = shard.context.service
+        self._incomplete: dict[str, str] = {}
+        """The records that ingest has set aside, by UID, with the reason."""
         self._unheard: dict[str, str] = {}
         """The objects that the controller does not know of, by UID, with the reason."""
         self._unheard_pods: dict[str, dict[str, Pod]] = {}
@@ -59,6 +63,8 @@ class SetAside:
 
     def why(self, key: str) -> str:
         """Why the key may not be decided or write now, or ""."""
+        if reason := self._incomplete.get(key):
+            return reason
         if not self._unheard and not self._refusals:
             return ""
         refusal = self._refusals.get(key)
@@ -73,6 +79,13 @@ class SetAside:
     def deliver(self, change: Change) -> None:
         """Tell the controller of a change."""
         shard, new = self._shard, change.new
+        if self._incomplete.pop(new.uid, None):
+            shard.mark((new.uid,))
+        if new.set_aside and not change.deleted:
+            self._incomplete[new.uid] = new.set_aside
+            # A controller reports only its own keys, so that a pod has no finding from each one.
+            if self._service.name not in CONTROLLERS:
+                shard.mark((new.uid,))
         if refusal := self._refusals.get(new.uid):
             if change.deleted or shard.context.clock() >= refusal.retry_at:
                 del self._refusals[new.uid]
