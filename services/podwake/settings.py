@@ -1,6 +1,7 @@
 """Every setting, defined once. Each is both a flag and a PODWAKE_* variable."""
 
 import difflib
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -27,10 +28,13 @@ def duration(text: str) -> float:
     """Seconds, from forms such as `90`, `1.5s`, `10m` and `1h30m`."""
     text = text.strip().lower()
     if re.fullmatch(r"\d+(\.\d+)?", text):
-        return float(text)
+        text += "s"
     if not text or _DURATION_TERM.sub("", text).strip():
         raise ValueError("give a duration such as 30s, 10m or 14d")
-    return sum(float(number) * _UNITS[unit] for number, unit in _DURATION_TERM.findall(text))
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in _DURATION_TERM.findall(text))
+    if math.isinf(seconds):
+        raise ValueError("give a shorter duration")
+    return seconds
 
 
 def _duration_at_least(least: str) -> Callable[[str], float]:

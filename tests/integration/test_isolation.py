@@ -154,9 +154,8 @@ def test_throttling_is_waited_out_and_is_no_failure(api, proxy, podwake):
         return None
 
     with proxy.intercepting(throttle):
-        owner, began = api.workload("web", 200), time.monotonic()
+        owner = api.workload("web", 200)
         eventually(lambda: len(api.active(owner)), 200, timeout=60)
-        print(f"200 pods took {time.monotonic() - began:.1f} s")
     eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (200,))
     assert "FailedCreate" not in api.reasons()
     assert len(api.writes("create", "pods")) == 200

@@ -39,6 +39,7 @@ def test_values_are_read_as_people_type_them(name, text, value):
         ("PODWAKE_ENFORCE", "replicas", "did you mean replica?"),
         ("PODWAKE_ENFORCE", "true", "choose from replica"),
         ("PODWAKE_STALE_AFTER", "soon", "give a duration"),
+        ("PODWAKE_STALE_AFTER", "9" * 400, "give a shorter duration"),
         ("PODWAKE_STALE_AFTER", "-5", "give a duration"),
         ("PODWAKE_STALE_AFTER", "1s", "give at least"),
         ("PODWAKE_PARTITIONS", "0", "from 1 to 256"),

@@ -82,7 +82,7 @@ class Presence:
 
     def _problem(self) -> str:
         """What is wrong that its partitions' rows do not show."""
-        return ""
+        return self._context.enforcer.problem()
 
     def _why_not_ready(self) -> str:
         shards = self._context.shards.values()

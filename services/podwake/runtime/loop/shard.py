@@ -241,7 +241,6 @@ class Shard:
         """Its row of `partitions`, for the next commit."""
         self.commits += 1
         mode = "enforcing" if self.enforcing else "observing" if self.ready else "catching up"
-        notes = self.why_not_enforcing(), self.context.enforcer.problem()
         return {
             "service": self.context.service.name,
             "partition": self.partition,
@@ -251,7 +250,7 @@ class Shard:
             "offsets": self.cursor.offsets(),
             "fresh_at": self.cursor.known_until or None,
             "mode": mode,
-            "note": "; ".join(filter(None, notes)) if self.ready and self.told_to_enforce else None,
+            "note": self.why_not_enforcing() if self.ready and self.told_to_enforce else None,
         }
 
     def _intent_ended(self, intent: Intent) -> None:
