@@ -167,3 +167,20 @@ def test_a_deposed_worker_whose_save_is_answered_late_creates_no_pod():
         assert scenario.workers[0].shard.journal.awaited, "it did not try to confirm its ownership"
 
     simulate(play)
+
+
+def test_a_pass_that_waits_long_for_its_turn_is_still_saved():
+    async def play():
+        scenario = Workflows(b"")
+        computing = scenario.workers[0].context.computing
+        run = computing.run
+
+        async def late(*given):
+            scenario.loop.now += 100
+            return await run(*given)
+
+        computing.run = late
+        scenario.set_up()
+        await scenario.converge()
+
+    simulate(play)

@@ -1,5 +1,6 @@
 """Passes over one Workflow object: read it, evaluate it, and save it unless it has changed."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -72,7 +73,9 @@ class Passes:
         cluster = replace(cluster, resources=dict(self._resources))
         assert self.copy is not None
         function = partial(_evaluate, self.copy, cluster, now, self._fatal)
-        return Evaluate(function, at=now, news=news, wake_at=wake_at, valid_for=60)
+        # It may wait long for its turn. If it could expire meanwhile it might never be saved, and
+        # the save is conditional on the revision anyway.
+        return Evaluate(function, at=now, news=news, wake_at=wake_at, valid_for=math.inf)
 
     def continuation(self, live: Live) -> Sequence[Effect]:
         """What must follow, if the latest read was an evaluation."""
