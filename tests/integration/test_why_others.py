@@ -150,7 +150,7 @@ def test_replicas_at_a_time_in_a_gap_are_not_observed(story, web):
     assert [answer.confidence for answer in answers] == ["observed", "unknown", "observed"]
 
 
-def test_a_step_whose_pod_is_marked_but_still_there_has_not_lost_it(story):
+def test_a_step_whose_pod_its_kubelet_ended_gets_that_cause(story):
     nodes = (WorkflowNode("crunch", "Pod", "Failed", "crunch"),)
     workflow = story.add(Workflow, "report", phase="Failed", finished_at=story.now, nodes=nodes)
     ended = {"phase": "Failed", "containers": (Container("main", exit_code=143),)}
@@ -158,7 +158,7 @@ def test_a_step_whose_pod_is_marked_but_still_there_has_not_lost_it(story):
     story.pod("p", workflow, workflow_node="crunch", **ended, **marked)
     story.wait(10)
     answer = story.ask(WhyWorkflow("report"))
-    assert answer.conclusion.endswith("failed: step crunch exited with 143 in pod p.")
+    assert answer.conclusion.endswith("p was stopped because its node n1 was shutting down.")
 
 
 def test_a_workflow_blames_the_step_that_no_retry_saved(story):

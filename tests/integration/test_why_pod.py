@@ -69,8 +69,8 @@ def test_an_eviction_chains_back_to_the_cordon_if_there_was_one(story):
 def test_one_more_row_extends_the_chain_and_rows_cannot_loop(story, monkeypatch):
     root = Cause("node-pressure", "observed", "by a tool", [Fact("the tool said so")], "tool")
     rows = (
-        rules.Because("node-cordoned", lambda ending: root),
-        rules.Because("node-pressure", rules.by_mark.evicted),
+        rules.Because(["node-cordoned"], lambda ending: root),
+        rules.Because(["node-pressure"], rules.by_mark.evicted),
     )
     monkeypatch.setattr(rules, "BECAUSE", (*rules.BECAUSE, *rows))
     story.node(unschedulable=True)
@@ -82,7 +82,11 @@ def test_one_more_row_extends_the_chain_and_rows_cannot_loop(story, monkeypatch)
 @pytest.mark.parametrize(
     ("status", "mechanism", "actor"),
     [
-        ({"phase": "Failed", "reason": "Evicted"}, "node-pressure", "kubelet"),
+        (
+            {"phase": "Failed", "reason": "Evicted", "disruption_reason": "TerminationByKubelet"},
+            "node-pressure",
+            "kubelet",
+        ),
         ({"phase": "Failed", "reason": "Preempting"}, "preemption", "kubelet"),
         ({"disruption_reason": "PreemptionByScheduler"}, "preemption", "scheduler"),
         ({"disruption_reason": "DeletionByTaintManager"}, "taint", "taint-eviction-controller"),
@@ -188,7 +192,7 @@ def test_a_stuck_pod_says_what_holds_it_until_its_node_is_out_of_service(story):
     answer = why(story, pod)
     assert (answer.cause, answer.confidence) == ("node-out-of-service", "inferred")
     assert "begun for another cause: direct-delete" in evidence(answer)
-    assert answer.held_by == [finalizer]
+    assert [hold.startswith(finalizer) for hold in answer.held_by] == [True]
 
 
 @pytest.mark.parametrize(("delay", "confidence"), [(1, "observed"), (60, "inferred")])

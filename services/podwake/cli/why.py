@@ -61,7 +61,7 @@ def pod(
     limit: Limit = 5,
     output: Output = Format.text,
 ) -> None:
-    """Why a pod went, or what holds it. Pods that shared the name are told apart."""
+    """Why a pod restarts, is Pending or not ready, failed or went. Namesakes are told apart."""
     from podwake.explain.pod.why import WhyPod
 
     answer = ask(WhyPod("/".join(name), None if everywhere else namespace, limit))

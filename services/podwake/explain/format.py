@@ -1,8 +1,9 @@
 """How answers name things."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from podwake.kinds.base import Object
+from podwake.kinds.base import Object, Writer
 from podwake.kinds.budget import BUDGET
 from podwake.kinds.node import node_state as node_state
 from podwake.kinds.pod import pod_state as pod_state
@@ -40,6 +41,12 @@ def titled(thing: Object) -> str:
 
 def owner_of(thing: Object) -> str:
     return f"{thing.owner_kind} {thing.owner_name}"
+
+
+def sole_writer(writers: Sequence[Writer] | None) -> str | None:
+    """The field manager that set a field, unless several share it."""
+    managers = {writer.manager for writer in writers or ()}
+    return managers.pop() if len(managers) == 1 else None
 
 
 def span(seconds: float) -> str:

@@ -13,6 +13,13 @@ from podwake.explain.pod.ending import Ending
 
 _CONTROLLER = re.compile(r"system:(kube-|node:|serviceaccount:kube-system:)|kube(-|let)|podwake")
 """The user or user agent of a controller. It has a reason to delete, even if no rule found it."""
+_CALLS = {
+    "eviction": "was evicted through the Eviction API",
+    "direct-delete": "was deleted",
+    "unknown": "was deleted",
+}
+_BY_BUILT_IN = ("scale-down", "rollout", "owner-deleted", "job-failed", "job-suspended")
+"""Only a built-in controller deletes for these, so another caller disproves an inference."""
 
 
 class Audited(NamedTuple):
@@ -34,8 +41,12 @@ def with_caller(ending: Ending, chain: list[Cause]) -> Audited:
     query = audit_query(ending.past, ending.pod, found.window) if ask else []
     first = replace(first, evidence=[*first.evidence, *facts])
     if ended_it and found.confidence == "observed":
-        first = _named(first, found)
-        rest = [cause for cause in rest if cause.mechanism != "unknown"]
+        named = _named(first, found)
+        disproved = first.mechanism in _BY_BUILT_IN and named.mechanism != first.mechanism
+        first, rest = named, [c for c in rest if c.mechanism != "unknown" and not disproved]
+    if rest and rest[0].text.startswith("by ") and first.mechanism in _CALLS and rest[0].actor:
+        # The next link names the tool, so the sentence need not.
+        first = replace(first, text=_CALLS[first.mechanism])
     return Audited([first, *rest], found.caller, query)
 
 
@@ -45,12 +56,16 @@ def _named(cause: Cause, found: Attribution) -> Cause:
     cause = replace(cause, actor=found.actor)
     if cause.mechanism == "eviction":
         return replace(cause, text=f"{cause.text} {by}") if call.verb == "evict" else cause
-    if cause.mechanism not in ("direct-delete", "unknown"):
+    controller = _CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent)
+    disproved = (
+        cause.confidence == "inferred" and cause.mechanism in _BY_BUILT_IN and not controller
+    )
+    if cause.mechanism not in ("direct-delete", "unknown") and not disproved:
         return cause
     if call.verb == "evict":
         text = f"was evicted through the Eviction API {by}"
         return replace(cause, mechanism="eviction", confidence="observed", text=text)
-    if _CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent):
+    if controller:
         text = f"was deleted {by}, for a reason that is not on record"
         return replace(cause, mechanism="unknown", confidence="unknown", text=text)
     text = f"was deleted directly {by}"

@@ -17,8 +17,14 @@ def unwatched(ending: Ending) -> Cause | None:
 def finished(ending: Ending) -> Cause | None:
     if ending.before is None or not ending.had_finished:
         return None
-    text = "was removed after it had finished, by a collector, its owner or a person"
+    text = "was removed after it had finished"
     return Cause("finished-pod-cleanup", "inferred", text, [finish(ending.before)])
+
+
+def failed(ending: Ending) -> Cause | None:
+    if ending.start is ending.track.deletion:
+        return None
+    return Cause("unknown", "unknown", "failed, and its status does not say why")
 
 
 def incomplete_record(ending: Ending) -> Cause | None:
@@ -31,7 +37,7 @@ def incomplete_record(ending: Ending) -> Cause | None:
 
 def deleted_directly(ending: Ending) -> Cause:
     facts = [Fact("it bore no mark of an eviction, a preemption or a taint")]
-    if ending.owner and (owner := ending.owner.before(ending.start)):
+    if ending.lineage and (owner := ending.lineage[0].before(ending.start)):
         facts.append(Fact(f"{format.titled(owner)} still wanted it", uid=owner.uid))
     return Cause("direct-delete", "inferred", "was deleted directly, by a person or a tool", facts)
 

@@ -2,33 +2,23 @@
 
 from msgspec.structs import replace
 
-from podwake.explain.answer import Fact, fact
+from podwake.explain.answer import fact
 from podwake.explain.pod import by_node
+from podwake.explain.pod.by_kubelet import BY_KUBELET
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending
-from podwake.kinds.pod import Pod
 
 _DELETED_WITHIN = 5
 """A DisruptionTarget condition is set just before the deletion. If that fails, it stays behind."""
 
 
-def ended_by_kubelet(pod: Pod) -> bool:
-    return pod.phase == "Failed" and pod.reason in ("Evicted", "Preempting")
-
-
-def preempted_by_kubelet(ending: Ending) -> Cause | None:
-    if not ended_by_kubelet(ending.pod) or ending.pod.reason != "Preempting":
-        return None
-    text = f"was preempted by the kubelet of {ending.pod.node} to admit a critical pod"
-    return Cause("preemption", "observed", text, [_failure(ending)], "kubelet")
-
-
-def evicted_by_kubelet(ending: Ending) -> Cause | None:
-    if not ended_by_kubelet(ending.pod) or ending.pod.reason != "Evicted":
-        return None
-    text = f"was evicted by the kubelet of {ending.pod.node} to reclaim resources"
-    evidence = [*by_node.pressure(ending), _failure(ending)]
-    return Cause("node-pressure", "observed", text, evidence, "kubelet")
+_KNOWN = (
+    "EvictionByEvictionAPI",
+    "PreemptionByScheduler",
+    "PreemptionByKubeScheduler",
+    "DeletionByTaintManager",
+    "DeletionByPodGC",
+)
 
 
 def evicted(ending: Ending) -> Cause | None:
@@ -39,7 +29,7 @@ def evicted(ending: Ending) -> Cause | None:
 
 
 def preempted(ending: Ending) -> Cause | None:
-    if ending.pod.disruption_reason != "PreemptionByScheduler":
+    if ending.pod.disruption_reason not in ("PreemptionByScheduler", "PreemptionByKubeScheduler"):
         return None
     events = [v for v in ending.events if v.state.reason == "Preempted" and v.state.related_name]
     winner = f"the pod {events[0].state.related_name}" if events else "a pod"
@@ -51,7 +41,9 @@ def preempted(ending: Ending) -> Cause | None:
 def tainted(ending: Ending) -> Cause | None:
     if ending.pod.disruption_reason != "DeletionByTaintManager":
         return None
-    text = f"was evicted because it did not tolerate a NoExecute taint on {ending.pod.node}"
+    keys = by_node.no_execute(ending.node.last_state(ending.start))
+    taint = f"the NoExecute taint {keys}" if keys and "," not in keys else "a NoExecute taint"
+    text = f"was evicted because it did not tolerate {taint} on {ending.pod.node}"
     taints = by_node.taints(ending, ending.start)
     cause = Cause("taint", "observed", text, taints, "taint-eviction-controller")
     return _if_deletion_followed(ending, cause)
@@ -61,8 +53,11 @@ def collected(ending: Ending) -> Cause | None:
     return by_node.collected_by_builtin(ending, ending.start)
 
 
-def _failure(ending: Ending) -> Fact:
-    return fact(ending.start, f"its kubelet failed it with the reason {ending.pod.reason}")
+def unknown_reason(ending: Ending) -> Cause | None:
+    if (reason := ending.pod.disruption_reason) in ("", BY_KUBELET, *_KNOWN):
+        return None
+    text = f"was deleted in a disruption with the reason {reason}"
+    return _if_deletion_followed(ending, Cause("disruption", "observed", text))
 
 
 def _if_deletion_followed(ending: Ending, cause: Cause) -> Cause | None:

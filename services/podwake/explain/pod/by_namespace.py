@@ -1,4 +1,7 @@
-"""Infers that a pod's namespace was deleted, from how the objects in it went."""
+"""A pod's namespace was deleted.
+
+For a time at which Namespaces were not recorded, that is inferred from how the objects in it went.
+"""
 
 from itertools import pairwise
 
@@ -20,6 +23,17 @@ _SAMPLE = 20
 
 
 def deleted(ending: Ending) -> Cause | None:
+    text = f"was deleted with its namespace {ending.pod.namespace}"
+    if not (known := ending.namespace.until(ending.start)):
+        return _went_together(ending, text)
+    asked = Track(known).deletion
+    if asked is None or ending.start.at - asked.at < _PAUSE - 1:
+        return None
+    began = fact(asked, f"the deletion of namespace {ending.pod.namespace} was requested")
+    return Cause("namespace-deleted", "inferred", text, [began])
+
+
+def _went_together(ending: Ending, text: str) -> Cause | None:
     tracks = _deleted_together(ending)
     gone = {track.state.uid: track.deletion for track in tracks if track.deletion}
     signs = [sign for version in gone.values() if (sign := _sign(version, gone))]
@@ -28,14 +42,14 @@ def deleted(ending: Ending) -> Cause | None:
     first = min(gone.values(), key=lambda version: version.at)
     took = format.span(max(version.at for version in gone.values()) - first.at + 0.5)
     everything = fact(first, f"all {len(gone)} objects on record there were deleted within {took}")
-    text = f"was deleted with its namespace {ending.pod.namespace}"
     return Cause("namespace-deleted", "inferred", text, [everything, signs[0]])
 
 
 def doubt(ending: Ending) -> list[Fact]:
     """Evidence to add to a cause that a deletion of the namespace would look the same as."""
     text = "nothing on record outlived it in its namespace, which may itself have been deleted"
-    return [Fact(text)] if _deleted_together(ending) else []
+    recorded = ending.namespace.until(ending.start)
+    return [Fact(text)] if not recorded and _deleted_together(ending) else []
 
 
 def _deleted_together(ending: Ending) -> list[Track[Object]]:

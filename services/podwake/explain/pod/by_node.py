@@ -1,10 +1,8 @@
 """Causes that lie with the pod's node, or with a pod garbage collector."""
 
-from collections.abc import Callable
-from itertools import pairwise
-
 from podwake.controllers.node_cleanup import rules
 from podwake.explain.answer import Fact, fact, moment
+from podwake.explain.pod import node_causes
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending, finish
 from podwake.kinds.node import Node
@@ -24,8 +22,7 @@ _COLLECTED = {rules.OVER_THRESHOLD: "too many pods had finished", rules.TOO_OLD:
 
 def force_deleted(ending: Ending) -> Cause | None:
     """A collector's force deletion, which may complete a deletion that began for another reason."""
-    versions = ending.track.versions
-    forced = next((v for v in versions if v.deleted or v.state.force_deleted), None)
+    versions, forced = ending.track.versions, forced_at(ending)
     if forced is None or forced.since:
         return None
     for decision in ending.decisions:
@@ -35,7 +32,7 @@ def force_deleted(ending: Ending) -> Cause | None:
             return _forced(ending, decision.rule, forced, [record], "podwake")
     if cause := collected_by_builtin(ending, forced):
         return cause
-    seen, earlier = ending.node.until(forced), versions[: versions.index(forced)]
+    seen, earlier = ending.node.track.until(forced), versions[: versions.index(forced)]
     if not seen or not earlier:
         return None
     node = None if seen[-1].deleted else seen[-1].state
@@ -67,25 +64,24 @@ def collected_by_podwake(ending: Ending) -> Cause | None:
     return None
 
 
-def cordoned(ending: Ending) -> Cause | None:
-    cordon = _since(ending, ending.start, lambda n: "was cordoned" if n.unschedulable else "")
-    text = f"while {ending.pod.node} was cordoned, as in a drain"
-    return Cause("node-cordoned", "inferred", text, cordon) if cordon else None
-
-
-def pressure(ending: Ending) -> list[Fact]:
-    def describe(node: Node) -> str:
-        return f"reported {' and '.join(node.pressures)}" if node.pressures else ""
-
-    return _since(ending, ending.start, describe)
+def no_execute(node: Node | None) -> str:
+    return ", ".join(t.key for t in node.taints if t.effect == "NoExecute") if node else ""
 
 
 def taints(ending: Ending, when: Version[Pod]) -> list[Fact]:
-    def describe(node: Node) -> str:
-        keys = ", ".join(taint.key for taint in node.taints if taint.effect == "NoExecute")
-        return f"had the NoExecute taint {keys}" if keys else ""
+    return ending.node.since(
+        when, lambda n: no_execute(n) and f"had the NoExecute taint {no_execute(n)}"
+    )
 
-    return _since(ending, when, describe)
+
+def tainted_for_failure(ending: Ending) -> Cause | None:
+    """Kubernetes taints a node that is not ready, but a tool may have tainted it as well."""
+    keys = no_execute(ending.node.last_state(ending.start))
+    return node_causes.failed(ending.node, ending.start) if "node.kubernetes.io/" in keys else None
+
+
+def forced_at(ending: Ending) -> Version[Pod] | None:
+    return next((v for v in ending.track.versions if v.deleted or v.state.force_deleted), None)
 
 
 def _forced(
@@ -93,10 +89,10 @@ def _forced(
 ) -> Cause:
     missing = rule == rules.NODE_MISSING
     if missing:
-        gone = [version for version in ending.node.until(when) if version.deleted]
+        gone = [version for version in ending.node.track.until(when) if version.deleted]
         facts = [fact(version, f"node {ending.pod.node} was deleted") for version in gone[-1:]]
     else:
-        facts = _since(ending, when, lambda node: "" if node.ready else "was not ready")
+        facts = ending.node.since(when, lambda node: "" if node.ready else "was not ready")
         facts += taints(ending, when)
     return Cause(
         "node-missing" if missing else "node-out-of-service",
@@ -105,12 +101,3 @@ def _forced(
         [*facts, *records],
         actor,
     )
-
-
-def _since(ending: Ending, when: Version[Pod], describe: Callable[[Node], str]) -> list[Fact]:
-    """What `describe` says of the node at `when`, if anything, dated by when it became true."""
-    seen = ending.node.until(when)
-    if not seen or seen[-1].deleted or not (text := describe(seen[-1].state)):
-        return []
-    changes = [new for old, new in pairwise(seen) if describe(old.state) != describe(new.state)]
-    return [fact((changes or seen[:1])[-1], f"node {ending.pod.node} {text}")]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,24 +11,17 @@ from podwake.explain import format
 from podwake.explain.answer import Confidence, Fact, fact, moment
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending
-from podwake.explain.pod.replacement import successor
-from podwake.explain.workload.owners import owner_is_recorded, revision_of
+from podwake.explain.pod.events import between, reported
+from podwake.explain.pod.owner_record import deletion_record
+from podwake.explain.pod.replacement import rollout_target, successor
+from podwake.explain.workload.owners import revision_of
 from podwake.kinds.base import Object
+from podwake.kinds.daemon_set import DAEMON_SET, DaemonSet
 from podwake.kinds.node import NODE
-from podwake.kinds.workflow import WORKFLOW
 from podwake.kinds.workload import STATEFUL_SET, Workload
-from podwake.model.past import Track, Version
+from podwake.model.past import SKEW, Track, Version
 
 _TEMPLATE_HASH = "controller-revision-hash"
-_EVENT_WITHIN = 3
-_DECISION_WITHIN = 10
-
-
-class _Record(NamedTuple):
-    """A controller's own statement that it deleted the pod. `facts` is empty if there is none."""
-
-    facts: list[Fact]
-    actor: str | None = None
 
 
 def stateful_set_scaled(ending: Ending) -> Cause | None:
@@ -39,7 +31,7 @@ def stateful_set_scaled(ending: Ending) -> Cause | None:
     if owner is None or owner.kind != STATEFUL_SET or owner.terminating:
         return None
     ordinal = ending.pod.name.rpartition("-")[2]
-    drop, record = _last_drop(ending.owner, ending.start), _deletion_record(ending)
+    drop, record = last_drop(ending.owner, ending.start), deletion_record(ending)
     # Ordinals need not start at 0, so a high ordinal alone does not prove a scale-down.
     if not ordinal.isdecimal() or int(ordinal) < owner.replicas or not (drop or record.facts):
         return None
@@ -50,27 +42,56 @@ def stateful_set_scaled(ending: Ending) -> Cause | None:
 
 
 def revision_replaced(ending: Ending) -> Cause | None:
-    """A rollout of a StatefulSet or a DaemonSet, which shows in the successor's template hash."""
-    if ending.had_finished or ending.pod.owner_kind not in (STATEFUL_SET, "DaemonSet"):
+    """A rollout of a StatefulSet or a DaemonSet, which shows in the pods' template hashes."""
+    pod = ending.pod
+    if ending.had_finished or pod.owner_kind not in (STATEFUL_SET, DAEMON_SET):
         return None
-    if (new := successor(ending)) is None:
+    owner = ending.lineage[0].before(ending.start) if ending.lineage else None
+    if ending.lineage and (owner is None or owner.terminating or _updates_on_delete(owner)):
         return None
-    old_hash, new_hash = (pod.labels.get(_TEMPLATE_HASH) for pod in (ending.pod, new.state))
+    record, old_hash = deletion_record(ending), pod.labels.get(_TEMPLATE_HASH)
+    if new := successor(ending):
+        new_hash = new.state.labels.get(_TEMPLATE_HASH)
+        changed = fact(new, f"its successor has revision {new_hash}, and it had {old_hash}")
+    elif record.facts and ending.owner and (new_hash := ending.owner.state.update_revision):
+        changed = Fact(f"{format.owner_of(pod)} wanted revision {new_hash}, and it had {old_hash}")
+    else:
+        return None
     if old_hash == new_hash:
         return None
-    record = _deletion_record(ending)
-    text = f"was replaced in a rollout of {format.owner_of(ending.pod)}"
-    changed = fact(new, f"its successor has revision {new_hash}, and it had {old_hash}")
-    confidence: Confidence = "observed" if record.facts else "inferred"
-    return Cause("rollout", confidence, text, [*record.facts, changed], record.actor)
+    text = f"was replaced in a rollout of {format.owner_of(pod)}"
+    return Cause("rollout", record.confidence, text, [*record.facts, changed], record.actor)
+
+
+def daemon_set_left(ending: Ending) -> Cause | None:
+    """Its DaemonSet's node selector no longer matched its node."""
+    track = ending.ancestor(DaemonSet)
+    owner = track.before(ending.start) if track else None
+    if owner is None or owner.terminating or owner.template is None:
+        return None
+    node = ending.node.track.before(ending.start)
+    for key, value in owner.template.spec.node_selector.items():
+        if node and node.labels.get(key) != value:
+            record = deletion_record(ending)
+            text = (
+                f"was deleted because {format.titled(owner)} runs only on nodes with {key}={value}"
+            )
+            lacked = Fact(f"node {node.name} did not have that label", uid=node.uid)
+            return Cause(
+                "node-ineligible", record.confidence, text, [lacked, *record.facts], record.actor
+            )
+    return None
 
 
 def deleted(ending: Ending) -> Cause | None:
-    if not owner_is_recorded(ending.pod):
+    if ending.had_finished and ending.owner is None:
         return None
-    tracks = filter(None, (ending.deployment, ending.owner))
-    gone = [t.deletion for t in tracks if t.deletion and t.deletion.precedes(ending.start)]
-    if ending.owner is None or ending.owner.deletion not in gone:
+    gone = [
+        t.deletion
+        for t in reversed(ending.lineage)
+        if t.deletion and t.deletion.precedes(ending.start)
+    ]
+    if not gone or ending.lineage[0].deletion not in gone:
         return None
     return Cause(
         "owner-deleted",
@@ -80,16 +101,24 @@ def deleted(ending: Ending) -> Cause | None:
     )
 
 
-def unrecorded(ending: Ending) -> Cause | None:
-    """An owner that is not in history may have been deleted, scaled or updated unseen."""
-    if not ending.pod.owner_uid or ending.owner or ending.pod.owner_kind in (NODE, WORKFLOW):
+def unexplained(ending: Ending) -> Cause | None:
+    """Its owner deleted it for no reason on record, or is not on record and so may have."""
+    pod, owner = ending.pod, format.owner_of(ending.pod)
+    if not pod.owner_uid or pod.owner_kind == NODE:
         return None
-    owner = format.owner_of(ending.pod)
-    if (record := _deletion_record(ending)).facts:
-        text = f"was deleted by {owner}, which did not say why"
+    if (record := deletion_record(ending)).facts:
+        text = f"was deleted by {owner}, for a reason that is not on record"
         return Cause("unknown", "unknown", text, record.facts, record.actor)
+    if ending.lineage:
+        return None
     text = f"was deleted, either directly or through {owner}, of which podwake has no record"
     return Cause("unknown", "unknown", text)
+
+
+def _updates_on_delete(owner: Object) -> bool:
+    if isinstance(owner, DaemonSet):
+        return owner.update_strategy == "OnDelete"
+    return isinstance(owner, Workload) and owner.strategy == "OnDelete"
 
 
 def surplus(ending: Ending) -> Cause | None:
@@ -97,9 +126,9 @@ def surplus(ending: Ending) -> Cause | None:
     owner = ending.owner
     if ending.had_finished or owner is None or ending.pod.owner_kind not in KINDS:
         return None
+    record = deletion_record(ending)
     index = ending.index_before(ending.start)
     family = index.families.get(ending.pod.owner_uid)
-    record = _deletion_record(ending)
     too_many = (
         family is not None
         and ending.pod.uid in family.members
@@ -107,18 +136,20 @@ def surplus(ending: Ending) -> Cause | None:
     )
     if not record.facts and not too_many:
         return None
-    drop = _last_drop(owner, ending.start)
+    drop = last_drop(owner, ending.start)
     facts = [*record.facts]
     if drop:
         facts += [_scaled(*drop), *_why_this_pod(ending, drop[1])]
     elif family:
-        had = f"{format.titled(family.owner)} had {len(family.members)} pods"
+        had = f"{format.titled(family.owner)} had {format.counted(len(family.members), 'pod')}"
         facts.append(fact(ending.start, f"{had} and wanted {family.owner.replicas}"))
-    cause = _in_deployment(ending, drop[1]) if drop else None
+    cause = (
+        (_in_deployment(ending, drop[1]) or _in_custom_rollout(ending, drop[1])) if drop else None
+    )
     if cause is None:
         why = f"was scaled to {drop[1].state.replicas}" if drop else "had too many pods"
         text = f"was deleted because {format.titled(owner.state)} {why}"
-        cause = Cause("scale-down", "inferred" if ending.deployment else "observed", text)
+        cause = Cause("scale-down", "inferred" if owner.state.owner_uid else "observed", text)
     confidence = cause.confidence if record.facts and too_many else "inferred"
     return replace(
         cause, confidence=confidence, evidence=[*cause.evidence, *facts], actor=record.actor
@@ -131,7 +162,7 @@ def _in_deployment(ending: Ending, scaled: Version[Workload]) -> Cause | None:
     if ending.deployment is None or not seen:
         return None
     deployment, own = seen[-1].state, scaled.state
-    drop = _last_drop(ending.deployment, scaled)
+    drop = last_drop(ending.deployment, scaled)
     just_scaled = drop is not None and drop[1].state.generation == deployment.generation
     newer = [
         version
@@ -158,22 +189,16 @@ def _in_deployment(ending: Ending, scaled: Version[Workload]) -> Cause | None:
     return Cause("rollout", "observed" if newer else "inferred", text, facts)
 
 
-def _deletion_record(ending: Ending) -> _Record:
-    for decision in ending.decisions:
-        named = decision.rule == "delete" and ending.pod.uid in decision.outcome.get("uids", ())
-        if named and abs(decision.at - ending.asked_at) <= _DECISION_WITHIN:
-            return _Record([Fact("podwake decided to delete it", moment(decision.at))], "podwake")
-    for version in ending.events:
-        event = version.state
-        # A StatefulSet reuses names, so the Event may be about an earlier or a later pod.
-        ours = (
-            abs(event.last_at - ending.asked_at) <= _EVENT_WITHIN
-            and version.at > ending.start.at - 1
-        )
-        if event.reason == "SuccessfulDelete" and ending.pod.name in event.pods and ours:
-            reported = fact(version, f"{format.owner_of(ending.pod)} reported deleting it")
-            return _Record([reported], event.source or None)
-    return _Record([])
+def _in_custom_rollout(ending: Ending, scaled: Version[Workload]) -> Cause | None:
+    """A custom controller, such as Argo Rollouts, moved pods to another of its ReplicaSets."""
+    own = scaled.state
+    if ending.deployment or not own.owner_uid or not (target := rollout_target(ending)):
+        return None
+    facts = [fact(target, f"{format.titled(target.state)} was scaled up")]
+    aborted = [v for v in ending.owner_events if v.state.reason == "RolloutAborted"]
+    aborted = between(aborted, scaled.at - SKEW, scaled.at + 5)
+    text = f"was replaced in {'an aborted' if aborted else 'a'} rollout of {format.owner_of(own)}"
+    return Cause("rollout", "inferred", text, [*facts, *map(reported, aborted[-1:])])
 
 
 def _why_this_pod(ending: Ending, scaled: Version[Workload]) -> list[Fact]:
@@ -194,7 +219,7 @@ def _why_this_pod(ending: Ending, scaled: Version[Workload]) -> list[Fact]:
     return [Fact(text, moment(scaled.at), uid=staying[0].uid)]
 
 
-def _last_drop(
+def last_drop(
     track: Track[Workload], until: Version[Object]
 ) -> tuple[int, Version[Workload]] | None:
     """Its latest scale-down: the replicas before it, and the version after it."""

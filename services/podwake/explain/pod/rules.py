@@ -4,15 +4,29 @@ The first row of `RULES` that finds a cause says how the pod ended. `BECAUSE` th
 chain: its first row that explains the latest link adds the next, until none does.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from podwake.explain.answer import fact
-from podwake.explain.pod import by_elimination, by_mark, by_namespace, by_node, by_owner
+from podwake.explain.pod import (
+    by_actor,
+    by_elimination,
+    by_job,
+    by_kubelet,
+    by_mark,
+    by_namespace,
+    by_node,
+    by_owner,
+    by_writer,
+    node_causes,
+)
 from podwake.explain.pod.cause import Cause, Mechanism
 from podwake.explain.pod.ending import Ending
+from podwake.explain.pod.node_history import NodeHistory
+from podwake.kinds.base import Object
+from podwake.model.past import Version
 
 Find = Callable[[Ending], Cause | None]
 
@@ -26,7 +40,7 @@ class Rule(NamedTuple):
 
 
 class Because(NamedTuple):
-    explains: Mechanism
+    explains: Collection[Mechanism]
     find: Find
 
 
@@ -43,31 +57,66 @@ def _force_deleted(ending: Ending) -> Cause | None:
     return replace(forced, evidence=[*forced.evidence, earlier])
 
 
+def _of_node(find: Callable[[NodeHistory, Version[Object]], Cause | None]) -> Find:
+    return lambda ending: find(ending.node, ending.start) if ending.pod.node else None
+
+
+def _when_forced(find: Callable[[NodeHistory, Version[Object]], Cause | None]) -> Find:
+    return lambda ending: find(ending.node, by_node.forced_at(ending) or ending.start)
+
+
 RULES: Sequence[Rule] = (
-    Rule(by_mark.preempted_by_kubelet, marked=True),
-    Rule(by_mark.evicted_by_kubelet, marked=True),
+    Rule(by_job.workflow_stopped_it),
+    Rule(by_kubelet.ended, marked=True),
+    Rule(by_kubelet.container_failed, marked=True),
+    Rule(by_elimination.failed),
     Rule(_force_deleted),
     Rule(by_mark.evicted, marked=True),
     Rule(by_mark.preempted, marked=True),
     Rule(by_mark.tainted, marked=True),
     Rule(by_mark.collected, marked=True),
+    Rule(by_mark.unknown_reason, marked=True),
     # The rules below rely on `ending.before`, and on the order of changes around the deletion.
     Rule(by_elimination.unwatched),
     Rule(by_node.collected_by_podwake),
     Rule(by_owner.surplus),
     Rule(by_owner.stateful_set_scaled),
+    Rule(by_owner.daemon_set_left),
     Rule(by_owner.revision_replaced),
+    Rule(by_job.job_stopped_it),
+    Rule(by_job.workflow_deleted_it),
     Rule(by_namespace.deleted),
     Rule(by_owner.deleted, like_namespace=True),
     Rule(by_elimination.finished, like_namespace=True),
-    Rule(by_owner.unrecorded, like_namespace=True),
+    Rule(by_owner.unexplained, like_namespace=True),
     Rule(by_elimination.incomplete_record, like_namespace=True),
     Rule(by_elimination.deleted_directly, like_namespace=True),
 )
 
+_CALLED: tuple[Mechanism, ...] = ("eviction", "direct-delete", "disruption")
+"""Calls that any tool can make."""
+_FORCED: tuple[Mechanism, ...] = ("node-missing", "node-out-of-service")
+_NODE_LOST: tuple[Mechanism, ...] = (*_FORCED, "node-shutdown", "node-failed")
+
 BECAUSE: Sequence[Because] = (
-    Because("eviction", by_node.cordoned),
-    Because("eviction", by_elimination.unknown_client),
+    Because(["scale-down"], by_writer.scaled),
+    Because(["rollout"], by_writer.template_changed),
+    Because(["owner-deleted", "finished-pod-cleanup"], by_job.job_removed),
+    Because([*_CALLED, "unknown"], by_actor.known_tool),
+    Because([*_CALLED, "unknown"], by_actor.any_tool),
+    Because(_FORCED, _when_forced(node_causes.failed)),
+    Because(["taint"], by_node.tainted_for_failure),
+    Because(
+        [*_CALLED, *_NODE_LOST, "taint", "node-removal"], _of_node(node_causes.spot_interruption)
+    ),
+    Because([*_CALLED, *_NODE_LOST, "taint"], _of_node(node_causes.being_removed)),
+    Because(["eviction", "disruption"], _of_node(node_causes.cordoned)),
+    Because(
+        ["eviction", "disruption", "node-cordoned", *_NODE_LOST], _of_node(node_causes.announced)
+    ),
+    Because(["eviction", "disruption", "taint"], _of_node(node_causes.tainted)),
+    Because(_NODE_LOST, _of_node(node_causes.spot_instance)),
+    Because(["eviction"], by_elimination.unknown_client),
 )
 
 
@@ -77,13 +126,15 @@ def chain(ending: Ending) -> list[Cause]:
     assert first is not None, "the last rule fits any pod"
     causes = [first]
     while True:
-        found = (row.find(ending) for row in BECAUSE if row.explains == causes[-1].mechanism)
+        found = (row.find(ending) for row in BECAUSE if causes[-1].mechanism in row.explains)
         # No mechanism comes twice, so rows that explain each other cannot loop.
         seen = {cause.mechanism for cause in causes}
         link = next((cause for cause in found if cause and cause.mechanism not in seen), None)
         if link is None:
             return causes
         causes.append(link)
+        if link.mechanism == "unknown":
+            return causes
 
 
 def _first(ending: Ending, rules: Iterable[Rule]) -> Cause | None:

@@ -11,6 +11,7 @@ _KNOWN_FINALIZERS = {
     "foregroundDeletion": "the garbage collector",
     "orphan": "the garbage collector",
 }
+_OVERDUE = 60
 
 
 def dead(node: Node | None) -> bool:
@@ -19,27 +20,41 @@ def dead(node: Node | None) -> bool:
 
 
 def holds(pod: Pod, node: Node | None, now: float) -> list[str]:
-    found = [
-        f"the finalizer {name}, which {_KNOWN_FINALIZERS.get(name, 'its controller')} must remove"
-        for name in pod.finalizers
-    ]
+    """Each is a noun phrase, to follow "held by"."""
+    found = [_finalizer(pod, name, now) for name in pod.finalizers]
     if not pod.deletion_grace:
         return found
     if rule := rules.node_rule(node):
-        found.append(f"node {pod.node} will not finish it; a force deletion is due ({rule})")
+        found.append(f"node {pod.node}, which will not finish it; a force deletion is due ({rule})")
     elif dead(node):
         found.append(
-            f"node {pod.node} is not ready, so no kubelet confirms that it has stopped; if the "
-            "machine is off, delete the node or taint it node.kubernetes.io/out-of-service"
+            f"its node: {pod.node} is not ready, so no kubelet confirms that it has stopped; if "
+            "the machine is off, delete the node or taint it node.kubernetes.io/out-of-service"
         )
     elif now < pod.deletion_at:
         found.append(f"its grace period, of which {format.span(pod.deletion_at - now)} is left")
     else:
         found.append(
-            f"the kubelet of {pod.node} has not confirmed that it has stopped, "
+            f"the kubelet of {pod.node}, which has not confirmed that it has stopped, "
             f"{format.span(now - pod.deletion_at)} after its grace period ended"
         )
     return found
+
+
+def _finalizer(pod: Pod, name: str, now: float) -> str:
+    text = (
+        f"the finalizer {name}, which {_KNOWN_FINALIZERS.get(name, 'its controller')} must remove"
+    )
+    stopped = pod.terminal or not pod.deletion_grace
+    if (
+        stopped
+        and (late := now - max(pod.deletion_at - pod.deletion_grace, pod.finished_at)) > _OVERDUE
+    ):
+        text += (
+            f"; that is overdue by {format.span(late)}, so check that it runs, and that no "
+            "admission webhook or policy refuses its update of the pod"
+        )
+    return text
 
 
 def risks(pod: Pod) -> list[str]:

@@ -1,6 +1,7 @@
-"""Why a pod went."""
+"""Why a pod went, restarts, or is not ready."""
 
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -18,14 +19,17 @@ from podwake.explain.answer import (
     in_order,
     moment,
 )
-from podwake.explain.pod import by_audit, by_mark, rules, stuck
-from podwake.explain.pod.cause import Cause, Mechanism
+from podwake.explain.pod import by_audit, by_job, live, rules, stuck
+from podwake.explain.pod.cause import Cause, Mechanism, actor_of, sentence
 from podwake.explain.pod.ending import Ending
+from podwake.explain.pod.incidents import Incident, chain_of, incidents
 from podwake.explain.pod.replacement import replacement
 from podwake.explain.request import Limit, Request
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
-from podwake.model.past import SKEW, Track, Version, Where
+from podwake.model.past import SKEW, Past, Track, Version, Where
+
+_MOST_RESTARTS = 10
 
 
 class Replacement(Struct):
@@ -34,11 +38,26 @@ class Replacement(Struct):
     created_at: datetime
 
 
+class Restart(Struct):
+    container: str
+    at: datetime
+    """When the run before it ended."""
+    count: int
+    """More than 1 where history saw only the last of several."""
+    cause: Cause
+
+
 class PodAnswer(Explanation, kw_only=True):
     cause: Mechanism | None
     """None for a pod that has not gone."""
     chain: list[Cause] = []
-    """That cause, then what led to it, and so on."""
+    """That cause, then what led to it, and so on. For a live pod, what is wrong with it."""
+    actor: str | None = None
+    """The one to ask about it, of those that the chain names."""
+    removal: list[Cause] = []
+    """For a pod that had already ended, the chain that explains its deletion."""
+    restarts: list[Restart] = []
+    """The latest ones, oldest first."""
     caller: Caller | None = None
     """Who asked for its deletion, if the audit log tells."""
     caller_query: list[Fact] = []
@@ -58,7 +77,7 @@ class PodAnswer(Explanation, kw_only=True):
 
     @property
     def label(self) -> str:
-        return self.cause or "live"
+        return self.chain[0].mechanism if self.chain else "live"
 
     def details(self) -> Sections:
         pod, new = self.last_state, self.replacement
@@ -72,7 +91,16 @@ class PodAnswer(Explanation, kw_only=True):
             for c in pod.containers
             if c.finished_at and not c.init
         ]
+        restarts = [
+            Fact(
+                r.cause.text.removeprefix("restarted: ")
+                + (f" (the last of {r.count})" if r.count > 1 else ""),
+                r.at,
+            )
+            for r in self.restarts
+        ]
         return [
+            ("Restarts", restarts),
             ("Held by", [*map(Fact, self.held_by)]),
             ("Forcing it would risk", [*map(Fact, self.force_risks)]),
             ("Last state" if self.cause else "State", last),
@@ -82,7 +110,7 @@ class PodAnswer(Explanation, kw_only=True):
 
 
 class WhyPod(Request[PodAnswer]):
-    """Why the latest pod of that name went. Up to `limit` pods that had the name are explained."""
+    """What became of the latest pod of that name. Up to `limit` namesakes are explained."""
 
     name: str
     namespace: str | None = None
@@ -103,14 +131,14 @@ def explain_pod(context: QueryContext, uid: str) -> PodAnswer:
     if not (tracks := past.tracks(Where(Pod, uids=[uid]))):
         raise NoRecord(f"no Pod with the UID {uid} is on record")
     (track,) = tracks
-    last, pod, start = track.versions[-1], track.state, _start_of_ending(track)
+    last, pod, happened = track.versions[-1], track.state, incidents(past, track)
+    start = next((one.version for one in happened if one.restart is None), None)
     since = (start.since or start.at) - SKEW if start else None
-    created = Fact("it was created", moment(pod.created_at))
     answer = PodAnswer(
         cluster=context.cluster,
-        conclusion=f"{format.path(pod)} has not been deleted.",
+        conclusion="",
         confidence="observed",
-        evidence=[created],
+        evidence=[],
         coverage=coverage(context, since, last.at if last.deleted else None),
         cause=None,
         namespace=pod.namespace,
@@ -119,39 +147,94 @@ def explain_pod(context: QueryContext, uid: str) -> PodAnswer:
         state="live",
         created_at=moment(pod.created_at),
         last_state=pod,
+        restarts=_restarts(past, track, happened),
     )
     if start is None:
-        answer.confidence = "unknown" if answer.coverage.stale else "observed"
-        return answer
-    ending = Ending(past, track, start)
+        _describe_live(context, answer, pod)
+    else:
+        _describe_ending(context, answer, Ending(past, track, start))
+    answer.actor = actor_of(answer.chain)
+    links = (*reversed(answer.chain), *reversed(answer.removal))
+    facts = [one for link in links for one in link.evidence] + _milestones(track)
+    distinct = {(one.text, one.at): one for one in facts}
+    answer.evidence = [Fact("it was created", answer.created_at), *in_order(distinct.values())]
+    return answer
+
+
+def _restarts(past: Past, track: Track[Pod], happened: list[Incident]) -> list[Restart]:
+    return [
+        Restart(run.container, moment(one.at), run.times, chain_of(past, track, one)[0])
+        for one in happened[-_MOST_RESTARTS - 1 :]
+        if (run := one.restart)
+    ][-_MOST_RESTARTS:]
+
+
+def _describe_live(context: QueryContext, answer: PodAnswer, pod: Pod) -> None:
+    latest = answer.restarts[-1] if answer.restarts else None
+    trouble = live.trouble(context.past, pod, context.now)
+    count = sum(c.restarts or 0 for c in pod.containers) or pod.restarts
+    times = "once" if count == 1 else f"{count} times"
+    if pod.terminal:
+        text = "has finished successfully, and has not been deleted"
+    # A container that has just restarted is bound to be starting, which says less than the restart.
+    elif latest and (trouble is None or _just_starting(trouble)):
+        answer.chain = [latest.cause]
+        ago = format.span(context.now - latest.at.timestamp())
+        when = f"{times}, {ago} ago" if count == 1 else f"{times}, last {ago} ago"
+        text = latest.cause.text.replace("restarted", f"has restarted {when}", 1)
+        text += f". It is now {'ready' if pod.ready else 'not ready'}"
+    elif trouble:
+        answer.chain = [trouble]
+        text = trouble.text + (f". It has restarted {times}" if count else "")
+    else:
+        text = "is running and ready, and has not been deleted"
+    answer.conclusion = f"{format.path(pod)} {text}."
+    answer.confidence = answer.chain[0].confidence if answer.chain else "observed"
+    if answer.coverage.stale:
+        answer.confidence = "unknown"
+
+
+def _just_starting(trouble: Cause) -> bool:
+    return trouble.mechanism in (
+        "starting",
+        "readiness-probe",
+        "startup-probe",
+        "unknown",
+    ) and not (trouble.mechanism == "readiness-probe" and trouble.confidence == "observed")
+
+
+def _describe_ending(context: QueryContext, answer: PodAnswer, ending: Ending) -> None:
+    track, start, pod = ending.track, ending.start, ending.track.state
     audited = by_audit.with_caller(ending, rules.chain(ending))
     answer.chain, answer.caller, answer.caller_query = audited
     cause = answer.chain[0]
     answer.cause, answer.confidence = cause.mechanism, cause.confidence
-    answer.state = "deleted" if last.deleted else "terminating" if pod.terminating else "failed"
-    answer.conclusion = f"{format.path(pod)} {' '.join(link.text for link in answer.chain)}."
-    facts = [one for link in reversed(answer.chain) for one in link.evidence]
-    answer.evidence = [created, *in_order([*facts, *_milestones(track)])]
+    answer.state = (
+        "deleted" if ending.last.deleted else "terminating" if pod.terminating else "failed"
+    )
+    sentences = [f"{format.path(pod)} {sentence(answer.chain)}."]
+    if (asked := track.deletion) is not start:
+        sentences.append(by_job.job_failed_too(ending))
+    if asked and asked is not start:
+        removal = Ending(context.past, track, asked)
+        answer.removal = by_audit.with_caller(removal, rules.chain(removal)).chain
+        sentences.append(f"Later it {sentence(answer.removal)}.")
     unmarked = (v.state for v in reversed(track.until(start)) if not v.state.disruption_reason)
     answer.last_state = next(unmarked, ending.before or pod)
     if new := replacement(ending, cause):
         answer.replacement = Replacement(
             new.state.name, new.state.uid, moment(new.state.created_at)
         )
-    if answer.state == "terminating":
-        node = next(iter(past.states(Where(Node, names=[pod.node]))), None)
+    if asked and answer.state == "terminating":
+        node = next(iter(context.past.states(Where(Node, names=[pod.node]))), None)
         answer.held_by, answer.force_risks = stuck.holds(pod, node, context.now), stuck.risks(pod)
-        answer.conclusion += (
-            f" It is still Terminating after {format.span(context.now - start.at)}."
+        held = f", held by {answer.held_by[0]}" if answer.held_by else ""
+        sentences.append(
+            f"It is still Terminating after {format.span(context.now - asked.at)}{held}."
         )
-    return answer
-
-
-def _start_of_ending(track: Track[Pod]) -> Version[Pod] | None:
-    asked = track.deletion
-    failed = (v for v in track.versions if by_mark.ended_by_kubelet(v.state))
-    ended = next(failed, None)
-    return ended if ended and not (asked and asked.precedes(ended)) else asked
+    elif _cut_short(track):
+        sentences.append("It was then force-deleted, before its containers were seen to stop.")
+    answer.conclusion = " ".join(filter(None, sentences))
 
 
 def _milestones(track: Track[Pod]) -> list[Fact]:
@@ -161,4 +244,15 @@ def _milestones(track: Track[Pod]) -> list[Fact]:
         grace = asked.state.deletion_grace
         how = f"{format.span(grace)} of grace" if grace else "no grace period"
         facts.append(fact(asked, f"its deletion was requested, with {how}"))
+    if forced := _cut_short(track):
+        facts.append(fact(forced, "its grace period was cut to zero, as by a force deletion"))
     return [*facts, fact(last, "it was gone")] if last.deleted else facts
+
+
+def _cut_short(track: Track[Pod]) -> Version[Pod] | None:
+    """The kubelet too ends the grace period, but only once it has reported the pod as finished."""
+    for old, new in pairwise(track.versions):
+        if old.state.deletion_grace and not new.state.deletion_grace and new.state.terminating:
+            running = any(container.state == "running" for container in new.state.containers)
+            return new if running and not new.state.terminal else None
+    return None
