@@ -42,7 +42,7 @@ def stored(podwake, api, name):
 
 def pod_lists(cluster):
     asked = cluster.requests("podwake")
-    return sum((request.verb, request.resource) == ("list", "pods") for request in asked)
+    return sum((r.verb, r.resource, r.namespace) == ("list", "pods", "") for r in asked)
 
 
 def restart_ingest(podwake, how=signal.SIGTERM, **settings):

@@ -8,30 +8,22 @@ import structlog
 from podwake import metrics
 from podwake.errors import ApiError, CallError, PodwakeError, Unreachable
 from podwake.ingest.periodic_list import Listing, PeriodicList, merge
+from podwake.ingest.proof import SELECT_NOTHING, Reads, probe_path
 from podwake.ingest.publisher import Publisher, Slot
+from podwake.ingest.watches import Watches
 from podwake.kinds.base import Object
-from podwake.kinds.declaration import Scope
 from podwake.kinds.paths import path
 from podwake.kinds.registry import KINDS
 from podwake.kube.client import Client
-from podwake.kube.watch import WatchEvent, identity_of, pages, watch
+from podwake.kube.watch import WatchEvent, identity_of, pages
 from podwake.model.entries import Reason
 from podwake.runtime.supervise import Pacer
 from podwake.settings import Settings
 
 log = structlog.get_logger()
 
-_PROBE = "podwake-probe"
-"""A name that no object is expected to have."""
-_IN_FLIGHT = 1.0
-"""A change made this shortly before a watch ends may not have been sent in it."""
-_BURST = 4
-_SPACING = 0.008
-"""After a burst, a watch is read at this spacing: each read costs every reader a fetch."""
-
-
-def probe_path(kind: str) -> str:
-    return path(kind, "default" if KINDS[kind].scope is Scope.NAMESPACED else "", _PROBE)
+_OVERDUE = 3.0
+"""Once a proof is this late, the time at which a change is seen no longer says when it happened."""
 
 
 class Follower:
@@ -46,6 +38,8 @@ class Follower:
         self._state = publisher.kinds[kind]
         self._slots = publisher.slots[kind]
         self._needs_list = publisher.needs_list
+        self._reads = Reads(kind, api, self._state)
+        self._watches = Watches(kind, publisher, self._reads, self.ingest, self._prove)
         self._periodic: PeriodicList | None = None
         self._periodic_not_before = 0.0
         self._checkpointed_at = 0.0
@@ -57,17 +51,16 @@ class Follower:
         """`allowed` holds the kinds that this process has watched: a 403 on those is an outage."""
         structlog.contextvars.bind_contextvars(kind=self._kind)
         pacer = Pacer()
-        unbroken = False
         try:
             while True:
-                relisting = not unbroken and self._kind in self._needs_list
+                relisting = self._kind in self._needs_list
                 try:
-                    unbroken = await self._step(unbroken)
+                    await self._step()
                     allowed.add(self._kind)
                     pacer.succeeded()
                 except (ApiError, Unreachable) as error:
                     status = error.status if isinstance(error, ApiError) else 0
-                    unbroken = False
+                    await self._reads.reset()
                     if status == 403 and not self._declared.required:
                         await self._forbidden()
                         continue
@@ -80,36 +73,33 @@ class Follower:
                         await pacer.failed(error)
         finally:
             self._end_periodic()
+            await self._reads.reset()
 
-    async def _step(self, unbroken: bool) -> bool:
-        """Return whether the next watch follows on without a break."""
+    async def _step(self) -> None:
         kind, needs_list = self._kind, self._needs_list
         if self._state.forbidden:
             await self._probe_permission()
-        if (
-            not unbroken
-            and kind not in needs_list
-            and await self._went_back()
-            and kind not in needs_list
-        ):
-            # Relist every kind: a restored etcd may already have passed another kind's
-            # resourceVersion, so that kind would not notice the restore.
-            needs_list.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
         if kind in needs_list:
             await self._relist(needs_list[kind])
         if self._state.absent:
             await self._publisher.checkpoint(self._slots)
             await asyncio.sleep(min(self._settings.watch_time, 2))
-            return True
+            return
+        read = await self._reads.next()
+        self._publisher.clock_skew = read.connection.clock_skew
+        if read.went_back and kind not in needs_list:
+            # Relist every kind: a restored etcd may already have passed another kind's
+            # resourceVersion, so that kind would not notice the restore.
+            needs_list.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
+        if kind in needs_list:
+            return
         due_at = 0 if self._outdated else self._state.listed_at + self._settings.relist_every
         if not self._periodic and time.time() > max(due_at, self._periodic_not_before):
             self._periodic = PeriodicList(self._list)
-        # After a break a short watch proves freshness sooner.
-        whole = await self._watch(round(self._settings.watch_time) if unbroken else 1)
+        await self._watches.follow(read, round(self._settings.watch_time))
         if self._periodic and self._periodic.task.done():
             await self._compare(self._periodic)
         await self._publisher.checkpoint(self._slots)
-        return whole
 
     @property
     def _outdated(self) -> bool:
@@ -137,40 +127,19 @@ class Follower:
     async def _probe_permission(self) -> None:
         """Raise a 403 unless get and watch are granted, so that a partial grant causes no lists."""
         await self._api.find(probe_path(self._kind))
-        nothing = f"metadata.name={_PROBE}"
-        params: dict[str, str | int] = {"watch": "true", "fieldSelector": nothing}
         try:
-            async for _ in self._api.lines(self._path, params | {"timeoutSeconds": 1}, 5):
-                pass
+            await self._api.read(
+                self._path, {"watch": "true", "timeoutSeconds": 1, **SELECT_NOTHING}
+            )
         except ApiError as error:
             if error.status != 404:
                 raise
 
-    async def _watch(self, seconds: int) -> bool:
-        """Return whether it ran its full time."""
-        began, revision, next_at, held_up = time.time(), self._state.revision, 0.0, 0.0
-        async for events in watch(self._api, self._path, revision, seconds):
-            read_at = time.monotonic()
-            next_at = max(next_at, read_at - _BURST * _SPACING) + _SPACING
-            self.ingest(events)
-            await self._publisher.writer.room()
-            held_up = max(held_up, time.monotonic() - read_at)
-            if (early := next_at - time.monotonic()) > 0:
-                await asyncio.sleep(early)
-        took = time.time() - began
-        if took < seconds - 0.1:
-            if self._state.revision == revision:
-                raise Unreachable(f"the API server ended the watch on {self._path} early")
-            return False  # in a burst, a busy server drops its watchers
-        # A watch that was read late may have been cut off with events still unsent.
-        late = took >= seconds + _IN_FLIGHT or held_up > _IN_FLIGHT / 2
-        if not late and self._kind not in self._needs_list:
-            self._prove(began + seconds - _IN_FLIGHT)
-        return True
-
     def ingest(self, events: list[WatchEvent]) -> None:
         publisher, state, now = self._publisher, self._state, time.time()
         keeps_all = self._declared.keeps_every_revision
+        overdue = now - state.proven_at > self._settings.watch_time + _OVERDUE
+        delayed_since = state.proven_at if overdue else 0
         published = dropped = 0
         for event in events:
             obj = None if event.type == "BOOKMARK" else self._project(event.object)
@@ -184,6 +153,8 @@ class Follower:
                 continue
             if self._periodic:
                 self._periodic.watched.add(obj.uid)
+            if slot.delayed_since != delayed_since:
+                publisher.mark_delay(slot, delayed_since, now)
             if event.type == "DELETED":
                 if old is None:
                     continue
@@ -199,21 +170,9 @@ class Follower:
         self._published.inc(published)
         self._dropped.inc(dropped)
 
-    async def _went_back(self) -> bool:
-        """Whether the server's revision is below ours. A watch would just stay silent."""
-        try:
-            at_least = {"resourceVersion": self._state.revision}
-            await self._api.read(probe_path(self._kind), params=at_least)
-        except ApiError as error:
-            if "ResourceVersionTooLarge" in error.causes:  # or its cache is merely behind
-                page = await self._api.read(self._path, params={"limit": 1})
-                return identity_of(page)[1] < self._state.revision
-            if error.status != 404:
-                raise
-        return False
-
     async def _relist(self, reason: Reason) -> None:
         self._end_periodic()
+        await self._reads.reset()
         state, began = self._state, time.time()
         was_absent = state.absent
         try:
@@ -236,9 +195,9 @@ class Follower:
             state.projection, state.since = self._declared.version, time.time()
         state.revision, state.absent = revision, not revision
         del self._needs_list[self._kind]
+        self._prove(began)
         if state.absent:
             self._needs_list[self._kind] = "FIRST"
-        self._prove(began)
 
     async def _list(self) -> Listing:
         listed: dict[Slot, dict[str, Object]] = {slot: {} for slot in self._slots}
@@ -281,6 +240,8 @@ class Follower:
 
     def _prove(self, at: float) -> None:
         state = self._state
+        if not at or self._kind in self._needs_list:
+            return
         if state.forbidden:
             log.info("recording this kind, now that it is granted")
             state.forbidden, state.since = False, time.time()

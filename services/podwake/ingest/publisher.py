@@ -9,8 +9,9 @@ from msgspec import structs
 from podwake.kinds.base import Object
 from podwake.kinds.registry import KINDS
 from podwake.log.reader import Reader, read_claims
-from podwake.log.topics import Layout, Topics, partition_of
+from podwake.log.topics import Layout, TailLost, Topics, partition_of
 from podwake.log.writer import Writer
+from podwake.model.clock import in_future
 from podwake.model.entries import (
     KINDS_OF,
     PROGRESS,
@@ -35,13 +36,24 @@ _SNAPSHOT_CHUNK = 500
 class Slot:
     """The objects of one kind in one partition, as the log has them."""
 
-    __slots__ = ("floor", "kind", "objects", "siblings", "snapshot", "stream", "tail_from")
+    __slots__ = (
+        "delayed_since",
+        "floor",
+        "kind",
+        "objects",
+        "siblings",
+        "snapshot",
+        "stream",
+        "tail_from",
+    )
 
     def __init__(self, kind: str, stream: Stream, view: View, fold: Fold) -> None:
         self.kind = kind
         self.stream = stream
         self.objects = view.kinds[kind]
         self.siblings = [view.kinds[other] for other in KINDS_OF[stream[0]]]
+        self.delayed_since = 0.0
+        """The `since` of the DELAY marker that is in force, or 0."""
         self.floor = fold.revisions.get(kind, 0)
         """Earlier writers have published every revision up to this one."""
         self.snapshot = fold.snapshots.get(kind, -1)
@@ -60,13 +72,14 @@ class Publisher:
         """The kinds that must be listed before they are watched again, and why."""
         self.news = asyncio.Event()
         """Set when there is a new proof to report."""
+        self.clock_skew = 0.0
         self._topics = topics
         self._layout = layout
         self._cluster = cluster
         self._streams = [stream for topic in KINDS_OF for stream in layout.streams(topic)]
         self._bases: dict[Stream, int] = {}
 
-    async def begin(self) -> int:
+    async def begin(self, relist_every: float) -> int:
         """Fence earlier writers and read their records. Return the progress topic's end."""
         writer, claims = self.writer, None
         while claims is None or claims.epoch > self.epoch:
@@ -83,10 +96,13 @@ class Publisher:
         self._bases = {stream: end - 1 for stream, end in ends.items()}
         begins = await asyncio.to_thread(self._topics.starts, self._streams)
         views = [View() for _ in range(self._layout.partitions)]
-        folds = {}
+        folds, truncated = {}, set()
         for stream in self._streams:
             topic, p = stream
             reported = previous.topics.get(topic) if previous else None
+            if reported and reported.ends[p] > self._bases[stream]:
+                truncated.add(topic)
+                reported = None
             begin = max(begins[stream], reported.snapshots[p] if reported else 0)
             folds[stream] = Fold(topic, views[p], lambda change: None, position=begin)
         async with Reader(self._topics) as reader:  # a reused reader would wait for its last fetch
@@ -96,10 +112,16 @@ class Publisher:
             self.slots[kind] = [Slot(kind, s, views[s[1]], folds[s]) for s in streams]
             if previous and kind in previous.kinds:
                 self.kinds[kind] = previous.kinds[kind]
+                _undo_future_times(self.kinds[kind], previous.clock_skew, relist_every)
             if not all(folds[stream].has(kind) for stream in streams):
                 self.kinds[kind].revision = 0
             if not self.kinds[kind].revision:
                 self.needs_list[kind] = "FIRST"
+            if topic in truncated and self.kinds[kind].proven_at:
+                # What was lost may date from any time since the last list.
+                self.needs_list[kind] = "REPAIR"
+                self.kinds[kind].revision = 0
+                self.kinds[kind].proven_at = self.kinds[kind].listed_at
         return claims_end
 
     def slot(self, obj: Object) -> Slot:
@@ -112,6 +134,13 @@ class Publisher:
         else:
             slot.objects[obj.uid] = obj
         self.writer.send(slot.stream, Entry(self.epoch, now, op, obj))
+
+    def mark_delay(self, slot: Slot, since: float, now: float) -> None:
+        """Say that the slot's next changes may date from `since`. With 0, they are timely."""
+        slot.delayed_since = since
+        revision = self.kinds[slot.kind].revision
+        marker = Marker(self.epoch, now, "DELAY", slot.kind, "DELAYED", revision, since)
+        self.writer.send(slot.stream, marker)
 
     async def snapshot(
         self, slot: Slot, objects: Mapping[str, Object], reason: Reason, revision: int, since: float
@@ -126,6 +155,7 @@ class Publisher:
 
         slot.tail_from = writer.tail(slot.stream).sent
         slot.objects.clear()
+        slot.delayed_since = 0
         writer.send(
             slot.stream,
             Marker(self.epoch, now, "BEGIN", slot.kind, reason, revision, since),
@@ -156,7 +186,7 @@ class Publisher:
         await self.writer.delivered()
         if not all(map(progress.records, progress.awaited(KINDS))):
             return
-        progress.at = time.time()
+        progress.at, progress.clock_skew = time.time(), self.clock_skew
         progress.topics = {topic: self._topic_progress(topic) for topic in KINDS_OF}
         self.writer.send((PROGRESS, 0), progress)
         await self.writer.room()
@@ -181,12 +211,30 @@ class Publisher:
     async def find_foreign_records(self) -> None:
         """Make a snapshot due in each partition that another producer has written to.
 
-        Its record may be unreadable, and readers then wait for a snapshot.
+        Its record may be unreadable, and readers then wait for a snapshot. Raise if a partition has
+        become shorter instead.
         """
+        delivered = {stream: self.writer.tail(stream).end for stream in self._streams}
         ends = await asyncio.to_thread(self._topics.ends, self._streams)
         for stream, end in ends.items():
+            if end < delivered[stream]:
+                raise TailLost
             foreign = end - self._bases[stream] - self.writer.tail(stream).sent
             if foreign > 0:
                 self._bases[stream] += foreign
                 for kind in KINDS_OF[stream[0]]:
                     self.slots[kind][stream[1]].tail_from = None
+
+
+def _undo_future_times(state: KindProgress, skew: float, relist_every: float) -> None:
+    """Move back the times that an earlier ingest took from a clock that was ahead."""
+    now = time.time()
+
+    def past(at: float) -> float:
+        if not in_future(at, now):
+            return at
+        # The skew is known to a second. If it explains nothing, the true time is unknown.
+        return at - skew - 1 if at - skew - 1 < now else now - relist_every
+
+    state.proven_at, state.listed_at = past(state.proven_at), past(state.listed_at)
+    state.since = past(state.since)

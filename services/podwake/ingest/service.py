@@ -7,7 +7,8 @@ import structlog
 
 from podwake import metrics
 from podwake.errors import ApiError
-from podwake.ingest.follower import Follower, probe_path
+from podwake.ingest.follower import Follower
+from podwake.ingest.proof import probe_path
 from podwake.ingest.publisher import Publisher
 from podwake.kinds.registry import KINDS
 from podwake.kube import access
@@ -17,6 +18,7 @@ from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.log.writer import Writer
 from podwake.model.entries import PROGRESS, Fence, Record
+from podwake.runtime.clock import watch_clock
 from podwake.runtime.loop.session import watch_layout
 from podwake.runtime.supervise import retry_on_outage, together
 from podwake.settings import Settings
@@ -83,6 +85,7 @@ class Ingest:
             membership.hold(assigned, revoked),
             self._serve(layout),
             watch_layout(self._topics, layout),
+            watch_clock(),
         )
 
     async def _serve(self, layout: Layout) -> None:
@@ -102,7 +105,7 @@ class Ingest:
     async def _term(self, layout: Layout) -> None:
         async with Writer(self._topics) as writer, Reader(self._topics) as reader:
             publisher = Publisher(self._topics, layout, writer, self._cluster)
-            claims_from = await publisher.begin()
+            claims_from = await publisher.begin(self._settings.relist_every)
             self._publisher = publisher
             log.info("active", epoch=publisher.epoch)
             followers = [Follower(k, self._api, publisher, self._settings) for k in KINDS]

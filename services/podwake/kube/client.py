@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Self
 
 import aiohttp
@@ -73,17 +73,22 @@ class Client:
         # Later loads stay with this context, even after `kubectl config use-context`.
         self._source = (self._source[0], self._credentials.context)
         self._proxy = self._credentials.proxy
-        self._session = aiohttp.ClientSession(
+        self._session = self.new_session()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    def new_session(self, *traces: aiohttp.TraceConfig) -> aiohttp.ClientSession:
+        """A separate pool of connections, for `get_with`. The caller closes it."""
+        return aiohttp.ClientSession(
             connector=proxy.connector(self._proxy),
             # Without the second header the server spends time compressing large answers.
             headers={"User-Agent": self._agent, "Accept-Encoding": "identity"},
             cookie_jar=aiohttp.DummyCookieJar(),
             read_bufsize=1 << 20,
+            trace_configs=list(traces),
         )
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
 
     async def get(self, path: str, params: Params = None) -> Json:
         return msgspec.json.decode(await self.read(path, params), type=Json)
@@ -101,20 +106,21 @@ class Client:
         async with self._send("GET", path, None, params, JSON, timeout) as response:
             return await response.read()
 
-    async def lines(self, path: str, params: Params, timeout: float) -> AsyncIterator[list[bytes]]:
-        """Stream whole lines, as many at a time as have arrived."""
-        async with self._send("GET", path, None, params, JSON, timeout) as response:
-            rest = b""
-            async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                if lines:
-                    yield lines
-            if rest:
-                raise Unreachable(f"the API server's answer to GET {path} broke off")
+    def get_with(
+        self, session: aiohttp.ClientSession, path: str, params: Params, timeout: float
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        return self._send("GET", path, None, params, JSON, timeout, session)
 
     @asynccontextmanager
     async def _send(
-        self, method: str, path: str, body: object, params: Params, content: str, timeout: float
+        self,
+        method: str,
+        path: str,
+        body: object,
+        params: Params,
+        content: str,
+        timeout: float,
+        session: aiohttp.ClientSession | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if method == "GET":
             await self._refresh(self._credentials.lasts)
@@ -126,7 +132,7 @@ class Client:
         if used.authorization:
             headers["Authorization"] = used.authorization
         try:
-            async with self._session.request(
+            async with (session or self._session).request(
                 method,
                 used.server + path,
                 params=params,

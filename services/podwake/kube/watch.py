@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from podwake.kube.client import Client, api_error
+from podwake.kube.connection import Connection
 
 _PAGE = 1000
 _SILENCE = 3.0
@@ -55,18 +56,23 @@ async def pages(
 
 
 async def watch(
-    client: Client, path: str, revision: int, seconds: int
+    connection: Connection, path: str, revision: int, seconds: int
 ) -> AsyncIterator[list[WatchEvent]]:
-    """The events after `revision`, in batches, until the server ends the watch."""
+    """The events after `revision`, in batches, until the server ends the watch.
+
+    The first batch is empty, and shows that the watch has begun.
+    """
     params: dict[str, str | int] = {
         "watch": "true",
         "resourceVersion": revision,
         "timeoutSeconds": seconds,
         "allowWatchBookmarks": "true",
     }
-    async for lines in client.lines(path, params, seconds + _SILENCE):
+    async for lines in connection.lines(path, params, seconds + _SILENCE):
         events = [_event(line) for line in lines]
-        if events[-1].type != "ERROR":  # an error ends the stream, so it can only come last
+        if (
+            not events or events[-1].type != "ERROR"
+        ):  # an error ends the stream, so it can only come last
             yield events
             continue
         status = bytes(events.pop().object)

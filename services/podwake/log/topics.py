@@ -38,6 +38,13 @@ class LogMoved(Outage):
     """A reader's position is void: the topics were replaced, or retention has passed it."""
 
 
+class TailLost(LogMoved):
+    """As after an unclean leader election, or a lone broker's loss of power."""
+
+    def __init__(self) -> None:
+        super().__init__("Kafka has lost records that it had acknowledged")
+
+
 @dataclass(frozen=True)
 class Layout:
     id: str

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
-from podwake.log.topics import MAX_RECORD, Topics
+from podwake.log.topics import MAX_RECORD, TailLost, Topics
 from podwake.model.entries import Entry, Fence, Marker, Progress, Stream
 
 _MAX_QUEUED = 50_000
@@ -21,7 +21,7 @@ class Tail:
 
     __slots__ = ("_fail", "delivered", "end", "name", "sent")
 
-    def __init__(self, name: str, fail: Callable[[KafkaError], None]) -> None:
+    def __init__(self, name: str, fail: Callable[[KafkaError | None], None]) -> None:
         self.name = name
         self.sent = 0
         self.delivered = 0
@@ -34,8 +34,11 @@ class Tail:
         if error is not None:
             self._fail(error)
             return
+        if (offset := message.offset() or 0) < self.end and message.offset() is not None:
+            self._fail(None)
+            return
         self.delivered += 1
-        self.end = (message.offset() or 0) + 1
+        self.end = max(self.end, offset + 1)
         if landed:
             landed(self.end - 1)
 
@@ -117,5 +120,6 @@ class Writer:
         if self._failure:
             raise self._failure
 
-    def _fail(self, error: KafkaError) -> None:
-        self._failure = self._failure or self._topics.explain(error)
+    def _fail(self, error: KafkaError | None) -> None:
+        """None stands for a record that was given an offset which an earlier one had."""
+        self._failure = self._failure or (self._topics.explain(error) if error else TailLost())

@@ -8,6 +8,7 @@ from msgspec import Struct
 from podwake.kinds.base import Object
 from podwake.kinds.declaration import Scope
 from podwake.kinds.registry import KINDS
+from podwake.model.clock import in_future
 
 PODS = "pods"
 NODES = "nodes"
@@ -25,7 +26,7 @@ Stream = tuple[str, int]
 """One partition of one topic."""
 
 Op = Literal["CHANGED", "DELETED", "LISTED"]
-Reason = Literal["FIRST", "EXPIRED", "RESTORED", "REPAIR", "CHECKPOINT", "REPROJECTED"]
+Reason = Literal["FIRST", "EXPIRED", "RESTORED", "REPAIR", "CHECKPOINT", "REPROJECTED", "DELAYED"]
 GAPLESS: tuple[Reason, ...] = ("CHECKPOINT", "REPROJECTED")
 """The reasons of snapshots that follow on from the log with no change missed."""
 
@@ -45,11 +46,15 @@ class Fence(Struct):
 
 
 class Marker(Struct):
-    """Begins or ends a snapshot of one kind in one partition."""
+    """Begins or ends a snapshot of one kind in one partition.
+
+    A `DELAY` instead says that the kind's next changes were seen late, and may date from `since`.
+    That holds until the kind's next marker or a new epoch. A `since` of 0 ends it.
+    """
 
     epoch: int
     at: float
-    edge: Literal["BEGIN", "END"]
+    edge: Literal["BEGIN", "END", "DELAY"]
     kind: str
     reason: Reason
     revision: int
@@ -88,6 +93,15 @@ class Progress(Struct):
     writer: str
     kinds: dict[str, KindProgress]
     topics: dict[str, TopicProgress]
+    clock_skew: float = 0
+    """How many seconds ingest's clock is ahead of the API server's. Negative if it is behind."""
+
+    def discard_future_proofs(self, now: float) -> bool:
+        """Call on receipt: such a proof would otherwise come true by waiting. Return if any was."""
+        future = [state for state in self.kinds.values() if in_future(state.proven_at, now)]
+        for state in future:
+            state.proven_at = 0
+        return bool(future)
 
     def records(self, kind: str) -> bool:
         """Whether ingest is recording this kind."""

@@ -1,7 +1,7 @@
 """The view of the cluster that a reader builds from the log."""
 
 from collections.abc import Callable, Collection
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from podwake.kinds.budget import Budget
 from podwake.kinds.pod import Pod
 from podwake.kinds.registry import KINDS
 from podwake.kinds.workload import WORKLOAD_KINDS, Workload
-from podwake.model.entries import KINDS_OF, Entry, Fence, Marker, Record, Unreadable
+from podwake.model.entries import GAPLESS, KINDS_OF, Entry, Fence, Marker, Record, Unreadable
 
 T = TypeVar("T", bound=Object)
 
@@ -18,7 +18,8 @@ T = TypeVar("T", bound=Object)
 class Change(Struct, gc=False):
     """One object's step from `old` to `new`; on a deletion `new` is its last known state.
 
-    Ingest saw it at `at`. If it was `listed`, it happened before that, in a gap from `since` on.
+    Ingest saw it at `at`. With `since`, it happened between then and `at`: in a gap if it was
+    `listed`, and otherwise while the watch was delayed.
     """
 
     old: Object | None
@@ -32,6 +33,13 @@ class Change(Struct, gc=False):
     @property
     def current(self) -> Object | None:
         return None if self.deleted else self.new
+
+
+class Seen(NamedTuple):
+    """How far one kind has been folded, in terms that outlast the topic's offsets."""
+
+    revision: int
+    snapshot_at: float
 
 
 class View:
@@ -88,10 +96,16 @@ class Fold:
         self.revisions: dict[str, int] = {}
         self.snapshots: dict[str, int] = {}
         """By loaded kind, where its latest snapshot begins."""
+        self.seeded: dict[str, Seen] = {}
+        """The kinds whose objects came from elsewhere, and are newer than the records so far."""
+        self.epoch = 0
+        self.epoch_from = position
+        """The offset of the first record of `epoch` that was read."""
         self._view = view
         self._changed = changed
         self._noted = noted
-        self._epoch = 0
+        self._snapshot_at: dict[str, float] = {}
+        self._delayed_since: dict[str, float] = {}
         self._expected = {kind for kind in self.kinds if KINDS[kind].required}
         """An optional kind joins these with its first snapshot: the log may never carry it."""
         self._open: dict[str, tuple[int, dict[str, Object]]] = {}
@@ -103,10 +117,15 @@ class Fold:
     @property
     def restore_from(self) -> int:
         """The offset from which a new reader gets this same view, or -1."""
-        if not self.loaded:
+        if not self.loaded or self.seeded:
             return -1
         unfinished = (begin for begin, _ in self._open.values())
         return min([self.position, *self.snapshots.values(), *unfinished])
+
+    @property
+    def seen(self) -> dict[str, Seen]:
+        folded = {kind: Seen(self.revisions[kind], at) for kind, at in self._snapshot_at.items()}
+        return folded | self.seeded
 
     def has(self, kind: str) -> bool:
         return kind in self.snapshots
@@ -121,11 +140,12 @@ class Fold:
             self.unload()
             self._noted(record, offset)
             return
-        if record.epoch != self._epoch:
-            if record.epoch < self._epoch:
+        if record.epoch != self.epoch:
+            if record.epoch < self.epoch:
                 return
-            self._epoch = record.epoch
+            self.epoch, self.epoch_from = record.epoch, offset
             self._open.clear()
+            self._delayed_since.clear()
             if not isinstance(record, Fence):
                 self.unload()  # reading began after the fence, among a deposed writer's records
         if isinstance(record, Entry):
@@ -133,9 +153,12 @@ class Fold:
             if record.op == "LISTED":
                 if new.kind in self._open and not self.skips(new.kind):
                     self._open[new.kind][1][new.uid] = new
-            elif new.kind in self.snapshots:
+            elif new.kind in self.snapshots and not (self.seeded and self._before_seed(record)):
                 self.revisions[new.kind] = new.revision
-                self._changed(self._view.apply(new, record.op == "DELETED", record.at, offset))
+                change = self._view.apply(new, record.op == "DELETED", record.at, offset)
+                if self._delayed_since:
+                    change.since = self._delayed_since.get(new.kind, 0)
+                self._changed(change)
         elif isinstance(record, Marker):
             self._mark(record, offset)
 
@@ -148,15 +171,34 @@ class Fold:
         kind = marker.kind
         if kind not in self.kinds:
             return
-        if marker.edge == "BEGIN":
-            known = marker.reason == "CHECKPOINT" and self.has(kind)
+        self._delayed_since.pop(kind, None)
+        if marker.edge == "DELAY":
+            if marker.since:
+                self._delayed_since[kind] = marker.since
+        elif marker.edge == "BEGIN":
+            known = marker.reason == "CHECKPOINT" and self.has(kind) and kind not in self.seeded
             self._open[kind] = (offset, _SKIPPED if known else {})
         elif kind in self._open:
             self.snapshots[kind], listed = self._open.pop(kind)
             self._expected.add(kind)
-            self.revisions[kind] = marker.revision
-            if listed is not _SKIPPED:
+            self.revisions[kind], self._snapshot_at[kind] = marker.revision, marker.at
+            if listed is not _SKIPPED and not self._before_seed(marker):
                 self._swap(marker, listed, offset)
+
+    def _before_seed(self, record: Entry | Marker) -> bool:
+        """Whether applying the record would take a seeded kind back in time."""
+        kind = record.object.kind if isinstance(record, Entry) else record.kind
+        if (seen := self.seeded.get(kind)) is None:
+            return False
+        if isinstance(record, Entry):
+            old = record.object.revision <= seen.revision
+        else:  # A list that is new to us counts at any revision, since etcd may have been restored.
+            new_list = record.at > seen.snapshot_at and record.reason not in GAPLESS
+            old = record.revision < seen.revision and not new_list
+        if old or record.at < seen.snapshot_at:
+            return True
+        del self.seeded[kind]
+        return False
 
     def _swap(self, marker: Marker, listed: dict[str, Object], offset: int) -> None:
         held = self._view.kinds[marker.kind]

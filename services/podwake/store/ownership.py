@@ -35,8 +35,12 @@ class Offsets(TypedDict):
     restore: int
     """The offset of the snapshot from which the view can be rebuilt."""
     blind_until: NotRequired[float]
-    id: NotRequired[str]
     """When the latest gap ended. Changes before this time may be missing from the log."""
+    id: NotRequired[str]
+    epoch: NotRequired[int]
+    """The epoch of the last record processed."""
+    seen: NotRequired[dict[str, tuple[int, float]]]
+    """By kind, the revision reached and the time of the last snapshot."""
 
 
 @dataclass

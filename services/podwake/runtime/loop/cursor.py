@@ -1,11 +1,13 @@
 """One partition's position in the log, and how fresh that makes its view."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 
+from podwake.kinds.base import Object
 from podwake.kinds.registry import KINDS
+from podwake.model.clock import TOLERANCE
 from podwake.model.entries import GAPLESS, Marker, Progress, Stream, Unreadable
-from podwake.model.view import Change, Fold, View
+from podwake.model.view import Change, Fold, Seen, View
 from podwake.store.ownership import Offsets, StoredPartition
 
 
@@ -24,6 +26,8 @@ class Cursor:
         """Whether reading resumes just where the last owner left off."""
         self.on_progress: Callable[[Progress], None] = lambda progress: None
         """Called with each progress record from which `fresh_at` is taken."""
+        self.ingest_is_ahead = False
+        """Whether ingest has reported that its clock is ahead of the API server's."""
         self._stored = stored
         self._view = view
         self._kinds: Collection[str] = KINDS
@@ -69,6 +73,24 @@ class Cursor:
                 topic, self._view, changed, partial(note, topic), position, self._kinds
             )
 
+    def seed(self, objects: Iterable[Object]) -> None:
+        """After `open`: fill the view as the last owner left it, and skip the older records."""
+        for obj in objects:
+            self._view.apply(obj)
+        for fold in self.folds.values():
+            stored = self._stored.offsets.get(fold.topic)
+            seen = stored.get("seen", {}) if stored else {}
+            fold.seeded = {kind: Seen(*seen[kind]) for kind in fold.kinds if kind in seen}
+
+    @property
+    def rewritten(self) -> bool:
+        """Whether Kafka lost records that the last owner had read, and reused their offsets."""
+        return any(
+            fold.epoch_from < self.handled[fold.topic]
+            and fold.epoch > self._stored.offsets[fold.topic].get("epoch", fold.epoch)
+            for fold in self.folds.values()
+        )
+
     def aim(self, ends: Mapping[Stream, int], shared: Mapping[Stream, Fold]) -> None:
         """Set the offsets at which it has caught up, and the shared folds that must reach them."""
         self._watched = {**self.folds, **shared}
@@ -87,14 +109,20 @@ class Cursor:
 
     def advance(self, progress: Sequence[Progress]) -> None:
         """Take the freshness of the newest progress record that has been reached."""
+        if progress and progress[-1].clock_skew > TOLERANCE:
+            self.ingest_is_ahead = True
         for record in reversed(progress):
             if record is self._reached:
                 return
             if all(_has_reached(fold, p, record) for (_, p), fold in self._watched.items()):
                 self._reached = record
                 folds = self._watched.values()
-                self.fresh_at = record.proven_at(kind for fold in folds for kind in fold.kinds)
+                proven_at = record.proven_at(kind for fold in folds for kind in fold.kinds)
+                self.fresh_at = proven_at or self.fresh_at
                 for fold in folds:
+                    for kind, seen in list(fold.seeded.items()):
+                        if kind in record.kinds and record.kinds[kind].revision >= seen.revision:
+                            del fold.seeded[kind]
                     if fold.topic in self.lost_since and all(map(fold.has, fold.kinds)):
                         del self.lost_since[fold.topic]
                 self.on_progress(record)
@@ -117,6 +145,8 @@ class Cursor:
             restore=-1 if lost else fold.restore_from,
             blind_until=self.blind_until[topic],
             id=self._topic_ids.get(topic, ""),
+            epoch=fold.epoch,
+            seen={kind: (revision, at) for kind, (revision, at) in fold.seen.items()},
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from podwake.errors import Outage
+from podwake.model.clock import in_future
 from podwake.runtime.loop.context import Context
 from podwake.store import ownership
 
@@ -32,5 +33,8 @@ class Served:
             await asyncio.sleep(context.settings.stale_after / 10)
 
     def _note(self, served_at: Mapping[int, float]) -> None:
-        for partition, at in served_at.items():
-            self._served_at[partition] = max(at, self._served_at.get(partition, 0))
+        now = self._context.clock()
+        self._started_at = min(self._started_at, now)
+        for partition in served_at.keys() | self._served_at.keys():
+            times = served_at.get(partition, 0), self._served_at.get(partition, 0)
+            self._served_at[partition] = max(0 if in_future(at, now) else at for at in times)

@@ -14,6 +14,7 @@ from podwake.kube.access import same_cluster
 from podwake.log.membership import Membership
 from podwake.log.reader import BATCH, Reader, Tap, read_claims
 from podwake.log.topics import Layout, LogMoved, Topics
+from podwake.model.clock import in_future
 from podwake.model.entries import (
     NODES,
     PODS,
@@ -25,6 +26,7 @@ from podwake.model.entries import (
     Unreadable,
 )
 from podwake.model.view import Change, Fold, View
+from podwake.runtime.clock import watch_clock
 from podwake.runtime.loop.committer import Committer
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
@@ -65,6 +67,8 @@ class Session:
         self._progress: deque[Progress] = deque(maxlen=256)
         self._shared: dict[Stream, Fold] = {}
         self._behind_since: float | None = None
+        self._rewritten: set[int] = set()
+        self._clocks_differ = False
 
     async def run(self) -> None:
         context, topics = self._context, self._topics
@@ -87,6 +91,7 @@ class Session:
                 self._take_assigned(),
                 self._tick(),
                 watch_layout(topics, layout),
+                watch_clock(),
                 _first_failure(seat, committing),
             )
         except (asyncio.CancelledError, Outage):
@@ -109,6 +114,11 @@ class Session:
             await self._committer.room()
             count = await self._reader.read()
             counted.inc(count)
+            for shard in [s for s in self._context.shards.values() if not s.ready]:
+                if shard.cursor.rewritten:  # take it again, this time without its offsets
+                    self._rewritten.add(shard.partition)
+                    self._drop(shard)
+                    self._rebalance.set()
             was_behind = self._behind_since
             if count < BATCH:
                 self._behind_since = None
@@ -149,6 +159,10 @@ class Session:
         if record is not self._claims.latest:
             return
         same_cluster(self._cluster or record.cluster, record.cluster)
+        differ = record.discard_future_proofs(self._context.clock())
+        if differ and not self._clocks_differ:
+            log.warning("ingest's clock is ahead of this host's, so the log cannot count as fresh")
+        self._clocks_differ = differ
         if not self._progress:
             self._rebalance.set()
         self._progress.append(record)
@@ -222,15 +236,17 @@ class Session:
             self._reader.follow(self._shared)
         defaults = starts if context.hooks.from_start else latest
         for left in inherited:
-            if self._beyond_the_log(left, ends):
+            if left.partition in self._rewritten or self._beyond_the_log(left, ends):
                 left.log_id = None  # Kafka has lost records, so the offsets mean nothing
+            self._rewritten.discard(left.partition)
+            if in_future(left.fresh_at, context.clock()):
+                left.fresh_at = context.clock() - context.settings.relist_every
             shard = Shard(context, left, self._committer.hurry)
             shard.cursor.select(service.kinds, self._layout.topic_ids)
             shard.open(starts, {s: defaults[s] for s in streams if s[1] == left.partition})
             shard.cursor.aim(ends, self._shared)
             if (seed := context.hooks.seed) and not shard.cursor.continuous:
-                for obj in await asyncio.to_thread(seed, context, left.partition):
-                    shard.view.apply(obj)
+                shard.cursor.seed(await asyncio.to_thread(seed, context, left.partition))
             if left.partition in self._assigned:
                 context.shards[left.partition] = shard
                 self._reader.follow(shard.cursor.folds)
