@@ -9,6 +9,7 @@ import psutil
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from podwake.kinds.paths import path
 from podwake.log.reader import read_claims
 from podwake.log.topics import Topics
 from tests.faults.world import CONSUMERS, PARTITIONS
@@ -18,11 +19,18 @@ from tests.support.waiting import eventually
 PAST_THE_SESSION = 7.5
 RESOURCES = "pods", "replicasets", "poddisruptionbudgets", "nodes", "workflows"
 FAULTS = {}
+OVERLAPPING = set()
 
 
 def fault(function):
     FAULTS[function.__name__] = function
     return function
+
+
+def overlapping_fault(function):
+    """A fault that replaces no process and waits for none, so several can be under way at once."""
+    OVERLAPPING.add(function.__name__)
+    return fault(function)
 
 
 @contextmanager
@@ -84,13 +92,13 @@ def kill_ingest(world, rng):
     restart(world, active_ingest(world), rng.choice([signal.SIGKILL, signal.SIGTERM]))
 
 
-@fault
+@overlapping_fault
 def freeze_worker(world, rng):
     with frozen(rng.choice(world.workers).pid):
         time.sleep(PAST_THE_SESSION + rng.random())
 
 
-@fault
+@overlapping_fault
 def freeze_ingest(world, rng):
     with frozen(active_ingest(world).pid):
         time.sleep(PAST_THE_SESSION + rng.random())
@@ -113,7 +121,7 @@ def restart_kafka(world, rng):
     eventually(lambda: world.podwake.cli("migrate").returncode, 0, timeout=120)
 
 
-@fault
+@overlapping_fault
 def cut_off_kafka(world, rng):
     with frozen(world.stack.broker.pid):
         time.sleep(rng.uniform(2, 12))
@@ -126,7 +134,7 @@ def restart_postgres(world, rng):
     world.stack.database.start()
 
 
-@fault
+@overlapping_fault
 def cut_off_postgres(world, rng):
     with frozen(world.stack.database.pid):
         time.sleep(rng.uniform(2, 12))
@@ -138,16 +146,38 @@ def restart_api_server(world, rng):
     world.cluster.api.start()
 
 
-@fault
+@overlapping_fault
 def cut_off_api_server(world, rng):
     with frozen(world.cluster.api.pid):
         time.sleep(rng.uniform(2, 8))
 
 
-@fault
+@overlapping_fault
 def delay_one_topic(world, rng):
     with world.proxy.holding(rng.choice(["pods", *RESOURCES])):
         time.sleep(rng.uniform(2, 6))
+
+
+@overlapping_fault
+def lag_api_server(world, rng):
+    with world.etcd_link.stalled():
+        time.sleep(rng.uniform(4, 13))
+
+
+@overlapping_fault
+def skew_a_clock(world, rng):
+    process = rng.choice([active_ingest(world), rng.choice(world.workers)])
+    with world.podwake.skewed(process, rng.choice([3600, 3600, 20, -20, -3600])):
+        time.sleep(rng.uniform(3, 7))
+
+
+@overlapping_fault
+def compact_past_the_watches(world, rng):
+    with world.proxy.holding("events", rng.choice(RESOURCES)):
+        time.sleep(1.5)
+        revision = world.api.call("GET", path("Node"), limit=1)["metadata"]["resourceVersion"]
+        time.sleep(2)  # so that the judge's own watches are past it
+        world.cluster.compact(revision)
 
 
 @fault

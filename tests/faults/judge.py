@@ -2,8 +2,10 @@
 
 import json
 import ssl
+import threading
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import Future
 from contextlib import suppress
 from datetime import timedelta
 from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
@@ -53,6 +55,7 @@ class Judge:
             self._replica_set("ADDED", owner)
         self._attempts = defaultdict(set)
         self._born = {}
+        self._record()
 
     def settle(self):
         """Wait for convergence, then judge all that has happened since the last time."""
@@ -105,23 +108,40 @@ class Judge:
         space = self._churn.spaces[0]
         # Change an object of each kind, as a marker at which to stop reading that kind's watch.
         note = {"metadata": {"annotations": {"judged": str(self._revision)}}}
-        marks = space.patch("Pod", "bystander", note), space.patch("ReplicaSet", "steady", note)
-        events = []
-        for kind, mark in zip(KINDS, marks, strict=True):
-            for event in self._watch(kind):
-                events.append((revision(event["object"]), kind, event))
-                if events[-1][0] == revision(mark):
-                    break
-        self._revision = revision(marks[0])
+        mark = space.patch("Pod", "bystander", note)
+        space.patch("ReplicaSet", "steady", note)
+        events = [event for recording in self._recordings for event in recording.result(60)]
+        self._revision = revision(mark)
+        self._record()
         return [(kind, event) for at, kind, event in sorted(events) if at <= self._revision]
 
-    def _watch(self, kind):
+    def _record(self):
+        """Watch until the next markers. Compaction would overtake a watch that was opened later."""
+
+        def record(kind, since, recording):
+            events = []
+            try:
+                for event in self._watch(kind, since):
+                    assert event["type"] != "ERROR", event
+                    events.append((revision(event["object"]), kind, event))
+                    if event["object"]["metadata"].get("annotations", {}).get("judged") == since:
+                        recording.set_result(events)
+                        return
+            except Exception as error:
+                recording.set_exception(error)
+
+        self._recordings = [Future() for _ in KINDS]
+        for kind, recording in zip(KINDS, self._recordings, strict=True):
+            arguments = kind, str(self._revision), recording
+            threading.Thread(target=record, args=arguments, daemon=True).start()
+
+    def _watch(self, kind, since):
         cluster = self._api.cluster
-        url = f"{cluster.url}{path(kind)}?watch=true&resourceVersion={self._revision}"
+        url = f"{cluster.url}{path(kind)}?watch=true&resourceVersion={since}"
         request = Request(url, headers={"Authorization": f"Bearer {cluster.tokens['admin']}"})
         tls = ssl.create_default_context(cafile=cluster.certificate)
         with build_opener(ProxyHandler({}), HTTPSHandler(context=tls)).open(
-            request, timeout=60
+            request, timeout=600
         ) as lines:
             yield from map(json.loads, lines)
 

@@ -3,12 +3,13 @@
 import os
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
 
 from tests.faults.churn import Churn
-from tests.faults.faults import FAULTS
+from tests.faults.faults import FAULTS, OVERLAPPING
 from tests.faults.judge import Judge
 from tests.faults.world import World
 from tests.support.waiting import eventually
@@ -26,12 +27,20 @@ class Trial:
     def round(self, *names):
         """Inject these faults under churn, with no recovery between them, and then judge."""
         print(time.strftime("%X"), *names, flush=True)
-        for name in names:
+        together = [name for name in names if name in OVERLAPPING]
+        seeds = [self._rng.random() for _ in together]
+        with ThreadPoolExecutor(len(names)) as pool:
+            list(pool.map(self._inject, together, map(random.Random, seeds)))
+        for name in (name for name in names if name not in OVERLAPPING):
             time.sleep(self._rng.uniform(0.2, 1))
-            self._restore_etcd() if name == RESTORE else FAULTS[name](self._world, self._rng)
+            self._inject(name, self._rng)
             self._world.wait_until_started()
         with self._churn.paused():
             self.judge.settle()
+
+    def _inject(self, name, rng):
+        time.sleep(rng.random() if name in OVERLAPPING else 0)
+        self._restore_etcd() if name == RESTORE else FAULTS[name](self._world, rng)
 
     def _restore_etcd(self):
         world = self._world
@@ -81,9 +90,12 @@ def test_each_fault_once(tmp_path):
 def test_two_hundred_faults(tmp_path):
     seed = int(os.environ.get("PODWAKE_TEST_SEED", 2))
     rng, injected = random.Random(seed), 0
+    wanted = int(os.environ.get("PODWAKE_TEST_FAULTS", 200))
     with trial(tmp_path, seed) as running:
-        while injected < int(os.environ.get("PODWAKE_TEST_FAULTS", 200)):
-            names = rng.choices([*FAULTS, RESTORE], k=rng.randint(1, 4))
-            names = [name for name in names if name in ALONE][:1] or names
-            running.round(*names)
+        while injected < wanted:
+            names = rng.sample([*FAULTS, RESTORE], k=min(rng.randint(1, 8), wanted - injected))
+            for name in (name for name in names if name in ALONE):
+                running.round(name)
+            if others := [name for name in names if name not in ALONE]:
+                running.round(*others)
             injected += len(names)

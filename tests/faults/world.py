@@ -1,17 +1,16 @@
 """The servers and podwake processes into which faults are injected."""
 
-import copy
 import shutil
 from contextlib import ExitStack
 
 from podwake.sandbox.nodes import Nodes
-from podwake.sandbox.process import Process, free_port
 from podwake.sandbox.stack import Stack
 from podwake.settings import CONTROLLERS
 from tests.support.api import Api
 from tests.support.cluster import Cluster
-from tests.support.installation import Installation
 from tests.support.proxy import Proxy
+from tests.support.relay import link_to_etcd
+from tests.support.skew import SkewableInstallation
 
 CONSUMERS = ("history", *CONTROLLERS)
 PARTITIONS = 3
@@ -20,8 +19,8 @@ PARTITIONS = 3
 class World:
     """Three workers of each consumer and two ingests, enforcing everything.
 
-    Users, kubelets and the judge go through a second API server, which faults leave alone. It has
-    no watch cache and etcd is never compacted, so its watches can replay all that has happened.
+    Users, kubelets and the judge go through a second API server, which faults leave alone. The
+    first reaches etcd through `etcd_link`. Both have etcd compacted every ten seconds.
     """
 
     def __init__(self, directory):
@@ -32,16 +31,17 @@ class World:
         with self._exits as exits:
             directory = self._directory
             self.stack = exits.enter_context(Stack(directory / "stack"))
-            flags = ["--etcd-compaction-interval=0"]
+            flags = ["--etcd-compaction-interval=10s"]
             self.cluster = Cluster(directory / "cluster", scheduler=True, api_flags=flags)
-            self._users = self._second_server()
+            self._users = self.cluster.add_api_server(directory / "users", "--watch-cache=false")
+            self.etcd_link = exits.enter_context(link_to_etcd(self.cluster))
             exits.enter_context(self.cluster)
             self.cluster.install_crds()
             self.api = Api(self._users)
             self.start_nodes()
             exits.callback(lambda: self._nodes.__exit__())
             self.proxy = exits.enter_context(Proxy(self.cluster, directory))
-            self.podwake = Installation(
+            self.podwake = SkewableInstallation(
                 self.stack.kafka,
                 self.stack.database_url,
                 self.cluster,
@@ -91,18 +91,3 @@ class World:
 
     def start_nodes(self):
         self._nodes = Nodes(self._users.kubeconfig_for("kubelet")).__enter__()
-
-    def _second_server(self):
-        first, second = self.cluster, copy.copy(self.cluster)
-        second.port = free_port()
-        second.url = f"https://127.0.0.1:{second.port}"
-        second.data_dir = self._directory / "users"
-        second.data_dir.mkdir()
-        kept = [flag for flag in first.api.command if not str(flag).startswith("--audit")]
-        command = [*kept, f"--secure-port={second.port}", "--watch-cache=false"]
-        server = Process(
-            "second API server", command, second.data_dir / "log", ready=second._api_is_ready
-        )
-        server.stop = server.kill
-        first.servers.insert(2, server)
-        return second

@@ -12,6 +12,7 @@ from podwake.errors import CallError
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kube import watch
+from podwake.kube.connection import Connection
 from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet import claims, node
 from podwake.sandbox.kubelet.pod import PodWorker
@@ -54,10 +55,17 @@ class Fleet:
         return name in self._live
 
     async def follow(self) -> None:
+        connection = Connection(self._client)
+        try:
+            await self._follow(connection)
+        finally:
+            await connection.close()
+
+    async def _follow(self, connection: Connection) -> None:
         while True:
             with suppress(CallError):
                 revision = await self._list()
-                async for events in watch.watch(self._client, path("Pod"), revision, 3600):
+                async for events in watch.watch(connection, path("Pod"), revision, 3600):
                     for event in events:
                         pod = msgspec.json.decode(event.object)
                         if event.type == "DELETED":
