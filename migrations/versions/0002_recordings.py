@@ -25,6 +25,8 @@ ALWAYS_RECORDED = (
 def upgrade() -> None:
     _create_audit_tables()
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
+    op.add_column("versions", sa.Column("delayed_since", sa.DateTime(timezone=True)))
+    op.add_column("versions", sa.Column("happened_at", sa.DateTime(timezone=True)))
     op.create_table(
         "workers",
         sa.Column("service", sa.Text(collation="C"), nullable=False),

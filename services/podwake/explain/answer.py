@@ -143,8 +143,8 @@ def summary(known: Known) -> ObjectSummary:
 
 
 def fact(version: Version[Object], text: str) -> Fact:
-    since = moment(version.since) if version.since else None
-    return Fact(text, moment(version.at), since, version.state.uid)
+    since, at = version.when
+    return Fact(text, moment(at), moment(since) if since else None, version.state.uid)
 
 
 def in_order(facts: Iterable[Fact]) -> list[Fact]:

@@ -11,7 +11,7 @@ from podwake.explain.request import Limit, Request, Time, namespaces, seconds
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.event import Event
 from podwake.kinds.registry import KINDS
-from podwake.model.past import FOREVER, Transition, Where
+from podwake.model.past import FOREVER, Transition, Version, Where
 
 _SEEN_WITHIN = 3
 
@@ -19,7 +19,7 @@ _SEEN_WITHIN = 3
 class Line(Struct, frozen=True):
     at: datetime
     since: datetime | None
-    """If set, it happened unwatched between then and `at`."""
+    """If set, it happened between then and `at`."""
     kind: str
     namespace: str
     name: str
@@ -55,9 +55,7 @@ def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
     covered = coverage(context, since, until)
     found = context.past.transitions(where, since, until or FOREVER, limit + 1 if limit else None)
     lines = [
-        Line(moment(new.at), moment(new.since) if new.since else None, *_named(new.state), text)
-        for old, new in found[-limit:]
-        if (text := _describe(Transition(old, new)))
+        _line(new, text) for old, new in found[-limit:] if (text := _describe(Transition(old, new)))
     ]
     return Timeline(
         cluster=context.cluster,
@@ -68,8 +66,10 @@ def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
     )
 
 
-def _named(state: Object) -> tuple[str, str, str, str]:
-    return state.kind, state.namespace, state.name, state.uid
+def _line(version: Version[Object], text: str) -> Line:
+    (since, at), state = version.when, version.state
+    named = state.kind, state.namespace, state.name, state.uid
+    return Line(moment(at), moment(since) if since else None, *named, text)
 
 
 def _describe(change: Transition) -> str:
@@ -83,7 +83,7 @@ def _describe(change: Transition) -> str:
     if change.new.deleted:
         return "gone"
     if old is None:
-        age = change.new.at - new.created_at
+        age = change.new.when[1] - new.created_at
         how = f"created {format.span(age)} earlier" if age > _SEEN_WITHIN else "created"
         return "; ".join([how, *filter(None, now.values())])
     before = _traits(old)

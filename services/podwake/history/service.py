@@ -5,10 +5,12 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
+from podwake.history import late_changes
 from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
 from podwake.log.topics import partition_of
+from podwake.model.clock import in_future
 from podwake.model.entries import TOPIC_OF, Marker, Progress
 from podwake.model.view import Change
 from podwake.runtime.api import Controller, Output, Service
@@ -42,6 +44,7 @@ class History(Controller[None]):
             return
         if not change.deleted and old is not None and old.same_state(new):
             return
+        at = self._not_in_future(change.at)
         node = new.node if isinstance(new, Pod) else ""
         owner = new.subject_uid if isinstance(new, Event) else new.owner_uid
         if owner and (old is None or old.owner_uid != new.owner_uid):
@@ -54,17 +57,20 @@ class History(Controller[None]):
                 "name": new.name,
                 "node": node,
                 "created_at": new.created_at,
-                "deleted_at": change.at if change.deleted else None,
+                "deleted_at": at if change.deleted else None,
             }
             shard.journal.put(tables.objects, row)
         reprojected = old is not None and not change.deleted and old.reprojected_as(new)
         unwatched = change.listed and not reprojected
+        late = not change.listed and 0 < change.since < at
         version = {
             "uid": new.uid,
-            "at": change.at,
+            "at": at,
             "revision": new.revision,
             "deleted": change.deleted,
-            "since": self._since(topic, change.since, change.at) if unwatched else None,
+            "since": self._since(topic, change.since, at) if unwatched else None,
+            "delayed_since": late_changes.earliest(change) if late else None,
+            "happened_at": late_changes.own_time(change) if late else None,
             "reprojected": reprojected or None,
             "kind": new.kind,
             "namespace": new.namespace,
@@ -76,12 +82,21 @@ class History(Controller[None]):
 
     def listed(self, marker: Marker, offset: int, out: Output) -> None:
         topic = TOPIC_OF[marker.kind]
-        since = self._since(topic, marker.since, marker.at)
+        until = self._not_in_future(marker.at)
+        since = self._since(topic, marker.since, until)
         if since and offset >= self.shard.cursor.handled[topic]:
             reason = marker.reason.lower() if since == marker.since else "unread"
-            row = {"kind": marker.kind, "since": since, "until": marker.at, "reason": reason}
+            row = {"kind": marker.kind, "since": since, "until": until, "reason": reason}
             self.shard.journal.append(tables.gaps, row)
             _GAPS.inc()
+
+    def _not_in_future(self, at: float) -> float:
+        """A version that a fast clock stamped would sort after those that replace it."""
+        shard, now = self.shard, self.shard.context.clock()
+        # If our own clock were the slow one, it would have no recent proof that it could accept.
+        if in_future(at, now) and (shard.cursor.ingest_is_ahead or shard.fresh):
+            return now
+        return at
 
     def _store_recordings(self, progress: Progress) -> None:
         for kind, state in progress.kinds.items():

@@ -29,6 +29,17 @@ class Version(Struct, Generic[T_co], frozen=True, gc=False):
     since: float | None = None
     log_id: str = ""
     offset: int = 0
+    delayed_since: float | None = None
+    """If set, the watch reported it late: it arose between then and `at`."""
+    happened_at: float | None = None
+    """For a change that was reported late, the time that the object itself gives for it."""
+
+    @property
+    def when(self) -> tuple[float | None, float]:
+        """When it arose: the start of a range, or None if the time is known, and the end."""
+        if self.happened_at:
+            return None, self.happened_at
+        return self.since or self.delayed_since, self.at
 
     def precedes(self, other: "Version[Object]") -> bool:
         """Each kind has its own watch, so only etcd's revisions order changes that are close.

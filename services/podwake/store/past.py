@@ -58,7 +58,17 @@ _NEIGHBOURS = 50
 _DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in TYPES.items()}
 _LABELS = versions.c.state.op("->", return_type=JSONB)(literal_column("'labels'"))
 """Must match the expression of the index versions_by_labels, or Postgres will not use that."""
-_VERSION = ("kind", "state", "at", "deleted", "since", "log_id", "offset")
+_VERSION = (
+    "kind",
+    "state",
+    "at",
+    "deleted",
+    "since",
+    "log_id",
+    "offset",
+    "delayed_since",
+    "happened_at",
+)
 
 _Query = Select[*tuple[Any, ...]]
 

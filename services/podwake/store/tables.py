@@ -292,6 +292,8 @@ versions = Table(
     _has("offset", BigInteger),
     _has("state", _JSON),
     _may("reprojected", Boolean),
+    _may("delayed_since", _TIME),
+    _may("happened_at", _TIME),
     Index(None, "at"),
     Index(None, "namespace", "at"),
     Index(

@@ -1,9 +1,11 @@
 """Checks at the start that a controller which is told to enforce has the rights for it."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from podwake.errors import PodwakeError
 from podwake.kinds.paths import RESOURCES
+from podwake.kube.access import retry_on_throttling
 from podwake.kube.writable import WritableClient
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -20,7 +22,8 @@ async def require(api: WritableClient, purpose: str, needs: Iterable[tuple[str, 
         api_version, plural = RESOURCES[kind]
         group = api_version.rpartition("/")[0]
         asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
-        review = await api.post(_REVIEWS, {"spec": {"resourceAttributes": asked}})
+        body = {"spec": {"resourceAttributes": asked}}
+        review = await retry_on_throttling(partial(api.post, _REVIEWS, body))
         if not review["status"]["allowed"]:
             lacking.append(f"{verb} {plural}/{subresource}".rstrip("/"))
     if lacking:
