@@ -137,7 +137,7 @@ def test_a_clock_that_was_ahead_keeps_no_budget_open(api, podwake, start_ingest)
     ingest = start_ingest()
     open_budget(api)
     with podwake.skewed(ingest, 3600):
-        api.pod("early", {"v": "1"})
+        early = api.pod("early", {"v": "1"})
         eventually(lambda: api.budget_status("web"), CLOSED)
         assert "clock" in podwake.cli("status").stdout
     eventually(lambda: api.budget_status("web"), OPEN)
@@ -146,8 +146,8 @@ def test_a_clock_that_was_ahead_keeps_no_budget_open(api, podwake, start_ingest)
     ingest.stop()
     eventually(lambda: api.budget_status("web"), CLOSED)
     assert fresh_at(podwake) < datetime.now(UTC)
-    labels = "SELECT state -> 'labels' ->> 'v' FROM versions WHERE name = 'early' ORDER BY at"
-    assert podwake.sql(labels) == [("1",), ("2",)]
+    labels = "SELECT state -> 'labels' ->> 'v' FROM versions WHERE uid = %s ORDER BY at"
+    assert podwake.sql(labels, early["metadata"]["uid"]) == [("1",), ("2",)]
 
 
 def test_a_consumer_whose_clock_is_set_back_closes_budgets(api, podwake, start_ingest):
@@ -176,7 +176,7 @@ def test_a_change_during_a_freeze_has_its_own_time_or_a_range(api, podwake, star
     def times(items):
         parse = datetime.fromisoformat
         return {
-            i["text"]: (i["since"] and parse(i["since"]), parse(i["at"])) for i in items if i["at"]
+            i["text"]: (i.get("since") and parse(i["since"]), parse(i["at"])) for i in items if i.get("at")
         }
 
     changes = json.loads(podwake.cli("timeline", "-n", api.namespace, "-o", "json").stdout)[
