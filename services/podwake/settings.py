@@ -126,7 +126,7 @@ class Settings:
     )
     watch_time: float = _setting(
         "5s",
-        "How long each watch lasts. A finished watch proves the log fresh.",
+        "How often ingest renews each watch and proves the log fresh.",
         _duration_at_least("1s"),
     )
     relist_every: float = _setting(

@@ -176,7 +176,9 @@ def test_a_change_during_a_freeze_has_its_own_time_or_a_range(api, podwake, star
     def times(items):
         parse = datetime.fromisoformat
         return {
-            i["text"]: (i.get("since") and parse(i["since"]), parse(i["at"])) for i in items if i.get("at")
+            i["text"]: (i.get("since") and parse(i["since"]), parse(i["at"]))
+            for i in items
+            if i.get("at")
         }
 
     changes = json.loads(podwake.cli("timeline", "-n", api.namespace, "-o", "json").stdout)[

@@ -101,6 +101,11 @@ class Gate:
 
     async def _check(self) -> None:
         began = self._clock()
+        if (
+            step := self._checked_at - began
+        ) > 0:  # the clock was set back; canaries keep their age
+            self._first_seen = {k: (uid, at - step) for k, (uid, at) in self._first_seen.items()}
+            self._checked_at = began
         try:
             if self._why_closed:
                 self._why_closed = await self._hold_lease(began) or await self._look_for_twin(began)
