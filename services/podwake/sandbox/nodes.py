@@ -18,12 +18,21 @@ _VERSION = "v1.34.0"
 
 
 class Nodes:
-    """While entered, acts as the kubelet of each node, on a thread of its own."""
+    """While entered, acts as the kubelet of each node, on a thread of its own.
+
+    Without `events` the nodes write none, which spares the API server four writes for each pod.
+    """
 
     def __init__(
-        self, kubeconfig: Path, names: Sequence[str] = ("node-1",), runtime: Runtime | None = None
+        self,
+        kubeconfig: Path,
+        names: Sequence[str] = ("node-1",),
+        runtime: Runtime | None = None,
+        *,
+        events: bool = True,
     ) -> None:
         self._kubeconfig, self._names, self._runtime = kubeconfig, names, runtime or Simulated()
+        self._events = events
 
     def __enter__(self) -> Self:
         self._started: Future[Fleet] = Future()
@@ -43,12 +52,16 @@ class Nodes:
     def add(
         self, name: str, labels: Mapping[str, str] | None = None, version: str = _VERSION
     ) -> None:
-        """Register a node, or bring a killed one back."""
+        """Register a node, or bring back one that was killed or shut down."""
         self._call(self._fleet.add(name, labels or {}, version))
 
     def kill(self, name: str) -> None:
         """The node stops acting. It and its pods are marked not ready at once."""
         self._call(self._fleet.kill(self._live(name)))
+
+    def shut_down(self, name: str) -> None:
+        """Graceful node shutdown: it turns not ready, ends its pods and rejects new ones."""
+        self._call(self._fleet.shut_down(self._live(name)))
 
     def reject_pods(self, name: str, reason: str = "OutOfcpu") -> None:
         """The node fails every new pod for this reason; an empty reason admits pods again."""
@@ -81,7 +94,7 @@ class Nodes:
         port = free_port()
         client = WritableClient(str(self._kubeconfig), agent="podwake-sandbox-kubelet")
         async with client, asyncio.TaskGroup() as tasks:
-            fleet = Fleet(client, tasks, self._runtime, port)
+            fleet = Fleet(client, tasks, self._runtime, port, self._events)
             async with endpoint.serve(port, self._runtime):
                 for name in self._names:
                     await fleet.add(name, {}, _VERSION)

@@ -37,7 +37,7 @@ def last_states(recording):
 
 def _containers(status, field):
     return {
-        c["name"]: (_state(c[field]), c["ready"], c["started"], c["restartCount"])
+        c["name"]: (_state(c[field]), c["ready"], c["started"], c["restartCount"] > 0)
         for c in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
     }
 

@@ -105,7 +105,7 @@ SCENARIOS = {
     ),
     "evicted-during-init": Scenario(
         spec=_NEVER | {"initContainers": [container(_EXIT_143, "init")]},
-        simulated={"run-seconds.init": "inf", "stop-code": "143"},
+        simulated={"run-seconds.init": "inf", "stop-code.init": "143"},
         until=running,
         then="evict",
     ),
@@ -186,11 +186,16 @@ SHUTDOWN = ("shutdown", "shutdown-exit-0")
 """These two groups would disturb any other pod on their node."""
 
 
-def play(name, api, recorder, node, shut_down, timeout, annotations=None):
+def play(name, api, recorder, node, shut_down, timeout, simulated=False):
     """Run the scenario `name` as a pod of that name on `node`, and return its `Recording`."""
     scenario = SCENARIOS[name]
     # The host's network spares the emulated node the slow set-up of one for each pod.
     spec = {"containers": [scenario.container], "hostNetwork": True, **scenario.spec}
+    annotations = {}
+    if simulated:
+        annotations = {f"sandbox.podwake.io/{k}": v for k, v in scenario.simulated.items()}
+        if "activeDeadlineSeconds" in spec:
+            spec["activeDeadlineSeconds"] = 3  # A simulated pod needs no time to start.
     uid = api.pod(name, node=node, spec=spec, annotations=annotations)["metadata"]["uid"]
     versions = recorder.versions[uid]
 
@@ -204,6 +209,11 @@ def play(name, api, recorder, node, shut_down, timeout, annotations=None):
 
         return eventually(so_far, timeout=timeout)
 
+    def events():
+        # A list, since the recorder's watch of Events may be behind its watch of pods.
+        listed = api.list("Event", fieldSelector=f"involvedObject.uid={uid}")
+        return [{"kind": "Event", "apiVersion": "v1", **event} for event in listed]
+
     def remove(how):
         api.evict(name) if how == "evict" else api.delete("Pod", name)
         eventually(lambda: uid in recorder.deleted, timeout=timeout)
@@ -211,10 +221,10 @@ def play(name, api, recorder, node, shut_down, timeout, annotations=None):
     kept = wait_for(scenario.until)
     if scenario.then in ("delete", "evict"):
         remove(scenario.then)
-        return Recording(versions, recorder.events(uid))
+        return Recording(versions, events())
     if scenario.then == "shut-down":
         shut_down()
         kept = wait_for(ended)
-    recording = Recording(kept, recorder.events(uid))
+    recording = Recording(kept, events())
     remove("delete")
     return recording

@@ -3,39 +3,49 @@
 import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from ipaddress import IPv4Address
 from itertools import count
 
 import msgspec
 
-from podwake.errors import CallError
+from podwake.errors import CallError, Refusal
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kube import watch
 from podwake.kube.connection import Connection
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet import claims, node
+from podwake.sandbox.kubelet import claims, endings, node
+from podwake.sandbox.kubelet.admission import Admission
+from podwake.sandbox.kubelet.events import Events
 from podwake.sandbox.kubelet.pod import PodWorker
 from podwake.sandbox.kubelet.runtime import Runtime
+from podwake.sandbox.kubelet.status import has_ended
 
 _CALLS_AT_ONCE = 32
 
 
 class Fleet:
     def __init__(
-        self, client: WritableClient, tasks: asyncio.TaskGroup, runtime: Runtime, log_port: int
+        self,
+        client: WritableClient,
+        tasks: asyncio.TaskGroup,
+        runtime: Runtime,
+        log_port: int,
+        events: bool,
     ) -> None:
         self._client, self._tasks, self._runtime, self._log_port = client, tasks, runtime, log_port
         self._calls = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._event_client = client if events else None
         self._addresses = count(int(IPv4Address("10.128.0.1")))
-        self._live: dict[str, str] = {}  # By live node: its reason for rejecting pods, or "".
+        self._live: dict[str, Admission] = {}  # By node.
         self._pods: dict[str, Json] = {}
         self._workers: dict[str, tuple[PodWorker, asyncio.Task[None]]] = {}
         self._binding: set[str] = set()  # Unscheduled pods that have claims.
 
     async def add(self, name: str, labels: Mapping[str, str], version: str) -> None:
         await node.register(self._client, name, self._log_port, labels, version)
-        self._live[name] = ""
+        self._live[name] = Admission()
         for pod in self._pods_on(name):
             self._see(pod)
 
@@ -49,7 +59,14 @@ class Fleet:
             await node.mark_pod_unready(self._client, pod)
 
     async def reject_pods(self, name: str, reason: str) -> None:
-        self._live[name] = reason
+        self._live[name].rejects = reason
+
+    async def shut_down(self, name: str) -> None:
+        self._live[name].rejects = endings.NODE_SHUTDOWN
+        await node.mark_shutting_down(self._client, name, self._node_events(name))
+        for pod in self._pods_on(name):
+            if pod["metadata"]["uid"] in self._workers:
+                self._workers[pod["metadata"]["uid"]][0].end(endings.SHUTDOWN)
 
     def is_live(self, name: str) -> bool:
         return name in self._live
@@ -90,17 +107,28 @@ class Fleet:
         self._pods[uid] = pod
         if node_name:
             self._binding.discard(uid)
+        if node_name in self._live and has_ended(pod):
+            self._live[node_name].release(uid)
         if uid in self._workers:
             self._workers[uid][0].update(pod)
         elif node_name in self._live:
             ip = pod["status"].get("podIP") or str(IPv4Address(next(self._addresses)))
-            worker = PodWorker(self._client, self._calls, self._runtime, pod, ip)
-            if reason := self._live[node_name]:
-                worker.reject(reason)
+            events = Events(self._event_client, self._calls, node_name, pod)
+            pressure = partial(self._set_memory_pressure, node_name)
+            worker = PodWorker(self._client, self._calls, self._runtime, pod, ip, events, pressure)
+            if rejection := self._live[node_name].admit(pod):
+                worker.end(rejection)
             self._workers[uid] = worker, self._tasks.create_task(worker.run())
         elif not node_name and uid not in self._binding and claims.named_by(pod):
             self._binding.add(uid)
             self._tasks.create_task(self._bind_claims(pod))
+
+    def _node_events(self, name: str) -> Events:
+        return Events(self._event_client, self._calls, name)
+
+    async def _set_memory_pressure(self, name: str, pressure: bool) -> None:
+        with suppress(Refusal):  # Someone has deleted the node.
+            await node.set_memory_pressure(self._client, name, self._node_events(name), pressure)
 
     async def _bind_claims(self, pod: Json) -> None:
         while pod["metadata"]["uid"] in self._binding:
@@ -110,7 +138,8 @@ class Fleet:
             await asyncio.sleep(1)
 
     def _forget(self, uid: str) -> None:
-        self._pods.pop(uid, None)
+        if (pod := self._pods.pop(uid, None)) and pod["spec"].get("nodeName") in self._live:
+            self._live[pod["spec"]["nodeName"]].release(uid)
         self._binding.discard(uid)
         self._drop_worker(uid)
 

@@ -6,11 +6,14 @@ from podwake.errors import ApiError
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
 from podwake.kube.writable import WritableClient
-from podwake.sandbox.kubelet.pod import HOST_IP, timestamp
+from podwake.sandbox.kubelet.events import Events, timestamp
+
+HOST_IP = "127.0.0.1"
+CPUS = 1000
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _NOT_READY = "node.kubernetes.io/not-ready"
-_CAPACITY = {"cpu": "1000", "memory": "4Ti", "ephemeral-storage": "100Ti", "pods": "20000"}
+_CAPACITY = {"cpu": str(CPUS), "memory": "4Ti", "ephemeral-storage": "100Ti", "pods": "20000"}
 
 
 async def register(
@@ -30,15 +33,38 @@ async def register(
         "addresses": [{"type": "InternalIP", "address": HOST_IP}],
         "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
         "nodeInfo": {"kubeletVersion": version},
-        "conditions": [_ready("True", "KubeletReady")],
+        "conditions": [
+            _condition("Ready", "True", "KubeletReady", "kubelet is posting ready status"),
+            _memory(False),
+        ],
     }
     await _taint(client, await client.patch(path("Node", "", name, "status"), {"status": status}))
 
 
 async def mark_lost(client: WritableClient, name: str) -> None:
-    status = {"conditions": [_ready("Unknown", "NodeStatusUnknown")]}
-    node = await client.patch(path("Node", "", name, "status"), {"status": status})
-    await _taint(client, node, "NoSchedule", "NoExecute")
+    lost = _condition(
+        "Ready", "Unknown", "NodeStatusUnknown", "Kubelet stopped posting node status."
+    )
+    await _taint(client, await _set(client, name, lost), _UNREACHABLE)
+
+
+async def mark_shutting_down(client: WritableClient, name: str, events: Events) -> None:
+    events.add("Normal", "Shutdown", "Shutdown manager detected shutdown event")
+    events.add("Normal", "NodeNotReady", f"Node {name} status is now: NodeNotReady")
+    await events.send()
+    down = _condition("Ready", "False", "KubeletNotReady", "node is shutting down")
+    await _taint(client, await _set(client, name, down), _NOT_READY)
+
+
+async def set_memory_pressure(
+    client: WritableClient, name: str, events: Events, pressure: bool
+) -> None:
+    if pressure:
+        events.add("Warning", "EvictionThresholdMet", "Attempting to reclaim memory")
+    reason = "NodeHasInsufficientMemory" if pressure else "NodeHasSufficientMemory"
+    events.add("Normal", reason, f"Node {name} status is now: {reason}")
+    await events.send()
+    await _set(client, name, _memory(pressure))
 
 
 async def mark_pod_unready(client: WritableClient, pod: Json) -> None:
@@ -52,14 +78,27 @@ async def mark_pod_unready(client: WritableClient, pod: Json) -> None:
             raise
 
 
-def _ready(status: str, reason: str) -> Json:
+def _memory(pressure: bool) -> Json:
+    amount = "insufficient" if pressure else "sufficient"
+    message = f"kubelet has {amount} memory available"
+    return _condition("MemoryPressure", str(pressure), f"KubeletHas{amount.title()}Memory", message)
+
+
+def _condition(kind: str, status: str, reason: str, message: str) -> Json:
     times = dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), timestamp())
-    return {"type": "Ready", "status": status, "reason": reason, **times}
+    return {"type": kind, "status": status, "reason": reason, "message": message, **times}
 
 
-async def _taint(client: WritableClient, node: Json, *effects: str) -> None:
+async def _set(client: WritableClient, name: str, condition: Json) -> Json:
+    patch = {"status": {"conditions": [condition]}}
+    return await client.patch(path("Node", "", name, "status"), patch)
+
+
+async def _taint(client: WritableClient, node: Json, key: str = "") -> None:
     taints = [
         t for t in node["spec"].get("taints", ()) if t["key"] not in (_UNREACHABLE, _NOT_READY)
     ]
-    taints += ({"key": _UNREACHABLE, "effect": e, "timeAdded": timestamp()} for e in effects)
+    if key:
+        effects = "NoSchedule", "NoExecute"
+        taints += ({"key": key, "effect": e, "timeAdded": timestamp()} for e in effects)
     await client.patch(path("Node", "", node["metadata"]["name"]), {"spec": {"taints": taints}})

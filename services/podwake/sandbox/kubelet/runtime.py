@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from aiohttp import web
 
@@ -14,7 +14,12 @@ from podwake.kube.writable import WritableClient
 RUN_SECONDS = "sandbox.podwake.io/run-seconds"
 STOP_SECONDS = "sandbox.podwake.io/stop-seconds"
 EXIT_CODE = "sandbox.podwake.io/exit-code"
+STOP_CODE = "sandbox.podwake.io/stop-code"
 READY = "sandbox.podwake.io/ready"
+
+MISCONFIGURED = "CreateContainerConfigError"
+
+_Number = TypeVar("_Number", int, float)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +35,20 @@ class CannotStart(Exception):
     def __init__(self, reason: str, message: str) -> None:
         self.reason = reason
         self.message = message
+
+
+def annotation(pod: Json, spec: Json, key: str) -> str:
+    """The annotation `key.CONTAINER`, or else `key`, which init containers do not inherit."""
+    annotations: dict[str, str] = pod["metadata"].get("annotations", {})
+    inherited = "" if spec in pod["spec"].get("initContainers", ()) else annotations.get(key, "")
+    return annotations.get(f"{key}.{spec['name']}", inherited)
+
+
+def number(pod: Json, spec: Json, key: str, default: _Number) -> _Number:
+    try:
+        return type(default)(annotation(pod, spec, key) or default)
+    except ValueError as error:
+        raise CannotStart(MISCONFIGURED, f"{key} is not a number: {error}") from None
 
 
 class Container(Protocol):
@@ -61,21 +80,16 @@ class Simulated:
     async def start(
         self, client: WritableClient, pod: Json, spec: Json, exited: Callable[[Exit], None]
     ) -> Container:
-        if spec in pod["spec"].get("initContainers", ()):
-            return _SimulatedContainer(exited, 0, 0, 0, 0)
-        annotations = pod["metadata"].get("annotations", {})
-        long_running = pod["spec"]["restartPolicy"] == "Always"
-        try:
-            return _SimulatedContainer(
-                exited,
-                float(annotations.get(RUN_SECONDS, math.inf if long_running else self.run_seconds)),
-                int(annotations.get(EXIT_CODE, 0)),
-                float(annotations.get(STOP_SECONDS, self.stop_seconds)),
-                0 if long_running else 143,
-            )
-        except ValueError as error:
-            message = f"a sandbox.podwake.io annotation is not a number: {error}"
-            raise CannotStart("CreateContainerConfigError", message) from None
+        init = spec in pod["spec"].get("initContainers", ())
+        endless = (spec if init else pod["spec"]).get("restartPolicy") == "Always"
+        run_seconds = math.inf if endless else 0 if init else self.run_seconds
+        return _SimulatedContainer(
+            exited,
+            number(pod, spec, RUN_SECONDS, float(run_seconds)),
+            number(pod, spec, EXIT_CODE, 0),
+            number(pod, spec, STOP_SECONDS, float(self.stop_seconds)),
+            number(pod, spec, STOP_CODE, 0 if endless else 143),
+        )
 
     async def remove(self, pod: Json) -> None:
         """A simulated pod leaves nothing to remove."""
