@@ -28,13 +28,22 @@ def test_the_scenarios_end_as_recorded(new_cluster, real_node):
 
     all_running = Barrier(len(SHUTDOWN), action=node.shut_down, timeout=300)
 
-    def pressure():
-        return api.condition("Node", node.name, "MemoryPressure")["status"]
+    def wait_out_pressure(since):
+        """Until the pressure is over, the node rejects pods."""
+
+        def statuses():
+            versions = recorder.versions[node.name][since:]
+            conditions = (c for version in versions for c in version["status"]["conditions"])
+            return [c["status"] for c in conditions if c["type"] == "MemoryPressure"]
+
+        eventually(lambda: "True" in statuses() and statuses()[-1] == "False", timeout=300)
 
     def run(name):
         for _ in range(_ATTEMPTS):
+            since = len(recorder.versions[node.name])
             recording = play(name, api, recorder, node.name, all_running.wait, timeout=300)
-            eventually(pressure, "False", 300)
+            if name in PRESSURE:
+                wait_out_pressure(since)
             succeeded = recording.versions[-1]["status"]["phase"] == "Succeeded"
             if succeeded or not SCENARIOS[name].exits_0_when_evicted:
                 break

@@ -41,6 +41,7 @@ _KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "imageGCHighThresholdPercent": 100,  # An image that is removed cannot be pulled again.
     "runtimeRequestTimeout": "10m",
+    "nodeStatusUpdateFrequency": "3s",
     "volumeStatsAggPeriod": "10s",
     "evictionHard": {"memory.available": "900Mi"},
     "evictionPressureTransitionPeriod": "5s",
