@@ -189,7 +189,7 @@ async def scale_up(runner: Runner) -> Results:
     earlier = len(runner.cluster.requests(runner.user))
     before = cpu(*runner.own()), cpu(*runner.servers)
     as_record = lambda data: project_workload(REPLICA_SET, data)  # noqa: E731
-    with Nodes(runner.cluster.kubeconfig_for("kubelet"), [objects.NODE]):
+    with Nodes(runner.cluster.kubeconfig_for("kubelet"), [objects.NODE], events=False):
         async with watching(api, REPLICA_SET, as_record, hook, "grow"):
             began = time.monotonic()
             await each(scale, names)

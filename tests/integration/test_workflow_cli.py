@@ -93,6 +93,21 @@ def argo(api, tmp_path):
     return Argo(api, tmp_path)
 
 
+def test_a_step_evicted_before_its_container_starts_is_made_again(argo):
+    argo.submit(
+        """
+        - name: main
+          container: {image: busybox, command: ["true"], envFrom: [{configMapRef: {name: flags}}]}
+        """
+    )
+    eventually(lambda: "not found" in argo.nodes().get("wf", {}).get("message", ""))
+    evicted = argo.pods()["wf"]["metadata"]["uid"]
+    assert argo.api.evict("wf") == 201
+    eventually(lambda: [p for p in argo.pods().values() if p["metadata"]["uid"] != evicted])
+    argo.open_gate()
+    assert argo.wait() == ("Succeeded", "")
+
+
 def test_submit_wait_list_get_and_delete(argo):
     argo.submit(
         """

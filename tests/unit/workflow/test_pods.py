@@ -1,11 +1,14 @@
 """Building pods, reading their fate, and clearing them away."""
 
+import json
+
 import pytest
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.cluster_state import LaunchProblem
 from podwake.kinds.base import INSTANCE_LABEL
-from podwake.kinds.pod import Container
+from podwake.kinds.pod import Container, project_pod
+from tests.support.real_node.recording import recorded
 from tests.unit.workflow.world import START, World, report, say
 
 POD = {"container": {"image": "i", "command": ["c"]}}
@@ -107,6 +110,44 @@ def test_a_pod_that_went_without_running_is_wanted_again():
     world.pods["wf"].gone = True
     [wanted] = world.advance().plan.pod_requests
     assert wanted.manifest and not wanted.new
+
+
+def as_recorded(scenario):
+    """The fields of the scenario's last pod version, as a real kubelet wrote it."""
+    pod = project_pod(json.dumps(recorded(scenario).versions[-1]).encode())
+    return {name: getattr(pod, name) for name in ("phase", "reason", "containers", "deletion_at")}
+
+
+def helper_had_run(fields):
+    helper = Container(names.INIT, True, "terminated", "Completed", 0, START, START)
+    return fields | {"containers": (helper, *fields["containers"])}
+
+
+EVICTED = as_recorded("evicted-before-start")
+
+
+@pytest.mark.parametrize("fields", [EVICTED, helper_had_run(EVICTED)])
+def test_a_pod_that_its_kubelet_failed_for_going_before_it_ran_is_wanted_again(fields):
+    world = World(POD).advance().update("wf", **fields).advance()
+    assert (world.state("wf")[0], world.created) == ("Pending", ["wf"])
+    world.pods["wf"].gone = True
+    assert (world.advance().state("wf")[0], world.created) == ("Pending", ["wf", "wf"])
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        as_recorded("evicted-during-init"),
+        as_recorded("delete-exit-143"),
+        as_recorded("out-of-cpu") | {"deletion_at": 1},
+        EVICTED | {"restarts": 1},
+        EVICTED | {"containers": (Container("main", False, "terminated", "StartError", 128),)},
+    ],
+)
+def test_a_deleted_pod_that_ran_or_failed_by_itself_fails_its_step(fields):
+    world = World(POD).advance().update("wf", **fields)
+    world.pods["wf"].gone = True
+    assert (world.advance().state("wf")[0], world.created) == ("Failed", ["wf"])
 
 
 def test_a_running_node_neither_moves_back_nor_gets_another_pod():

@@ -34,6 +34,8 @@ def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
     pod = seen.pod
     node.host_node_name = pod.node or node.host_node_name
     node.pod_ip = pod.pod_ip or node.pod_ip
+    if seen.failed_by_deletion:
+        return  # Once the pod is gone, the step gets another.
     if pod.terminal:
         nodes.finish(node, *_outcome(node, seen), at=_finished_at(pod))
     elif seen.gone or (pod.started and pod.terminating and not pod.deletion_grace):

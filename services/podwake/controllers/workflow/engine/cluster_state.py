@@ -29,7 +29,24 @@ class ObservedPod(Struct, gc=False):
     @property
     def gone_before_start(self) -> bool:
         """Whether the pod was deleted without being seen to run, so that it may be replaced."""
-        return self.gone and not (self.pod.started or self.pod.terminal)
+        unstarted = not (self.pod.started or self.pod.terminal)
+        return self.gone and (unstarted or self.failed_by_deletion)
+
+    @property
+    def failed_by_deletion(self) -> bool:
+        """Whether the pod is Failed only because it was deleted before any of the step had run.
+
+        A kubelet fails such a pod, and leaves each container waiting or `ContainerStatusUnknown`.
+        It also gives that state to a container that ran and was lost, but counts a restart for it.
+        """
+        pod = self.pod
+        if pod.phase != "Failed" or not pod.terminating or pod.reason or pod.restarts:
+            return False
+        return all(
+            c.state == "waiting" or (c.reason == "ContainerStatusUnknown" and not c.started_at)
+            for c in pod.containers
+            if c.name != names.INIT
+        )
 
 
 def run_number(labels: Mapping[str, str]) -> int:

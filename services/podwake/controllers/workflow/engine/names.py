@@ -21,6 +21,7 @@ and its pods' names, so only this number tells the runs apart.
 """
 
 MAIN = "main"
+INIT = "podwake-init"
 MAX_WORKFLOW_NAME = 63
 _MAX_POD_PREFIX = 242
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import limits
+from podwake.controllers.workflow.engine import limits, names
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.nodes import Values
 from podwake.controllers.workflow.engine.spec import Json, Parameter
@@ -52,7 +52,7 @@ def busybox_init_container(image: str, main: Json, pod_security: Json) -> Json:
     if effective.get("runAsNonRoot") and "runAsUser" not in effective:
         security["runAsUser"] = _NOBODY
     return {
-        "name": "podwake-init",
+        "name": names.INIT,
         "image": image,
         "command": ["cp", "/bin/busybox", _BUSYBOX],
         "volumeMounts": [MOUNT],
