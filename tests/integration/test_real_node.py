@@ -12,7 +12,7 @@ from tests.support.api import Api
 from tests.support.real_node.images import Image
 from tests.support.real_node.node import HOST
 from tests.support.real_node.outline import outline
-from tests.support.real_node.recording import Recorder, Recording, recorded
+from tests.support.real_node.recording import Recorder, Recording, recorded, without_heartbeats
 from tests.support.real_node.scenarios import PRESSURE, SCENARIOS, SHUTDOWN, play
 from tests.support.waiting import eventually
 
@@ -58,7 +58,8 @@ def test_the_scenarios_end_as_recorded(new_cluster, real_node):
     eventually(lambda: api.condition("Node", node.name, "Ready")["status"], "False", 300)
 
     if os.environ.get("PODWAKE_TEST_RECORD"):
-        Recording(recorder.versions[node.name], recorder.events(node.name)).save("node")
+        versions = without_heartbeats(recorder.versions[node.name])
+        Recording(versions, recorder.events(node.name)).save("node")
     assert outlines == {name: outline(recorded(name)) for name in SCENARIOS}
 
 

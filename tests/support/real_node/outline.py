@@ -23,6 +23,8 @@ def outline(recording):
         "events": {
             (e["type"], e["reason"], e["involvedObject"].get("fieldPath"), _text(e["message"]))
             for e in recording.events
+            # A mount that is retried just as its pod is deleted fails with these words.
+            if not e["message"].endswith("not registered")
         },
         # A real kubelet may remove an evicted pod's containers before it has read their ends.
         "containers": {} if status.get("reason") == "Evicted" else _containers(status, "state"),

@@ -10,6 +10,7 @@ from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPException, HTTPSConnection
+from itertools import groupby
 from pathlib import Path
 from threading import Thread
 
@@ -41,6 +42,17 @@ def recorded(name):
         else:
             versions.append(obj if "spec" in obj else obj | {"spec": versions[-1]["spec"]})
     return Recording(versions, events)
+
+
+def without_heartbeats(nodes):
+    """Those of a node's versions in which its spec or a condition changed."""
+
+    def state(node):
+        return node["spec"], [
+            _without(c, "lastHeartbeatTime") for c in node["status"]["conditions"]
+        ]
+
+    return [next(same) for _, same in groupby(nodes, state)]
 
 
 def _without(mapping, key):
