@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from podwake.cli import cluster, demo, history, kubeconfig, migrate, run, stack, status, up, why
+from podwake.cli import audit, cluster, demo, history, kubeconfig, migrate, run, stack, status, up, why
 from podwake.cli.group import Group
 from podwake.errors import PodwakeError
 
@@ -27,6 +27,7 @@ app.command()(migrate.migrate)
 app.command()(run.run)
 app.command()(status.status)
 app.add_typer(why.app, name="why")
+app.add_typer(audit.app, name="audit")
 app.command()(history.get)
 app.command()(history.timeline)
 app.command()(history.findings)

@@ -1,11 +1,12 @@
 """Who may read the console."""
 
-import hmac
 from contextlib import suppress
 from ipaddress import ip_address
 
-from aiohttp import BasicAuth, web
+from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
+
+from podwake.runtime.tokens import is_token, offered_token
 
 
 def loopback(host: str) -> bool:
@@ -20,7 +21,7 @@ def guard(token: str) -> Middleware:
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if token and not hmac.compare_digest(_offered(request), token.encode()):
+        if token and not is_token(offered_token(request), token):
             raise web.HTTPUnauthorized(
                 text="Give the console's token as the password, with any user name.\n",
                 headers={"WWW-Authenticate": 'Basic realm="podwake", charset="UTF-8"'},
@@ -32,16 +33,6 @@ def guard(token: str) -> Middleware:
         return await handler(request)
 
     return check
-
-
-def _offered(request: web.Request) -> bytes:
-    header = request.headers.get("Authorization", "")
-    scheme, _, given = header.partition(" ")
-    if scheme.lower() != "bearer":
-        given = ""
-        with suppress(ValueError):
-            given = BasicAuth.decode(header, "utf-8").password
-    return given.encode(errors="replace")
 
 
 def _local(request: web.Request) -> bool:
