@@ -6,7 +6,7 @@ import gc
 import typer
 
 import podwake
-from benchmarks import explain, failover, race, streams, views, workflows
+from benchmarks import audit, explain, failover, race, streams, views, workflows
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("race")(race.main)
@@ -16,6 +16,7 @@ app.command("views")(views.main)
 app.command("scale-out")(streams.scale_out)
 app.command("soak")(streams.soak)
 app.command("workflows")(workflows.main)
+app.command("audit")(audit.main)
 app.command("explain")(explain.main)
 
 

@@ -5,6 +5,7 @@ import http.client
 import json
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -95,11 +96,12 @@ def test_deletions_name_their_callers(podwake, api):
         pod(api, name)
     if api.namespace == "bodies":  # only its body shows that it is a dry run
         api.delete("Pod", "deleted", dryRun=["All"])
-    api.call("DELETE", api.path("Pod"), labelSelector="app=collected")
     as_alice(api, "delete", "pod", "deleted", "--wait=false")
     api.delete("Pod", "forced", gracePeriodSeconds=0)
     evict(api, "evicted")
-    stored = "SELECT 1 FROM audit_calls WHERE namespace = %s AND verb = 'evict' AND code = 201"
+    time.sleep(1)  # in the same second, the selector could have been meant for the other pods
+    api.call("DELETE", api.path("Pod"), labelSelector="app=collected")
+    stored = "SELECT 1 FROM audit_calls WHERE namespace = %s AND verb = 'deletecollection'"
     eventually(lambda: podwake.sql(stored, api.namespace))
     context = caught_up(podwake)
 
@@ -118,7 +120,8 @@ def test_deletions_name_their_callers(podwake, api):
 
 def test_a_scale_and_a_refused_eviction_name_their_callers(podwake, api):
     api.workload("web", 1, "Deployment")
-    caught_up(podwake)
+    seen = "SELECT 1 FROM objects WHERE namespace = %s AND kind = 'Deployment'"
+    eventually(lambda: podwake.sql(seen, api.namespace))
     as_alice(api, "scale", "deployment/web", "--replicas=3")
     pod(api, "guarded")
     selector = {"matchLabels": {"app": "guarded"}}
@@ -133,7 +136,7 @@ def test_a_scale_and_a_refused_eviction_name_their_callers(podwake, api):
     assert (refused.name, refused.username, refused.code) == ("guarded", "admin", 429)
     (track,) = past.tracks(Where(Deployment, [api.namespace]))
     assert actors.who_wrote(past, None, track.versions[0]).actor == "admin"
-    assert actors.who_wrote(past, *track.versions[-2:]).actor == "admin (as alice)"
+    eventually(lambda: actors.who_wrote(past, *track.versions[-2:]).actor == "admin (as alice)")
 
 
 def test_the_log_file_gives_what_the_webhook_gave_and_no_secret(podwake, api, cluster):

@@ -15,7 +15,7 @@ from psycopg.rows import namedtuple_row
 
 from podwake import settings
 from podwake.log.reader import Reader, Tap
-from podwake.log.topics import TOPICS, Topics
+from podwake.log.topics import AUDIT, TOPICS, Topics
 from tests.support.servers import fresh_database
 from tests.support.waiting import eventually
 
@@ -184,6 +184,6 @@ class Installation:
 
     def delete_topics(self):
         admin = AdminClient({"bootstrap.servers": self.given["kafka"], "log_level": 0})
-        names = [f"{self.given['topic_prefix']}.{topic}" for topic in TOPICS]
+        names = [f"{self.given['topic_prefix']}.{topic}" for topic in (*TOPICS, AUDIT)]
         for deleted in admin.delete_topics(names, request_timeout=10).values():
             deleted.exception()

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from podwake.cli import show
+from podwake.cli import audit, show
 from podwake.cli.options import Format, Output, with_settings
 from podwake.kinds.times import stamp
 from podwake.settings import Settings
@@ -49,6 +49,7 @@ def _show(report: "Health") -> None:
         f"Set aside: {r['topic']}[{r['partition']}] offset {r['offset']}, since {r['problem']}"
         for r in report.unreadable
     ]
+    lines += audit.describe(report.audit) if report.audit else []
     if lines:
         show.line()
     for line in lines:

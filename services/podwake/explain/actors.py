@@ -135,16 +135,19 @@ def who_wrote(past: Past, old: Version[Object] | None, new: Version[Object]) -> 
             if not _contested(past, new, call, window):
                 return Attribution("found", window, call, "observed")
         calls = [call for call in calls if not call.revision]
-        prompt = Window(new.at - _PROMPT, new.at)
-        near = [call for call in calls if call.at > old.at and prompt.fits(call)]
+        later = [call for call in calls if call.at > old.at]
+        near = [call for call in later if Window(new.at - _PROMPT, new.at).fits(call)]
+        late = not near
+        if late and covered(past, *window):  # ingest was slow to see it
+            near = later
         near[1:] = [call for call in near[1:] if not _FOLLOWER.fullmatch(call.username)]
     else:
-        near = calls
+        near, late = calls, old is not None
     if not calls:
         return _not_found(past, window)
     if not near or not _one_caller(near) or _contested(past, new, near[0], window):
         return Attribution("ambiguous", window)
-    certain = _one_caller(calls) and not (old and new.since)
+    certain = _one_caller(calls) and not late
     return Attribution("found", window, near[0], "observed" if certain else "inferred")
 
 

@@ -12,10 +12,11 @@ from podwake.kinds.registry import KINDS
 from podwake.log.membership import has_members
 from podwake.log.reader import read_claims
 from podwake.log.topics import Layout, Topics
+from podwake.model.audit import Feed
 from podwake.model.entries import KINDS_OF, Progress, Stream
 from podwake.model.roster import CLOCK_TOLERANCE, Partition, Roster, clock_problem
 from podwake.settings import CONTROLLERS, Settings, variable
-from podwake.store import health
+from podwake.store import audit, health
 from podwake.store.database import Database
 
 _STALE_LOG = "the log is stale"
@@ -47,6 +48,8 @@ class Health(Struct):
     unreadable: list[dict[str, Any]]
     unrecorded_kinds: dict[str, str] = {}
     """By kind, why ingest is not recording it."""
+    audit: Feed | None = None
+    """What the audit log covers, if podwake has been given any."""
 
 
 class Log(NamedTuple):
@@ -68,7 +71,9 @@ async def check(settings: Settings, database: Database, topics: Topics) -> Healt
         asyncio.to_thread(has_members, topics, "ingest"),
         asyncio.to_thread(health.recorded, database),
     )
-    return assess(settings, Log(layout, ends, claims.latest, ingest_runs), recorded, time.time())
+    report = assess(settings, Log(layout, ends, claims.latest, ingest_runs), recorded, time.time())
+    report.audit = await asyncio.to_thread(audit.feed, database)
+    return report
 
 
 def assess(settings: Settings, log: Log, recorded: health.Recorded, now: float) -> Health:
