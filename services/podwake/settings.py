@@ -178,6 +178,15 @@ class Settings:
     console_token: str = _setting(
         "", "The secret that the console requires, as a password or bearer token."
     )
+    audit_address: str = _setting(
+        "127.0.0.1:8081",
+        "Where `run audit` receives audit events.",
+        _matching(r"\S*:\d{1,5}", "host:port, such as 127.0.0.1:8081"),
+    )
+    audit_token: str = _setting("", "The secret that `run audit` requires of senders.")
+    audit_cluster: str = _setting(
+        "", "The provider's name for this cluster. Audit entries that name another are skipped."
+    )
     log_level: str = _setting(
         "info", "debug, info, warning or error.", _choice("debug", "info", "warning", "error")
     )

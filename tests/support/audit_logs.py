@@ -29,7 +29,10 @@ def event(verb="delete", resource="pods", name="web", at=AT, code=200, ref=None,
         "responseStatus": {"metadata": {}, "code": code},
         "requestReceivedTimestamp": micro_stamp(at),
         "stageTimestamp": micro_stamp(at + 0.01),
-        "annotations": {"authorization.k8s.io/decision": "allow", "authorization.k8s.io/reason": ""},
+        "annotations": {
+            "authorization.k8s.io/decision": "allow",
+            "authorization.k8s.io/reason": "",
+        },
     } | more
 
 
@@ -65,7 +68,9 @@ def gke(one):
     scope = ["namespaces", ref["namespace"]] if "namespace" in ref else []
     path = [*scope, *(ref[part] for part in ("resource", "name", "subresource") if part in ref)]
     code = one["responseStatus"]["code"]
-    bodies = {part: one[f"{part}Object"] for part in ("request", "response") if f"{part}Object" in one}
+    bodies = {
+        part: one[f"{part}Object"] for part in ("request", "response") if f"{part}Object" in one
+    }
     return {
         "protoPayload": {
             "serviceName": "k8s.io",

@@ -107,7 +107,7 @@ def body(raw: Raw, shape: type[S]) -> S | None:
     """None if it was not logged, or was replaced by a note that it is too large."""
     if raw is not NO_BODY:
         with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(raw, type=shape)
+            return msgspec.json.decode(raw, type=shape, strict=False)
     return None
 
 

@@ -118,4 +118,4 @@ class AksAuditRow(Struct):
 
 def unquoted(raw: Raw) -> Raw:
     """Providers give nested JSON either as it is, or as a string."""
-    return Raw(msgspec.json.decode(raw, type=str)) if memoryview(raw)[:1] == b'"' else raw
+    return Raw(msgspec.json.decode(raw, type=str)) if bytes(memoryview(raw)[:1]) == b'"' else raw

@@ -66,9 +66,10 @@ class _Document(Event, kw_only=True):
     AuditId: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Document).decode
-_decode_gke = msgspec.json.Decoder(LogEntry).decode
-_decode_aks = msgspec.json.Decoder(AksAuditRow).decode
+# Not strict, since exports that pass through protobuf or a table write 429 as 429.0 or "429".
+_decode = msgspec.json.Decoder(_Document, strict=False).decode
+_decode_gke = msgspec.json.Decoder(LogEntry, strict=False).decode
+_decode_aks = msgspec.json.Decoder(AksAuditRow, strict=False).decode
 
 
 @dataclass
@@ -153,9 +154,11 @@ class LogReader:
         elif found.messageType == "CONTROL_MESSAGE":  # CloudWatch tests its destination
             return
         elif found.data is not None:
-            packed = io.BufferedReader(io.BytesIO(base64.b64decode(found.data)))
+            packed: io.BufferedReader = io.BufferedReader(io.BytesIO(base64.b64decode(found.data)))
             try:
-                yield from self._stream(documents.open_text(packed, self._allowance), cluster, depth)
+                yield from self._stream(
+                    documents.open_text(packed, self._allowance), cluster, depth
+                )
             except documents.TooLarge:
                 raise
             except BadStream:

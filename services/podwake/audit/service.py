@@ -44,7 +44,7 @@ async def run(settings: Settings) -> None:
             f"whoever can reach the receiver could forge callers: set {variable('audit_token')} "
             f"to a secret of at least {_SHORTEST_TOKEN} characters"
         )
-    database, topics = Database(settings), Topics(settings)
+    database, topics = Database(settings, worker=True), Topics(settings)
     await asyncio.to_thread(database.check)
     await asyncio.to_thread(topics.ends, [(AUDIT, 0)])
     app = web.Application(client_max_size=MAX_BODY)

@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from podwake.cli import audit, cluster, demo, history, kubeconfig, migrate, run, stack, status, up, why
+from podwake.cli import (
+    audit,
+    cluster,
+    demo,
+    history,
+    kubeconfig,
+    migrate,
+    run,
+    stack,
+    status,
+    up,
+    why,
+)
 from podwake.cli.group import Group
 from podwake.errors import PodwakeError
 

@@ -18,6 +18,8 @@ from podwake.errors import PodwakeError
 from podwake.settings import CONTROLLERS, Settings, suggest
 
 SERVICES = ("ingest", "history", *CONTROLLERS, "console")
+"""What an installation runs."""
+_RUNNABLE = (*SERVICES, "audit")
 
 _STOP_WITHIN = 10
 
@@ -25,7 +27,7 @@ _STOP_WITHIN = 10
 @with_settings()
 def run(
     settings: Settings,
-    services: Annotated[list[str], typer.Argument(help=f"Any of: {' '.join(SERVICES)}.")],
+    services: Annotated[list[str], typer.Argument(help=f"Any of: {' '.join(_RUNNABLE)}.")],
 ) -> None:
     """Run services until stopped. Start more processes to scale out."""
     import uvloop
@@ -34,8 +36,8 @@ def run(
 
     names = list(dict.fromkeys(" ".join(services).replace(",", " ").lower().split()))
     for name in names or [""]:
-        if name not in SERVICES:
-            raise PodwakeError(f"{name!r} is not a service: {suggest(name, SERVICES)}")
+        if name not in _RUNNABLE:
+            raise PodwakeError(f"{name!r} is not a service: {suggest(name, _RUNNABLE)}")
     telemetry.configure(settings)
     # The threads that wait on Kafka and Postgres should get the interpreter back promptly.
     sys.setswitchinterval(0.001)

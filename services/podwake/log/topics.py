@@ -24,6 +24,8 @@ from podwake.model.entries import KINDS_OF, PODS, PROGRESS, UNPARTITIONED, Strea
 from podwake.settings import Settings, variable
 
 TOPICS = (*KINDS_OF, PROGRESS)
+AUDIT = "audit"
+"""A topic with one partition. It is not in `TOPICS`, since it is no part of the log."""
 MAX_RECORD = 4 << 20
 """Above any object that etcd accepts, together with a Workflow's unpacked nodes."""
 
@@ -113,9 +115,10 @@ class Topics:
                 "segment.ms": str(int(self._settings.log_retention * 250)),
                 "max.message.bytes": str(MAX_RECORD),
             }
+            single = (*UNPARTITIONED, AUDIT)
             wanted = [
-                NewTopic(self.name(topic), 1 if topic in UNPARTITIONED else count, config=config)
-                for topic in TOPICS
+                NewTopic(self.name(topic), 1 if topic in single else count, config=config)
+                for topic in (*TOPICS, AUDIT)
                 if self.name(topic) not in existing
             ]
             for made in self._admin.create_topics(wanted).values() if wanted else ():

@@ -12,7 +12,7 @@ def offered_token(request: web.Request) -> str:
     if scheme.lower() == "bearer":
         return given
     try:
-        return BasicAuth.decode(header, "utf-8").password
+        return str(BasicAuth.decode(header, "utf-8").password)
     except ValueError:
         return ""
 

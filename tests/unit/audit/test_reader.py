@@ -116,6 +116,7 @@ GENERATED = {"metadata": {"name": "run-x7", "uid": "u2", "resourceVersion": "41"
         (event(impersonatedUser={"username": "bob"}), {"username": "alice", "impersonated": "bob"}),
         (event(user={}), {"username": ""}),
         (event(code=504), {"code": 504}),
+        (event(code=200.0), {"code": 200}),
         (event(requestObject={}, query="?dryRun=All"), {"verb": "delete"}),
         (event(requestObject={"preconditions": {"uid": "u3"}}), {"uid": "u3"}),
         (event(responseStatus={"code": 200, "details": {"uid": "u4"}}), {"uid": "u4"}),
@@ -146,7 +147,13 @@ def test_what_is_kept_of_a_call(entry, wanted):
 def test_bad_lines_are_counted_and_skipped():
     good = lines([event()])
     late, naive = event(at=AT + 10**6), event(stageTimestamp="2025-06-15T15:06:40")
-    bad = [good[40:], good[:90] + "\n", "hello\n", '{"a":' * 5000 + "\n", *map(lines, ([late], [naive]))]
+    bad = [
+        good[40:],
+        good[:90] + "\n",
+        "hello\n",
+        '{"a":' * 5000 + "\n",
+        *map(lines, ([late], [naive])),
+    ]
     calls, tally = read("".join(line + good + "\n" for line in bad))
     assert (len(calls), tally.bad) == (len(bad), len(bad))
 
