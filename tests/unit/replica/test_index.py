@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from random import Random
 
@@ -6,9 +7,12 @@ import pytest
 from podwake.controllers.replica import rules
 from podwake.controllers.replica.index import KINDS, Index, rejected
 from podwake.kinds.base import CANARY_LABEL
+from podwake.kinds.pod import project_pod
 from podwake.kinds.workload import ReplicaSet, ReplicationController
 from tests.support import objects
 from tests.support.objects import NOW, Cluster, make, pod
+from tests.support.real_node.recording import recorded
+from tests.support.real_node.scenarios import SCENARIOS
 
 OWNERS = [make(ReplicaSet, "a"), make(ReplicaSet, "b"), make(ReplicationController, "c")]
 
@@ -90,3 +94,8 @@ def test_each_pod_becomes_available_on_time():
 def test_only_a_canarys_name_and_label_together_exempt_an_owner(name, managed):
     owner = make(ReplicaSet, name, selector=(), labels={CANARY_LABEL: "first"})
     assert bool(Cluster(Index, owner).index.families) == managed
+
+
+def test_of_a_real_kubelets_endings_only_a_refusal_at_admission_is_a_rejection():
+    last = {name: json.dumps(recorded(name).versions[-1]).encode() for name in SCENARIOS}
+    assert [name for name in last if rejected(project_pod(last[name]))] == ["out-of-cpu"]

@@ -19,7 +19,8 @@ def rejected(pod: Pod) -> bool:
     return (
         pod.phase == "Failed"
         and not pod.started
-        and not pod.disruption_reason  # an eviction can wipe out the containers' start times
+        # An eviction can wipe out the containers' start times. The kubelet then counts a restart.
+        and not (pod.disruption_reason or pod.restarts)
         and (not pod.ready_at or pod.reason.startswith(_ADMISSION_REASONS))
     )
 
