@@ -6,6 +6,7 @@ import json
 
 from podwake.store.tables import metadata
 from tests.support.installation import EVERYTHING
+from tests.support.manifests import MANIFESTS, create
 from tests.support.waiting import eventually
 
 MARKER = "s3cret-marker"
@@ -16,6 +17,24 @@ CONTAINER = {
     "args": [MARKER],
     "env": [{"name": "TOKEN", "value": MARKER}],
 }
+ANNOTATIONS = (
+    "note",
+    "vpaUpdates",
+    "karpenter.sh/do-not-disrupt",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
+    "kubectl.kubernetes.io/restartedAt",
+)
+QUOTING = (
+    "Liveness probe failed: ",
+    'Liveness probe failed: Get "http://web/?token=',
+    'Error creating: admission webhook "check.example.com" denied the request: ',
+    'Error creating: pods "web" is forbidden: ',
+    'Failed to pull image "app": not found: ',
+    "New size: 2; reason: external metric ",
+    "0/1 nodes are available: 1 ",
+    "0/1 nodes are available: 1 node(s) had untolerated taint {pool: ",
+)
+"""The starts of known messages that go on to quote free text."""
 
 
 def plant(api, suffix):
@@ -66,13 +85,50 @@ def plant(api, suffix):
         api.patch("Workflow", f"{name}-{suffix}", {"status": status}, merge=True)
 
 
+def planted(value):
+    """A manifest in which every message, container and annotation holds the marker."""
+    if isinstance(value, list):
+        return [planted(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    found = {key: planted(item) for key, item in value.items()}
+    if "image" in found and "state" not in found:
+        found |= {key: CONTAINER[key] for key in ("command", "args", "env")}
+        found["image"] = f"user:{MARKER}@registry.example.com/app"
+    if "labels" in found:
+        found["annotations"] = dict.fromkeys(ANNOTATIONS, MARKER)
+    return found | ({"message": MARKER} if "message" in found else {})
+
+
+def plant_in_every_kind(api, suffix):
+    """Return the objects' UIDs."""
+    api, made = api.fresh_namespace(), []
+    for kind, manifest in MANIFESTS.items():
+        body = planted(manifest | {"metadata": {"labels": {}}})
+        made.append(create(api, kind, f"every-{suffix}", body))
+    about = {"kind": "Pod", "namespace": api.namespace, "name": "web"}
+    for number, start in enumerate(QUOTING):
+        reason = "FailedScheduling" if "nodes" in start else "Unheard"
+        event = {"reason": reason, "action": MARKER, "message": start + MARKER}
+        about["fieldPath"] = MARKER
+        made.append(create(api, "Event", f"e{number}", event | {"involvedObject": about}))
+    changed = {"spec": {"containers": [CONTAINER | {"args": [MARKER, MARKER]}]}}
+    api.patch("Deployment", f"every-{suffix}", {"spec": {"template": changed}})
+    return [one["metadata"]["uid"] for one in made]
+
+
 def test_observing_writes_nothing_and_keeps_no_secret(api, cluster, install):
     cluster.install_crds()
     plant(api, "listed")
+    uids = plant_in_every_kind(api, "listed")
     # As the cluster's admin, so that nothing but podwake's own restraint stops a write.
     podwake = install(kubeconfig=cluster.kubeconfig, log_level="debug", node_quarantine="0")
     worker = podwake.run(*EVERYTHING)
     plant(api, "watched")
+    uids += plant_in_every_kind(api, "watched")
+    eventually(
+        lambda: len(podwake.sql("SELECT 1 FROM objects WHERE uid = ANY(%s)", uids)), len(uids)
+    )
     stored = "SELECT kind, count(*) FROM objects WHERE namespace = %s GROUP BY kind"
     counts = dict.fromkeys(("Pod", "PodDisruptionBudget", "Deployment", "StatefulSet"), 2)
     counts |= {"ReplicaSet": 2, "ReplicationController": 2, "Event": 6, "Workflow": 4}

@@ -8,6 +8,7 @@ import structlog
 from podwake import metrics
 from podwake.errors import ApiError, CallError, PodwakeError, Unreachable
 from podwake.ingest.periodic_list import Listing, PeriodicList, merge
+from podwake.ingest.projector import Projector
 from podwake.ingest.proof import SELECT_NOTHING, Reads, probe_path
 from podwake.ingest.publisher import Publisher, Slot
 from podwake.ingest.watches import Watches
@@ -34,7 +35,8 @@ class Follower:
         self._settings = settings
         self._path = path(kind)
         self._declared = KINDS[kind]
-        self._project = self._declared.projection(settings)
+        self._projector = Projector(kind, publisher, settings)
+        self._project = self._projector.project
         self._state = publisher.kinds[kind]
         self._slots = publisher.slots[kind]
         self._needs_list = publisher.needs_list
@@ -93,7 +95,8 @@ class Follower:
             needs_list.update(dict.fromkeys(self._publisher.kinds, "RESTORED"))
         if kind in needs_list:
             return
-        due_at = 0 if self._outdated else self._state.listed_at + self._settings.relist_every
+        overdue = self._outdated or self._projector.needs_list
+        due_at = 0 if overdue else self._state.listed_at + self._settings.relist_every
         if not self._periodic and time.time() > max(due_at, self._periodic_not_before):
             self._periodic = PeriodicList(self._list)
         await self._watches.follow(read, round(self._settings.watch_time))

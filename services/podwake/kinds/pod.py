@@ -192,10 +192,12 @@ def _project(data: Data, instance: str | None) -> Pod:
             resizing = True
     containers = []
     restarts = sidecar_restarts = 0
-    for c in status.initContainerStatuses:
-        containers.append(_container(c, True))
-        if c.restartCount and (declared := spec.container(c.name)) and declared.sidecar:
-            sidecar_restarts = max(sidecar_restarts, c.restartCount)
+    if status.initContainerStatuses:
+        sidecars = {c.name for c in spec.containers if c.sidecar}
+        for c in status.initContainerStatuses:
+            containers.append(_container(c, True))
+            if c.name in sidecars:
+                sidecar_restarts = max(sidecar_restarts, c.restartCount)
     for c in status.containerStatuses:
         containers.append(_container(c, False))
         restarts = max(restarts, c.restartCount)

@@ -21,7 +21,8 @@ from podwake.kinds.writers import writers
 TEMPLATE = ("spec", "template")
 _RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 _MOST_PARTS = 64
-_MOST_HASHES = 1_000_000
+_MOST_HASHES = 500_000
+"""Those of about 20,000 templates. Beyond that, those that changed longest ago are dropped."""
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -95,13 +96,13 @@ class TemplateChanges:
                 change = TemplateChange(new.generation, parts, next(active, None))
         return structs.replace(new, template=structs.replace(new.template, change=change))
 
-    def forget(self, uid: str) -> None:
+    def _forget(self, uid: str) -> None:
         self._count -= sum(map(len, self._hashes.pop(uid, {}).values()))
 
     def _remember(self, new: Any, data: Data, since: int) -> dict[int, dict[str, int]]:
         known = self._hashes.get(new.uid, {})
         if new.generation not in known:
-            self.forget(new.uid)
+            self._forget(new.uid)
             known = {generation: one for generation, one in known.items() if generation >= since}
             for name in self._path:
                 data = _members(data).get(name, b"{}")
@@ -110,7 +111,7 @@ class TemplateChanges:
             self._hashes[new.uid] = known
             self._count += sum(map(len, known.values()))
             while self._count > _MOST_HASHES:
-                self.forget(next(iter(self._hashes)))
+                self._forget(next(iter(self._hashes)))
         return known
 
 

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
+from podwake.kinds import nesting
 from podwake.kube.client import Client, api_error
 from podwake.kube.connection import Connection
 
@@ -32,8 +33,26 @@ class _Failure(msgspec.Struct):
     code: int = 500
 
 
-_page = msgspec.json.Decoder(_Page).decode
-_event = msgspec.json.Decoder(WatchEvent).decode
+_decode_page = msgspec.json.Decoder(_Page).decode
+_decode_event = msgspec.json.Decoder(WatchEvent).decode
+
+
+def _page(data: bytes | msgspec.Raw) -> _Page:
+    try:
+        return _decode_page(data)
+    except RecursionError:
+        outer, parts = nesting.split(data, depth=2)
+        page = _decode_page(outer)
+        page.items = [msgspec.Raw(parts[int(bytes(index))]) for index in page.items]
+        return page
+
+
+def _event(line: bytes) -> WatchEvent:
+    try:
+        return _decode_event(line)
+    except RecursionError:
+        outer, (obj,) = nesting.split(line, depth=1)
+        return WatchEvent(_decode_event(outer).type, msgspec.Raw(obj))
 
 
 def identity_of(data: bytes | msgspec.Raw) -> tuple[str, int]:

@@ -45,10 +45,13 @@ class Tap:
 class Reader:
     """Use as `async with`. It is in no group: `Membership` says which partitions to follow."""
 
-    def __init__(self, topics: Topics, patient: bool = False) -> None:
-        """With `patient`, fetches wait for 64 kB or 250 ms, which costs the broker far less."""
+    def __init__(self, topics: Topics, patient: bool = False, lean: bool = False) -> None:
+        """With `patient`, fetches wait for 64 kB or 250 ms, which costs the broker far less.
+
+        With `lean`, the fields that only answers use are left out of records.
+        """
         self._topics = topics
-        self._codec = Codec()
+        self._codec = Codec(lean=lean)
         self._sinks: dict[tuple[str, int], Sink] = {}
         self._orders: deque[tuple[Callable[[Any], None], list[TopicPartition]]] = deque()
         self._names = {topic: topics.name(topic) for topic in TOPICS}

@@ -81,7 +81,7 @@ EVENTS = Forms(
     ("evicted", r"Evicted pod(?:: <reason>(?: Termination)?)?$"),
     ("nominated", r"Pod should schedule on: (?:nodeclaim/<node_claim>)?(?:, )?(?:node/<node>)?"),
     ("do-not-disrupt", r'.*?has "karpenter\.sh/do-not-disrupt" annotation'),
-    ("budget-prevents", r".*?(?i:pdb) .*?prevents pod evictions"),
+    ("budget-prevents", r"(?>.*?(?i:pdb) ).*?prevents pod evictions"),
     # cluster-autoscaler
     ("scale-down", r"deleting pod for node scale down|marked the node as toBeDeleted"),
     ("scale-down", r"Scale-down: (?:removing (?:empty )?node|node) \"?<node>"),

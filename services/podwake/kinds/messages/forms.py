@@ -21,7 +21,8 @@ class Forms:
 
     In an expression, `<x>` captures an object's name, `<$x>` a quantity and `<#x>` a number.
     Nothing else is captured. Put a placeholder only where the component itself writes it, never
-    after a `.*` that could reach into text that it quotes.
+    after a `.*` that could reach into text that it quotes. Make the first of two `.*` atomic,
+    or a message can be made to take quadratic time.
     """
 
     def __init__(self, *forms: tuple[str, str]) -> None:

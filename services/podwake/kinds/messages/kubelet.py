@@ -69,8 +69,8 @@ CONTAINER = Forms(
         (category, rf"(?:Back-off pulling|[Ff]ailed to pull|rpc error|pull QPS).*?(?:{signs})")
         for category, signs in _PULL_ERRORS
     ),
-    ("command-not-found", r"(?:Error: )?failed to .*?exec: .*?(?:file not found|no such file)"),
-    ("command-not-executable", r"(?:Error: )?failed to .*?exec: .*?permission denied"),
+    ("command-not-found", r"(?:Error: )?failed to (?>.*?exec: ).*?(?:not found|no such file)"),
+    ("command-not-executable", r"(?:Error: )?failed to (?>.*?exec: ).*?permission denied"),
 )
 """Why a container waits, or could not be started."""
 

@@ -44,7 +44,8 @@ async def run(service: Service[Shard], settings: Settings, hooks: Hooks | None =
             await enforcer.check_permissions()
 
         async def session() -> None:
-            async with Reader(topics, patient=not (enforce and service.urgent)) as reader:
+            patient = not (enforce and service.urgent)
+            async with Reader(topics, patient, lean=service.name in CONTROLLERS) as reader:
                 await Session(context, topics, reader, cluster).run()
 
         async def take_part() -> None:
