@@ -41,12 +41,31 @@ groups:
           runbook: docs/monitoring.md#podwakenotenforcing
 
       - alert: PodwakeClockSkewed
-        expr: abs(podwake_clock_offset_seconds) > 5
+        expr: abs(podwake_clock_offset_seconds) > 2
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: The clock of {{ $labels.instance }} disagrees with Postgres's.
+          summary: The clock of {{ $labels.instance }} is wrong.
           runbook: docs/monitoring.md#podwakeclockskewed
+
+      - alert: PodwakeCallsFailing
+        # Not 403 or 409: a tenant's quota, or a conflict, is no fault of the installation.
+        expr: sum by (service) (rate(podwake_failed_calls_total{status=~"401|429|5..|none"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls from {{ $labels.service }} to the API server keep failing.
+          runbook: docs/monitoring.md#podwakecallsfailing
+
+      - alert: PodwakeObjectsSetAside
+        # A series appears with its first fault, and `increase` does not count that.
+        expr: >-
+          sum by (service) (increase(podwake_failed_decisions_total[15m]) > 0
+            or (podwake_failed_decisions_total > 0 unless podwake_failed_decisions_total offset 15m))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} failed on some objects, and set them aside."
+          runbook: docs/monitoring.md#podwakeobjectssetaside
 
       - alert: PodwakeBudgetTooOpen
         expr: max(podwake_findings_open{rule="budget-too-open"}) > 0

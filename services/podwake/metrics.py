@@ -8,7 +8,7 @@ from prometheus_client import REGISTRY, Counter
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from podwake.model.roster import clock_problem
+from podwake.model.clock import clock_problem
 
 RECORDS = Counter("podwake_records_read", "Records read from the log.", ["service"])
 DECISIONS = Counter("podwake_decisions", "Decisions stored.", ["service", "rule", "enforced"])
@@ -30,10 +30,12 @@ class Standing(NamedTuple):
     """True also of an observer that has taken over from enforcers which died."""
     why_not_enforcing: str = "not told to enforce"
     clock_offset: float | None = None
+    clock_reference: str = "Postgres"
 
     def problem(self, enforcing: bool = True) -> str:
         """Why `/readyz` fails, if it does."""
-        if enforcing and (skewed := clock_problem("this host", self.clock_offset or 0)):
+        skewed = clock_problem("this host", self.clock_offset or 0, self.clock_reference)
+        if enforcing and skewed:
             return skewed
         if not self.ready:
             return self.why_not_ready
@@ -54,7 +56,7 @@ _GAUGES: dict[str, tuple[str, Callable[[Standing], float | None]]] = {
     "should_enforce": ("Whether this worker is relied on to enforce.", lambda s: s.should_enforce),
     "enforcing": ("Whether this worker may write.", lambda s: not s.why_not_enforcing),
     "clock_offset_seconds": (
-        "How far this worker's clock is ahead of Postgres's.",
+        "How far this worker's clock is ahead of Postgres's; for ingest, of the API server's.",
         lambda s: s.clock_offset,
     ),
 }

@@ -65,7 +65,13 @@ class Ingest:
         if self._publisher is None:
             return metrics.Standing(0, None, ready=True)
         fresh_at = self._publisher.progress().proven_at(KINDS)
-        return metrics.Standing(1, fresh_at, time.time() - fresh_at < self._settings.fresh_within)
+        return metrics.Standing(
+            partitions=1,
+            fresh_at=fresh_at,
+            ready=time.time() - fresh_at < self._settings.fresh_within,
+            clock_offset=self._publisher.clock_skew,
+            clock_reference="the API server",
+        )
 
     async def session(self) -> None:
         layout = await asyncio.to_thread(self._topics.layout)

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 SILENT_AFTER = 10.0
 """A worker that has written nothing for this long counts as dead."""
-CLOCK_TOLERANCE = 5.0
 
 
 class Worker(NamedTuple):
@@ -77,11 +76,3 @@ class Roster(NamedTuple):
 
     def _recent(self, seen_at: float) -> bool:
         return self.now - seen_at < SILENT_AFTER
-
-
-def clock_problem(whose: str, offset: float) -> str:
-    """Describe a clock that is `offset` seconds ahead of Postgres's, if that is too far."""
-    if abs(offset) <= CLOCK_TOLERANCE:
-        return ""
-    side = "ahead of" if offset > 0 else "behind"
-    return f"the clock of {whose} is {abs(offset):.0f}s {side} Postgres's: synchronize them"

@@ -13,8 +13,9 @@ from podwake.log.membership import has_members
 from podwake.log.reader import read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.model.audit import Feed
+from podwake.model.clock import TOLERANCE, clock_problem, in_future
 from podwake.model.entries import KINDS_OF, Progress, Stream
-from podwake.model.roster import CLOCK_TOLERANCE, Partition, Roster, clock_problem
+from podwake.model.roster import Partition, Roster
 from podwake.settings import CONTROLLERS, Settings, variable
 from podwake.store import audit, health
 from podwake.store.database import Database
@@ -111,7 +112,7 @@ def _workers_time(recorded: health.Recorded, now: float) -> float:
     """Ages are measured by the workers' clocks, which the asking host's may not agree with."""
     offsets = [w.clock - w.seen_at for roster in recorded.rosters.values() for w in roster.live()]
     ahead = recorded.clock_offset - min(offsets, key=abs, default=recorded.clock_offset)
-    return now - ahead if abs(ahead) > CLOCK_TOLERANCE else now
+    return now - ahead if abs(ahead) > TOLERANCE else now
 
 
 def _unrecorded(progress: Progress) -> dict[str, str]:
@@ -132,9 +133,11 @@ def _ingest(log: Log, now: float, limit: float) -> ServiceHealth:
     ages = {
         kind: now - state.proven_at for kind, state in progress.kinds.items() if not state.forbidden
     }
-    if progress.at > now:  # a clock that is behind cannot be told from an ingest that is late
-        note = note or clock_problem(_host(progress.writer), progress.at - now)
-    if late := [kind for kind, age in ages.items() if age > limit]:
+    host = _host(progress.writer)
+    note = note or clock_problem(host, progress.clock_skew, "the API server")
+    if in_future(progress.at, now):
+        note = note or clock_problem(host, progress.at - now, "this host")
+    if late := [kind for kind, age in ages.items() if not -TOLERANCE <= age <= limit]:
         note = note or f"no news of {'any kind' if len(late) == len(ages) else ', '.join(late)}"
     owners = {progress.writer: 1} if log.ingest_runs else {}
     state: Literal["stale", "fresh"] = "stale" if note else "fresh"
@@ -155,6 +158,7 @@ def _consumer(
     modes = sorted({p.mode or "" for p in served})
     unserved = log.layout.partitions - len(served)
     behind = "catching up" in modes or now - oldest > settings.fresh_within
+    behind = behind or any(in_future(p.fresh_at or 0, now) for p in served)
     # Workers take no partition until ingest has written, and are never fresher than it is.
     awaits_ingest = ingest.state == "stale" and bool(served or roster.live())
 

@@ -23,10 +23,11 @@ def part(name="a:1", mode="enforcing", note=None, seen=1, age=1, token="token"):
     return Partition(0, name, token, NOW - seen, "log", {}, NOW - age, mode, note)
 
 
-def report(partitions, workers, ingest_age=1, ingest_runs=True, enforce=(), own_clock=0):
+def report(partitions, workers, ingest_age=1, ingest_runs=True, enforce=(), own_clock=0, skew=0):
     at = NOW - ingest_age
     kinds = {kind: KindProgress(proven_at=at) for kind in KINDS}
-    log = Log(Layout("log", 2, {}), {}, Progress(1, at, "log", "", "i:1", kinds, {}), ingest_runs)
+    progress = Progress(1, at, "log", "", "i:1", kinds, {}, clock_skew=skew)
+    log = Log(Layout("log", 2, {}), {}, progress, ingest_runs)
     recorded = Recorded({"replica": Roster(NOW, partitions, workers)}, [], [], own_clock)
     return assess(Settings(enforce=frozenset(enforce)), log, recorded, NOW + own_clock)
 
@@ -50,6 +51,7 @@ CASES = {
     "turned off": (OBSERVED, [worker(seen=50), worker("b:1", False, started=49)], ""),
     "failing writes": ([part()] * 2, [worker(problem="cannot close")], "cannot close"),
     "a wrong clock": ([part()] * 2, [worker(), worker("c:1", clock=-60)], "of c is 60s behind"),
+    "a proof from the future": ([part(age=-60)] * 2, [worker()], "behind the log"),
     "behind": ([part(age=20)] * 2, [worker()], "behind the log"),
 }
 
@@ -85,6 +87,11 @@ def test_the_askers_clock_does_not_matter(own_clock):
 def test_an_ingest_whose_clock_is_ahead_is_named():
     (problem,) = report([part()] * 2, [worker()], ingest_age=-3600).problems
     assert problem.startswith("ingest: the clock of i is 3600s ahead")
+
+
+def test_an_ingest_whose_clock_is_behind_is_named_and_not_taken_for_late():
+    (problem,) = report([part(age=60)] * 2, [worker()], ingest_age=60, skew=-59).problems
+    assert problem.startswith("ingest: the clock of i is 59s behind the API server's")
 
 
 def test_an_observer_stands_by_for_an_enforcer_of_the_previous_release():
