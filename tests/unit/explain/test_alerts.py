@@ -19,7 +19,7 @@ def test_each_alert_has_its_runbook():
 
 
 def test_the_page_lists_every_metric_and_the_alerts_use_no_other():
-    for module in "podwake.metrics", "podwake.history.service":
+    for module in "podwake.metrics", "podwake.history.service", "podwake.audit.service":
         import_module(module)
     exported = {
         family.name + "_total" * (family.type == "counter")
