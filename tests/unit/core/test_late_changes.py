@@ -44,7 +44,8 @@ def test_an_objects_own_time_counts_only_within_the_delay(old, new, deleted, own
 
 
 @pytest.mark.parametrize(
-    "end", [[Marker(1, 9, "DELAY", "Pod", "DELAYED", 1)], [Fence(2, 9)], snapshot(9, "CHECKPOINT", 1)]
+    "end",
+    [[Marker(1, 9, "DELAY", "Pod", "DELAYED", 1)], [Fence(2, 9)], snapshot(9, "CHECKPOINT", 1)],
 )
 def test_a_delay_lasts_until_the_next_marker_or_epoch(end):
     late = [Marker(1, 8, "DELAY", "Pod", "DELAYED", 1, since=3), Entry(1, 8, "CHANGED", pod())]
