@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.measure import cpu, row
@@ -51,7 +52,10 @@ def main(lines: int = 400_000) -> None:
     """Import generated audit logs into a real Postgres."""
     runs = [("Log file", lines // 4), ("Log file", lines), ("EKS export, gzip", lines)]
     runs += [("AKS diagnostic records", lines), ("GKE, one indented array", lines)]
-    with tempfile.TemporaryDirectory() as name, Postgres(Path(name), free_port(), {}) as postgres:
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        postgres = Postgres(Path(name), free_port(), {})
+        stack.callback(postgres.stop)
+        postgres.start()
         Database(Settings(database_url=postgres.url)).migrate()
         env = os.environ | {"PODWAKE_DATABASE_URL": postgres.url}
         row("Form", "Entries", "A CPU-second", "With Postgres's CPU", "A second", "Peak memory")
