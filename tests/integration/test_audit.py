@@ -3,6 +3,7 @@
 import gzip
 import http.client
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -193,6 +194,34 @@ def test_the_receiver_takes_a_token_as_each_sender_gives_it(podwake, port):
     assert post(port, lines([event(name="sent-3")]))[0] == 200
     sent = "SELECT name FROM audit_calls WHERE starts_with(name, 'sent-') ORDER BY name"
     eventually(lambda: [row.name for row in podwake.sql(sent)] == ["sent-1", "sent-2", "sent-3"])
+
+
+def test_what_was_acknowledged_survives_postgres_and_a_crash(install):
+    port = free_port()
+    podwake = install(None, audit_address=f"127.0.0.1:{port}", audit_token=TOKEN)
+    worker = podwake.start("audit")
+    eventually(lambda: "listening" in worker.output())
+    podwake.sql("ALTER TABLE audit_calls RENAME TO away")
+    assert post(port, lines([event()]))[0] == 200
+    eventually(lambda: "outage" in worker.output())
+    worker.stop(signal.SIGKILL)
+    podwake.sql("ALTER TABLE away RENAME TO audit_calls")
+    worker = podwake.start("audit")
+    eventually(lambda: podwake.sql("SELECT 1 FROM audit_calls"))
+    assert worker.stop() == 0
+
+
+@pytest.mark.long
+def test_nothing_is_acknowledged_that_kafka_has_not_taken(install):
+    port = free_port()
+    podwake = install(None, audit_address=f"127.0.0.1:{port}", audit_token=TOKEN)
+    worker = podwake.start("audit")
+    eventually(lambda: "listening" in worker.output())
+    podwake.delete_topics()
+    eventually(lambda: post(port, lines([event()]))[0] == 503)
+    podwake.migrate()
+    eventually(lambda: post(port, lines([event(name="later")]))[0] == 200)
+    eventually(lambda: podwake.sql("SELECT 1 FROM audit_calls WHERE name = 'later'"), timeout=90)
 
 
 def test_the_receiver_refuses_what_is_past_its_limits(podwake, port):

@@ -192,7 +192,8 @@ def _deletion_window(version: Version[Object]) -> Window:
 
 
 def _seen_window(version: Version[Object]) -> Window:
-    since = max((version.since or version.at) - SKEW, version.state.created_at)
+    earliest = version.since or version.delayed_since or version.at
+    since = max(earliest - SKEW, version.state.created_at)
     return Window(since, version.at + _CLOCK_ERROR)
 
 
