@@ -84,6 +84,10 @@ def test_a_namesake_never_takes_the_blame(story):
     first, unlogged, third, instant = life(9, "alice"), life(2), life(2, "bob"), life(0)
     assert [deleter(story, pod) for pod in (first, unlogged)] == [ALICE, "missing"]
     assert [deleter(story, pod) for pod in (third, instant)] == ["ambiguous"] * 2
+    audited(story, instant, ("bob", 0.1))
+    assert [deleter(story, pod) for pod in (third, instant)] == [("bob", "observed")] * 2
+    audited(story, instant, ("alice", 0.2))
+    assert [deleter(story, pod) for pod in (third, instant)] == ["ambiguous"] * 2
 
 
 def test_logs_of_two_clusters_name_a_caller_only_by_uid(story):

@@ -105,10 +105,14 @@ def who_deleted(past: Past, version: Version[Object]) -> Attribution:
     if not calls:
         return _not_found(past, window)
     first, *later = calls
+    if _contested(past, version, first, window):
+        if not (calls := _common_to_namesakes(past, version, calls, window)):
+            return Attribution("ambiguous", window)
+        first, later = min(calls, key=lambda call: abs(call.done_at - version.at)), []
     # Calls that came after ingest had seen the deletion only repeated or finished it.
     seen_at = version.at + _CLOCK_ERROR if version.at >= first.at else window.until + _PROMPT
     rivals = [c for c in later if c.at <= seen_at and not _FOLLOWER.fullmatch(c.username)]
-    if not _one_caller([first, *rivals]) or _contested(past, version, first, window):
+    if not _one_caller([first, *rivals]):
         return Attribution("ambiguous", window)
     # After a server error, the call may or may not have had its effect.
     done = next((call for call in (first, *rivals) if call.code < 400), first)
@@ -215,12 +219,34 @@ def _contested(past: Past, version: Version[Object], call: Call, window: Window)
     """Whether the call could be about a namesake, in this cluster or another."""
     if call.uid:
         return False
-    if len({minute.cluster for minute in past.audited(*window)} - {""}) > 1:
-        return True
+    namesakes = _namesakes(past, version, window)
+    return _mixed(past, window) or any(_claims(track, version, call) for track in namesakes)
+
+
+def _common_to_namesakes(
+    past: Past, version: Version[Object], calls: list[Call], window: Window
+) -> list[Call]:
+    """The calls, if one user made enough of them to have deleted every holder of the name.
+
+    A StatefulSet's pod can be replaced and deleted again within a second. It then does not matter
+    which of the calls was about which pod.
+    """
+    calls = [call for call in calls if not _FOLLOWER.fullmatch(call.username)]
+    deletions = filter(None, (track.deletion for track in _namesakes(past, version, window)))
+    others = sum(any(map(_deletion_window(asked).fits, calls)) for asked in deletions)
+    enough = _one_caller(calls) and len(calls) > others
+    return calls if enough and covered(past, *window) and not _mixed(past, window) else []
+
+
+def _mixed(past: Past, window: Window) -> bool:
+    return len({minute.cluster for minute in past.audited(*window)} - {""}) > 1
+
+
+def _namesakes(past: Past, version: Version[Object], window: Window) -> list[Track[Object]]:
     state = version.state
     where = Where(type(state), [state.namespace], [state.name])
-    namesakes = past.tracks(where, window.since - SKEW, version.at + SKEW)
-    return any(_claims(track, version, call) for track in namesakes if track.state.uid != state.uid)
+    tracks = past.tracks(where, window.since - SKEW, version.at + SKEW)
+    return [track for track in tracks if track.state.uid != state.uid]
 
 
 def _claims(namesake: Track[Object], version: Version[Object], call: Call) -> bool:
