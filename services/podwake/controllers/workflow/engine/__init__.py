@@ -14,6 +14,8 @@ Each call of `advance` is one *pass*. It takes the Workflow, a `ClusterState` an
 4. works out which pods to label or delete, and whether the workflow has expired (`cleanup`);
 5. returns a `Plan`: the next Workflow object, the pods to create, and when to run again.
 
+`registry` lists the function that runs each type of node, and the `Feature`s that join the pass.
+
 The caller saves the Workflow before it acts on the rest of the plan. So every pod has a saved node
 before it is created, and every outcome is saved before its pod is deleted. After a crash, the next
 pass carries on from the saved object.

@@ -9,12 +9,10 @@ import msgspec
 
 from podwake.controllers.workflow.engine import (
     cleanup,
-    dag,
     limits,
     meter,
     names,
     packing,
-    steps,
     times,
 )
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
@@ -30,10 +28,10 @@ from podwake.controllers.workflow.engine.nodes import (
     SUCCEEDED,
     Nodes,
 )
+from podwake.controllers.workflow.engine.registry import FEATURES, RUNNERS
 from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, exit_handler, parse
 from podwake.kinds.base import INSTANCE_LABEL
 
-_COMPOSITES = {"Steps": steps.evaluate, "DAG": dag.evaluate}
 _RESERVED = (INSTANCE_LABEL, names.PHASE, names.COMPLETED, names.RUN)
 _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
 
@@ -116,7 +114,14 @@ class _Draft:
             raw = effective_spec(self._saved, self._status, cluster)
             spec = parse(raw, Spec, "spec")
             evaluator = Evaluator(
-                self._metadata, spec, self._status, self._nodes, cluster, self._now, _COMPOSITES
+                self._metadata,
+                spec,
+                self._status,
+                self._nodes,
+                cluster,
+                self._now,
+                RUNNERS,
+                FEATURES,
             )
             if starting or not self._nodes.by_id:
                 self._start(evaluator, raw)
@@ -124,9 +129,11 @@ class _Draft:
             self.end(FAILED, f"invalid spec: {error}")
             return
         evaluator.track_pods()
-        outcome = None if spec.suspend else _evaluate_until_blocked(evaluator)
+        may_walk = [feature.before_walk() for feature in evaluator.features]
+        outcome = _evaluate_until_blocked(evaluator) if all(may_walk) and not spec.suspend else None
         evaluator.globals.export()
-        if outcome:
+        may_end = [feature.after_walk(outcome) for feature in evaluator.features]
+        if outcome and all(may_end):
             self.end(*outcome)
         else:
             self._evaluator = evaluator

@@ -2,7 +2,7 @@
 
 from podwake.controllers.workflow.engine import depends
 from podwake.controllers.workflow.engine.calls import Calls
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
+from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution, Frame
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
@@ -15,7 +15,8 @@ from podwake.controllers.workflow.engine.nodes import (
 from podwake.controllers.workflow.engine.spec import Dag, Task
 
 
-def evaluate(evaluator: Evaluator, frame: Frame) -> None:
+def evaluate(evaluator: Evaluator, execution: Execution) -> None:
+    frame = execution.frame()
     assert frame.resolved.template.dag
     _DagEvaluation(evaluator, frame, frame.resolved.template.dag).advance()
 

@@ -3,15 +3,17 @@
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 
-from podwake.controllers.workflow.engine import limits, meter, names, parameters, retry, times
+from podwake.controllers.workflow.engine import limits, meter, names, parameters, times
 from podwake.controllers.workflow.engine.assessment import assess
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
+from podwake.controllers.workflow.engine.container_checks import needs_wrapper
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
     ResolvedTemplate,
     TemplateLibrary,
@@ -20,15 +22,11 @@ from podwake.controllers.workflow.engine.library import (
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
-    FAILED_OR_ERROR,
-    PENDING,
-    SUCCEEDED,
     Flags,
     Node,
     Nodes,
     Values,
 )
-from podwake.controllers.workflow.engine.pods import PodBuilder
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
@@ -38,10 +36,11 @@ from podwake.controllers.workflow.engine.spec import (
     Step,
 )
 from podwake.controllers.workflow.engine.substitution import Scope, as_text
-from podwake.controllers.workflow.engine.validation import Validator, needs_wrapper
+from podwake.controllers.workflow.engine.validation import Validator
 from podwake.controllers.workflow.engine.variables import Globals
 
 _PAST_DEADLINE = "Step exceeded its deadline"
+_LEAVES = ("Pod", "Suspend")
 _RECHECK_UNSENT = 5.0
 _GROUP_PREFIX = re.compile(r"^(\[\d+\])?\.")
 
@@ -94,7 +93,24 @@ class Call:
         return self.hooked or (self.frame is not None and self.frame.in_handler)
 
 
-Composite = Callable[["Evaluator", Frame], None]
+class Execution(NamedTuple):
+    """A call whose node exists and has not finished."""
+
+    node: Node
+    call: Call
+    target: ResolvedTemplate
+    scope: Scope
+    """The variables of the called template."""
+    new: bool
+    """Whether the node has just been added."""
+
+    def frame(self) -> Frame:
+        """The frame in which the template's own steps or tasks run."""
+        depth = self.call.frame.depth + 1 if self.call.frame else 1
+        return Frame(self.node, self.target, self.scope, depth, self.call.in_handler)
+
+
+Runner = Callable[["Evaluator", Execution], None]
 
 
 @dataclass
@@ -107,8 +123,9 @@ class Evaluator:
     nodes: Nodes
     cluster: ClusterState
     now: float
-    composites: Mapping[str, Composite]
-    """The functions that evaluate Steps and DAG templates. Importing them would be circular."""
+    runners: Mapping[str, Runner]
+    feature_types: Sequence[type[Feature]]
+    """Both come from `registry`, whose modules import this one."""
     pod_requests: dict[str, PodRequest] = field(default_factory=dict)
     wake_at: float = math.inf
     finished_when_held: int | None = None
@@ -120,14 +137,16 @@ class Evaluator:
         self.globals = Globals(
             self.metadata, self.spec, self.status, self.nodes, self.cluster, self.now
         )
-        self.validator = Validator(self.spec, self.library, self.globals.scope)
-        self._builder = PodBuilder(self.metadata, self.spec, self.cluster.busybox_image)
-        self._has_pod = set(self.cluster.launching)
-        self._unsent_bytes = self.cluster.unsent_bytes
-        self._deadline = math.inf
+        self._to_announce: set[str] = set()
+        self._noted = 0
+        self.has_pod = set(self.cluster.launching)
+        self.unsent_bytes = self.cluster.unsent_bytes
+        self.deadline = math.inf
         if self.spec.active_deadline_seconds is not None:
             started = times.parse_time(self.status["startedAt"])
-            self._deadline = started + self.spec.active_deadline_seconds
+            self.deadline = started + self.spec.active_deadline_seconds
+        self.features = [feature(self) for feature in self.feature_types]
+        self.validator = Validator(self.spec, self.library, self.globals.scope, self.features)
 
     @property
     def stopped(self) -> str:
@@ -146,10 +165,10 @@ class Evaluator:
             seen for seen in self.cluster.pods if seen.run == run and not seen.gone_before_start
         )
         latest = {s.pod.workflow_node: s for s in sorted(current, key=lambda s: s.pod.revision)}
-        self._has_pod.update(latest)
-        ending = self.spec.shutdown or self.due(self._deadline)
+        self.has_pod.update(latest)
+        ending = self.spec.shutdown or self.due(self.deadline)
         for node in self.nodes:
-            if node.finished or node.type not in ("Pod", "Suspend"):
+            if node.finished or node.type not in _LEAVES:
                 continue
             if seen := latest.get(node.id):
                 assess(node, seen, self.nodes)
@@ -158,7 +177,7 @@ class Evaluator:
                 if problem.final:
                     self.nodes.finish(node, ERROR, problem.message)
             if ending and not node.finished:
-                self._interrupt(node, self.nodes.in_handler(node))
+                self.interrupt(node, self.nodes.in_handler(node))
 
     def resolve(
         self, invocation: Invocation, scope: Scope, frame: Frame | None
@@ -175,37 +194,28 @@ class Evaluator:
         meter.tick()
         node = self.nodes.named(call.name)
         if node and node.finished:
-            return node
+            return self._announce(node, call)
         try:
             target = self.resolve(call.invocation, call.scope, call.frame)
             template = target.template
             if node is None and self._must_wait(call, template.type):
                 return None
-            if node and node.id in self._has_pod and not template.timeout:
+            if node and node.id in self.has_pod and not template.timeout:
                 return node
-            strategy = template.retry_strategy or self.spec.retry_strategy
-            if call.attempt is not None:
-                strategy = None
-            new = node is None
-            node = node or self._start(call, target, "Retry" if strategy else template.type)
-            scope = self._scope(call, target, node)
-            if strategy:
-                self._retry(node, call, strategy, scope)
-            elif template.type in self.composites:
-                depth = call.frame.depth + 1 if call.frame else 1
-                self.composites[template.type](
-                    self, Frame(node, target, scope, depth, call.in_handler)
-                )
-            elif new and self._interrupt(node, call.in_handler):
-                pass
-            elif template.suspend:
-                self._suspend(node, scope.text(template.suspend.duration))
-            else:
-                self._pod(node, call, target, scope, new)
+            retried = call.attempt is None and self.retry_strategy(target)
+            kind, new = "Retry" if retried else template.type, node is None
+            node = node or self._start(call, target, kind)
+            execution = Execution(node, call, target, self.scope(call, target, node), new)
+            # Called from here, as each frame is on Python's stack once for each level of nesting.
+            if self._admit(execution):
+                self.runners[kind](self, execution)
         except Invalid as error:
             node = node or self.add(call.name, "Skipped", call.frame, call.after, call)
             self.nodes.finish(node, ERROR, str(error))
-        return node
+        return self._announce(node, call) if node.finished else node
+
+    def retry_strategy(self, target: ResolvedTemplate) -> RetryStrategy | None:
+        return target.template.retry_strategy or self.spec.retry_strategy
 
     def handle_exit(self, call: Call) -> bool:
         """Run an exit handler. Returns whether it has finished, or is not to run at all."""
@@ -236,11 +246,32 @@ class Evaluator:
                 node.node_flag = Flags(call.hooked, call.attempt is not None)
         return self.nodes.add(node, after)
 
+    def _admit(self, execution: Execution) -> bool:
+        node = execution.node
+        if execution.new:
+            for feature in self.features:
+                feature.started(execution)
+            if node.type in _LEAVES and not node.finished:
+                self.interrupt(node, execution.call.in_handler)
+        if node.finished:
+            return False
+        return node.id in self.has_pod or all(feature.admit(execution) for feature in self.features)
+
+    def _announce(self, node: Node, call: Call) -> Node:
+        """Tell the features, once, if the node has finished in this pass."""
+        self._to_announce.update(n.id for n in self.nodes.newly_finished[self._noted :])
+        self._noted = len(self.nodes.newly_finished)
+        if node.id in self._to_announce:
+            self._to_announce.remove(node.id)
+            for feature in self.features:
+                feature.finished(node, call)
+        return node
+
     def _must_wait(self, call: Call, kind: str) -> bool:
         """Whether `parallelism`, `failFast` or a backlog of pods keeps the call from starting."""
         nodes, frame = self.nodes, call.frame
         full = kind == "Pod" and 0 < self.spec.parallelism <= nodes.active_pods
-        if kind == "Pod" and self._unsent_bytes >= limits.UNSENT_BYTES:
+        if kind == "Pod" and self.unsent_bytes >= limits.UNSENT_BYTES:
             full, self.wake_at = True, min(self.wake_at, self.now + _RECHECK_UNSENT)
         if frame:
             parent = frame.resolved.template
@@ -255,7 +286,7 @@ class Evaluator:
         if call.frame and call.frame.depth >= limits.DEPTH:
             raise Invalid(f"Maximum recursion depth exceeded: the limit is {limits.DEPTH}")
         template = target.template
-        scope = self._scope(call, target, None)
+        scope = self.scope(call, target, None)
         # A variable that the caller does not define, such as {{pod.name}}, resolves in the scope of
         # the called template.
         given = parameters.argument_lookup(
@@ -272,9 +303,7 @@ class Evaluator:
         scope = scope.with_values(parameters.input_variables(inputs))
         display_name = scope.text(template.annotations.get(names.DISPLAY_NAME, ""))
         declared = None
-        if kind in ("Pod", "Suspend") and (
-            template.outputs.parameters or needs_wrapper(target, call.result)
-        ):
+        if kind in _LEAVES and (template.outputs.parameters or needs_wrapper(target, call.result)):
             rendered = scope.render(msgspec.to_builtins(template.outputs))
             declared = msgspec.convert(rendered, Values)
         node = self.add(call.name, kind, call.frame, call.after, call)
@@ -288,10 +317,10 @@ class Evaluator:
         meter.charge_for([display_name, inputs, declared])
         return node
 
-    def _scope(self, call: Call, target: ResolvedTemplate, node: Node | None) -> Scope:
+    def scope(self, call: Call, target: ResolvedTemplate, node: Node | None) -> Scope:
         inputs = node.inputs.parameters if node and node.inputs else []
         values = parameters.input_variables(inputs) | {"node.name": call.name}
-        if call.attempt is not None or target.template.retry_strategy or self.spec.retry_strategy:
+        if call.attempt is not None or self.retry_strategy(target):
             values["retries"] = str(call.attempt or 0)
         step = call.invocation if isinstance(call.invocation, Step) else None
         if step and call.frame:
@@ -303,86 +332,25 @@ class Evaluator:
                 return names.pod_name(self.name, node_id, target.template.name)
             if name == "inputs.parameters":
                 return as_text([{"name": p.name, "value": p.value} for p in inputs])
-            return values.get(name)
+            if name in values:
+                return values[name]
+            found = (feature.variable(name, call, target) for feature in self.features)
+            return next((value for value in found if value is not None), None)
 
         inline = step is not None and step.inline is not None
         return (call.scope if inline else self.globals.scope).with_lookup(lookup)
 
-    def _interrupt(self, node: Node, in_handler: bool, phase: str = FAILED) -> bool:
+    def interrupt(self, node: Node, in_handler: bool, phase: str = FAILED) -> bool:
         """Fail the node if a shutdown or the deadline applies to it."""
         shutdown = self.spec.shutdown
         if shutdown == "Terminate" or (shutdown and not in_handler):
             # Argo writes two spaces here for a node with a pod, and tools match on its text.
-            gap = "  " if node.id in self._has_pod else " "
+            gap = "  " if node.id in self.has_pod else " "
             message = f"workflow shutdown with strategy:{gap}{shutdown}"
             self.nodes.finish(node, phase, message if node.type == "Pod" else self.stopped)
-        elif not in_handler and self.due(self._deadline):
+        elif not in_handler and self.due(self.deadline):
             self.nodes.finish(node, phase, _PAST_DEADLINE)
         return node.finished
-
-    def _suspend(self, node: Node, duration: str) -> None:
-        started = times.parse_time(node.started_at)
-        if duration and self.due(started + times.parse_duration(duration, "suspend.duration")):
-            for output in node.outputs.parameters if node.outputs else ():
-                output.value = parameters.output_value(output)
-            self.nodes.finish(node, SUCCEEDED)
-
-    def _pod(
-        self, node: Node, call: Call, target: ResolvedTemplate, scope: Scope, new: bool
-    ) -> None:
-        deadline = call.deadline if call.in_handler else min(call.deadline, self._deadline)
-        if timeout := scope.text(target.template.timeout):
-            expiry = times.parse_time(node.started_at) + times.parse_duration(timeout, "timeout")
-            deadline = min(deadline, expiry)
-            if node.phase == PENDING and self.due(expiry):
-                self.nodes.finish(node, FAILED, "timeout")
-                return
-        if node.id in self._has_pod:
-            return
-        manifest = None
-        if node.phase == PENDING:
-            built = self._builder.build(
-                node,
-                target,
-                scope,
-                parent=call.frame.resolved.template if call.frame else None,
-                result=call.result,
-                in_handler=call.in_handler,
-                seconds_left=deadline - self.now,
-            )
-            manifest = msgspec.Raw(msgspec.json.encode(built))
-            meter.charge(len(manifest))
-            self._unsent_bytes += len(manifest)
-        pod = names.pod_name(self.name, node.id, node.template)
-        self.pod_requests[node.id] = PodRequest(node.id, pod, manifest, new)
-        self._has_pod.add(node.id)
-
-    def _retry(self, node: Node, call: Call, strategy: RetryStrategy, scope: Scope) -> None:
-        policy = retry.Policy(strategy, scope)
-        attempts = self.nodes.attempts(node)
-        index = int(attempts[-1].name[len(node.name) + 1 : -1]) if attempts else 0
-        deadline = policy.deadline(times.parse_time((attempts or [node])[0].started_at))
-        while True:
-            name = f"{node.name}({index})"
-            last = self.execute(
-                replace(call, name=name, after=[node], attempt=index, deadline=deadline)
-            )
-            if last is None or not last.finished:
-                node.message = ""
-                return
-            if last.phase not in FAILED_OR_ERROR:
-                self.nodes.finish(node, SUCCEEDED)
-            elif not self._interrupt(node, call.in_handler, last.phase):
-                match policy.after(last, index, deadline, self.now):
-                    case retry.GiveUp(message):
-                        self.nodes.finish(node, last.phase, message)
-                    case retry.RetryAt(at, wait) if wait and not self.due(at):
-                        node.message = f"Backoff for {wait:g} seconds"
-                        return
-            if node.finished:
-                node.outputs = last.outputs
-                return
-            index += 1
 
 
 def _rendered(invocation: Invocation, scope: Scope) -> Invocation:

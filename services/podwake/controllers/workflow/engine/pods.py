@@ -6,12 +6,12 @@ from typing import Any
 
 from podwake.controllers.workflow.engine import meter, names, outputs
 from podwake.controllers.workflow.engine.cluster_state import run_number
+from podwake.controllers.workflow.engine.container_checks import needs_wrapper
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.controllers.workflow.engine.spec import Json, Spec, Template
 from podwake.controllers.workflow.engine.substitution import Scope
-from podwake.controllers.workflow.engine.validation import needs_wrapper
 from podwake.kinds.base import INSTANCE_LABEL
 
 _STAGING = {"name": "argo-staging", "mountPath": "/argo/staging"}

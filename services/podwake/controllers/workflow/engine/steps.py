@@ -1,12 +1,13 @@
 """Evaluates a steps template: groups run in order, and the steps of a group in parallel."""
 
 from podwake.controllers.workflow.engine.calls import Calls
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Frame
+from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
 from podwake.controllers.workflow.engine.nodes import FAILED, FAILED_OR_ERROR, SUCCEEDED, Node
 from podwake.controllers.workflow.engine.spec import Step
 
 
-def evaluate(evaluator: Evaluator, frame: Frame) -> None:
+def evaluate(evaluator: Evaluator, execution: Execution) -> None:
+    frame = execution.frame()
     nodes = evaluator.nodes
     groups = frame.resolved.template.steps or []
     group_of = {s.name: f"{frame.node.name}[{i}]" for i, steps in enumerate(groups) for s in steps}

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import depends, meter, outputs, times
+from podwake.controllers.workflow.engine import depends, meter, times
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
     ResolvedTemplate,
     TemplateLibrary,
@@ -40,32 +41,14 @@ IsDefined = Callable[[str], bool]
 _STEP_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,127}")
 _EXPRESSION = re.compile(r"\{\{\s*=")
 _LOCALS = ("node.name", "pod.name", "retries", "steps.name", "tasks.name", "inputs.parameters")
-_CONTAINER_FIELDS = frozenset(
-    """name image command args workingDir ports envFrom env resources resizePolicy volumeMounts
-    volumeDevices livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath
-    terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce tty""".split()  # noqa: SIM905
-)
 _OUTPUT_SOURCE = {"Pod": "path", "Steps": "parameter", "DAG": "parameter", "Suspend": "supplied"}
 
 
-class _Mount(msgspec.Struct):
-    name: str
-
-
-class _Container(msgspec.Struct, rename="camel"):
-    """The fields that podwake itself reads. The API server checks the others."""
-
-    image: str
-    command: list[str] = []
-    args: list[str] = []
-    source: str = ""
-    security_context: Json = {}
-    volume_mounts: list[_Mount] = []
-    volume_devices: list[_Mount] = []
-
-
 class Validator:
-    def __init__(self, spec: Spec, library: TemplateLibrary, workflow: Scope) -> None:
+    def __init__(
+        self, spec: Spec, library: TemplateLibrary, workflow: Scope, features: Sequence[Feature]
+    ) -> None:
+        self._features = features
         self._spec = spec
         self._library = library
         self._workflow = workflow
@@ -96,6 +79,8 @@ class Validator:
             if call:
                 _check_variables(msgspec.to_builtins(call), self._is_global, "spec")
                 self._check_call(call, None, "spec", spec.arguments.parameters)
+        for feature in self._features:
+            feature.check_workflow()
 
     def check_template(self, resolved: ResolvedTemplate, outer: IsDefined | None = None) -> None:
         """Check a template and all that it calls. An inline one sees its caller's variables."""
@@ -109,12 +94,14 @@ class Validator:
         own = {*_LOCALS, *(f"inputs.parameters.{p.name}" for p in template.inputs.parameters)}
 
         def known(name: str) -> bool:
-            return name in own or (outer or self._is_global)(name)
+            if name in own or (outer or self._is_global)(name):
+                return True
+            return any(feature.defines(name, resolved) for feature in self._features)
 
         rest = {k: v for k, v in resolved.raw.items() if k not in ("steps", "dag", "outputs")}
         _check_variables(rest, known, where)
-        if template.type == "Pod":
-            self._check_pod(template, where)
+        for feature in self._features:
+            feature.check_template(resolved)
         steps = {step.name: step for step in template.calls}
         _check_unique([step.name for step in template.calls], f"{where}.{resolved.call_prefix}")
         precedes = _order(template, where)
@@ -166,9 +153,8 @@ class Validator:
         fields.pop("inline", None)
         _check_variables(fields, known, where)
         target = self._check_call(step, caller, where, outer=known)
-        # As in Argo, a step with `when` may never run, so its command is checked only if it does.
-        if target and not step.when:
-            needs_wrapper(target, caller.uses_result_of(step))
+        for feature in self._features:
+            feature.check_step(step, caller, target)
         if handler := exit_handler(step):
             self._check_call(handler, caller, f"{where}.hooks.exit")
 
@@ -195,37 +181,6 @@ class Validator:
             if declared.name not in given and sources == (None, None, None):
                 raise Invalid(f"{where}: inputs.parameters.{declared.name} was not supplied")
         return target
-
-    def _check_pod(self, template: Template, where: str) -> None:
-        body = "script" if template.script else "container"
-        extra = "source" if template.script else ""
-        containers = [(f"{where}.{body}", template.main, extra)] + [
-            (f"{where}.initContainers[{index}]", container, "mirrorVolumeMounts")
-            for index, container in enumerate(template.init_containers)
-        ]
-        volumes = [str(v.get("name")) for v in (*self._spec.volumes, *template.volumes)]
-        for place, container, extra in containers:
-            for field in sorted(container.keys() - _CONTAINER_FIELDS - {extra}):
-                raise unsupported(f"{place}.{field}")
-            parsed = parse(container, _Container, place)
-            for mount in (*parsed.volume_mounts, *parsed.volume_devices):
-                meter.tick()
-                if mount.name not in volumes and "{{" not in mount.name + "".join(volumes):
-                    raise Invalid(f"{place}: volume '{mount.name}' not found in workflow spec")
-
-
-def needs_wrapper(resolved: ResolvedTemplate, result: bool) -> bool:
-    """Whether the template's command must run under the wrapper that captures outputs.
-
-    Raises `Invalid` if so and it has no `command`: the wrapper cannot see the image's entrypoint.
-    """
-    template = resolved.template
-    wrapped = template.type == "Pod" and (
-        result or bool(outputs.paths(template.outputs.parameters))
-    )
-    if wrapped and not template.main.get("command"):
-        raise Invalid(f"{resolved.where} needs a command, because its outputs are used")
-    return wrapped
 
 
 def _order(template: Template, where: str) -> Callable[[str, str], bool]:

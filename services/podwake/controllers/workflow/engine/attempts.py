@@ -1,0 +1,38 @@
+"""Evaluates a Retry node: runs attempts until one succeeds or `retry.Policy` gives up."""
+
+from dataclasses import replace
+
+from podwake.controllers.workflow.engine import retry, times
+from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, SUCCEEDED
+
+
+def evaluate(evaluator: Evaluator, execution: Execution) -> None:
+    node, call, target, scope, _ = execution
+    strategy = evaluator.retry_strategy(target)
+    assert strategy
+    policy = retry.Policy(strategy, scope)
+    attempts = evaluator.nodes.attempts(node)
+    index = int(attempts[-1].name[len(node.name) + 1 : -1]) if attempts else 0
+    deadline = policy.deadline(times.parse_time((attempts or [node])[0].started_at))
+    while True:
+        name = f"{node.name}({index})"
+        last = evaluator.execute(
+            replace(call, name=name, after=[node], attempt=index, deadline=deadline)
+        )
+        if last is None or not last.finished:
+            node.message = ""
+            return
+        if last.phase not in FAILED_OR_ERROR:
+            evaluator.nodes.finish(node, SUCCEEDED)
+        elif not evaluator.interrupt(node, call.in_handler, last.phase):
+            match policy.after(last, index, deadline, evaluator.now):
+                case retry.GiveUp(message):
+                    evaluator.nodes.finish(node, last.phase, message)
+                case retry.RetryAt(at, wait) if wait and not evaluator.due(at):
+                    node.message = f"Backoff for {wait:g} seconds"
+                    return
+        if node.finished:
+            node.outputs = last.outputs
+            return
+        index += 1

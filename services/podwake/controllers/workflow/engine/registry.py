@@ -1,0 +1,22 @@
+"""What the evaluator is made of. Each entry has a module of its own."""
+
+from collections.abc import Mapping
+
+from podwake.controllers.workflow.engine import attempts, dag, pod_nodes, steps, suspension
+from podwake.controllers.workflow.engine.container_checks import ContainerChecks
+from podwake.controllers.workflow.engine.evaluator import Runner
+from podwake.controllers.workflow.engine.feature import Feature
+
+RUNNERS: Mapping[str, Runner] = {
+    "DAG": dag.evaluate,
+    "Pod": pod_nodes.evaluate,
+    "Retry": attempts.evaluate,
+    "Steps": steps.evaluate,
+    "Suspend": suspension.evaluate,
+}
+"""By node type."""
+
+FEATURES: tuple[type[Feature], ...] = (
+    # They are called in this order.
+    ContainerChecks,
+)
