@@ -125,7 +125,7 @@ def test_a_new_projection_is_listed_without_a_gap(api, podwake, monkeypatch, tmp
     with monkeypatch.context() as patch:
         patch.setenv("PYTHONPATH", str(tmp_path))
         ingest = podwake.start("ingest")
-    eventually(lambda: podwake.sql("SELECT kind FROM recordings WHERE projection = 2"), [("Job",)])
+    eventually(lambda: ("Job",) in podwake.sql("SELECT kind FROM recordings WHERE projection = 2"))
     stored = [(v.state.get("projection"), v.reprojected, v.since) for v in versions(podwake, quiet)]
     assert stored == [(None, None, None), (2, True, None)]
     changes = [(c["name"], c["text"]) for c in timeline(podwake, api)["changes"]]

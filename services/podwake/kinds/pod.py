@@ -10,8 +10,9 @@ from podwake.kinds.base import INSTANCE_LABEL, Condition, Detail, Object, Value
 from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.messages import kubelet, scheduler
+from podwake.kinds.pod_shapes import ApiPod, ContainerStatus, PodStatus, Run
 from podwake.kinds.pod_spec import PodSpec
-from podwake.kinds.pod_spec_projection import Spec, project_spec
+from podwake.kinds.pod_spec_projection import project_spec
 from podwake.kinds.projection import (
     NO_CONDITION,
     Data,
@@ -122,52 +123,12 @@ class Pod(Object, frozen=True, kw_only=True):
         return ended or self.ready_at or self.created_at
 
 
-class _Run(shapes.Shape, frozen=True):
-    reason: str = ""
-    message: str = ""
-    exitCode: int = 0
-    signal: int = 0
-    startedAt: shapes.Time = None
-    finishedAt: shapes.Time = None
-
-
-class _ContainerState(shapes.Shape, frozen=True):
-    waiting: _Run | None = None
-    running: _Run | None = None
-    terminated: _Run | None = None
-
-
-class _ContainerStatus(shapes.Shape, frozen=True):
-    name: str = ""
-    restartCount: int = 0
-    ready: bool = False
-    state: _ContainerState = _ContainerState()
-    lastState: _ContainerState = _ContainerState()
-
-
-class _PodStatus(shapes.Shape, frozen=True):
-    phase: str = ""
-    reason: str = ""
-    message: str = ""
-    nominatedNodeName: str = ""
-    podIP: str = ""
-    conditions: tuple[shapes.Condition, ...] = ()
-    containerStatuses: tuple[_ContainerStatus, ...] = ()
-    initContainerStatuses: tuple[_ContainerStatus, ...] = ()
-
-
-class _Pod(shapes.Shape, frozen=True):
-    metadata: shapes.Meta
-    spec: Spec = Spec()
-    status: _PodStatus = _PodStatus()
-
-
 OUTPUTS_PREFIX = "podwake1:"
 _COST = re.compile(r"0|-?[1-9][0-9]{0,9}|-0[0-9]{0,9}")
 _RESIZING = ("PodResizePending", "PodResizeInProgress")
 _NOT_STARTED = ("StartError", "ContainerCannotRun")
 """With any other reason, a termination message is what the container itself wrote."""
-_pod = msgspec.json.Decoder(_Pod).decode
+_pod = msgspec.json.Decoder(ApiPod).decode
 
 
 def project_pod(data: Data, instance: str | None = None) -> Pod:
@@ -230,7 +191,7 @@ def _project(data: Data, instance: str | None) -> Pod:
     )
 
 
-def _container(status: _ContainerStatus, init: bool) -> Container:
+def _container(status: ContainerStatus, init: bool) -> Container:
     name, state, last = text(status.name), status.state, status.lastState.terminated
     more = status.restartCount, status.ready, _termination(last) if last else None
     if run := state.running:
@@ -239,12 +200,12 @@ def _container(status: _ContainerStatus, init: bool) -> Container:
         end = _termination(run)
         outcome = run.reason, run.exitCode, end.started_at, end.finished_at
         return Container(name, init, "terminated", *outcome, *more, end.detail)
-    run = state.waiting or _Run()
+    run = state.waiting or Run()
     detail = kubelet.CONTAINER.parse(run.message)
     return Container(name, init, "waiting", run.reason, 0, 0, 0, *more, detail)
 
 
-def _termination(run: _Run) -> Termination:
+def _termination(run: Run) -> Termination:
     detail = kubelet.CONTAINER.parse(run.message) if run.reason in _NOT_STARTED else None
     times = seconds(run.startedAt), seconds(run.finishedAt)
     return Termination(identifier(run.reason), run.exitCode, run.signal, *times, detail)
@@ -254,7 +215,7 @@ def _unscheduled(scheduled: shapes.Condition) -> Condition:
     return condition(scheduled, scheduler.unschedulable(scheduled.message))
 
 
-def _unmet_gates(pod: _Pod) -> tuple[str, ...] | None:
+def _unmet_gates(pod: ApiPod) -> tuple[str, ...] | None:
     met = {one.type for one in pod.status.conditions if one.status == "True"}
     gates = (gate.conditionType for gate in pod.spec.readinessGates)
     return tuple(gate for gate in gates if gate not in met) or None
@@ -265,7 +226,7 @@ def _cost(given: str) -> int:
     return cost if -(2**31) <= cost < 2**31 else 0
 
 
-def _outputs(status: _PodStatus) -> str:
+def _outputs(status: PodStatus) -> str:
     for c in status.containerStatuses:
         ended = c.state.terminated
         if c.name == "main" and ended and ended.message.startswith(OUTPUTS_PREFIX):
