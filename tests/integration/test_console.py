@@ -161,6 +161,7 @@ def status(url, method="GET", **headers):
     ("path", "code"),
     [
         ("/object/nothing", 404),
+        ("/nowhere", 404),
         ("/object/%00", 400),
         ("/?q=%00", 400),
         ("/?q='%25_%5C", 200),

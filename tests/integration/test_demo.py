@@ -59,7 +59,7 @@ def test_the_demo_narrates_every_reaction_and_ignores_the_users_settings(tmp_pat
     own.write_text("not: [a kubeconfig")
     done = podwake("demo", "--exit", KUBECONFIG=str(own), PODWAKE_CONTEXT="x", TMPDIR=str(tmp_path))
     assert done.returncode == 0, done.stdout + done.stderr
-    _, rollout, relabel, loss, drain, workflow, answers = re.split(r"\n\d\. ", done.stdout)
+    _, rollout, relabel, loss, drain, workflow, _, answers = re.split(r"\n\d\. ", done.stdout)
     assert "postgres replica:" in rollout and "4 of 4 healthy, 1 may be evicted" in rollout
     assert "postgres replica:" in relabel and "has no owner now, and is still Running" in relabel
     assert "postgres node-cleanup:" in loss and "0 may be evicted" in loss
@@ -69,6 +69,8 @@ def test_the_demo_narrates_every_reaction_and_ignores_the_users_settings(tmp_pat
     assert "decisions again: no difference" in answers and "not checked" not in answers
     assert all(f"of {service}" in answers for service in ("replica", "node-cleanup", "disruption"))
     assert "node-missing (observed)" in answers
+    assert "was evicted through the Eviction API by admin while" in answers
+    assert "container web was OOM-killed, with a memory limit of 128Mi" in answers
     assert own.read_text() == "not: [a kubeconfig"
     assert list(tmp_path.iterdir()) == [own]
 

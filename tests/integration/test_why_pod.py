@@ -10,6 +10,7 @@ from podwake.explain.pod.why import WhyPod
 from podwake.explain.timeline import ListChanges
 from podwake.kinds.event import Event
 from podwake.kinds.node import Taint
+from podwake.kinds.pod import Container
 from podwake.kinds.workload import Deployment, ReplicaSet, StatefulSet
 from podwake.store import tables
 
@@ -261,6 +262,8 @@ def test_namesakes_are_told_apart_and_the_latest_to_go_leads(story):
     others = [(one.uid, one.cause) for one in answer.namesakes]
     assert others == [(live.uid, None), (first.uid, "direct-delete")]
     assert story.ask(WhyPod("db-0", limit=2)).namesakes_omitted == 1
+    story.change(live, restarts=1, containers=(Container("app", restarts=1),))
+    assert story.ask(WhyPod("db-0")).uid == live.uid
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ class Story:
                 partition=0,
                 journal=self.journal,
                 settings=None,
-                context=SimpleNamespace(log_id="log"),
+                context=SimpleNamespace(log_id="log", clock=lambda: self.now),
                 cursor=SimpleNamespace(handled=defaultdict(int), lost_since={}),
             )
         )

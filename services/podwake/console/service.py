@@ -88,6 +88,9 @@ def _application(settings: Settings, database: Database) -> web.Application:
     async def error_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
+        except web.HTTPNotFound:
+            missing = {"error": f"the console has no page {request.path}"}
+            return respond(request, pages.Page("error", missing), 404)
         except PodwakeError as error:
             status = (
                 404 if isinstance(error, NoRecord) else 503 if isinstance(error, Outage) else 400

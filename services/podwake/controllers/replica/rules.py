@@ -9,6 +9,7 @@ from msgspec import Struct
 from podwake.controllers.replica import order
 from podwake.controllers.replica.index import Family, Index
 from podwake.kinds.pod import Pod
+from podwake.kinds.wording import counted
 from podwake.kinds.workload import Workload
 from podwake.model.findings import Finding
 
@@ -105,12 +106,13 @@ def findings(family: Family, step: Plan, found: Counts, now: float) -> list[Find
         return [Finding(owner, "pods-unclaimed", "has pods to adopt or release")]
     if found.replicas != owner.replicas and not owner.terminating:
         why = f" ({owner.failure})" if owner.failure else ""
-        summary = f"wants {owner.replicas} pods and has {found.replicas}{why}"
+        summary = f"wants {counted(owner.replicas, 'pod')} and has {found.replicas}{why}"
         return [Finding(owner, "replica-count", summary)]
     if (said := reported(owner, found)) != found:
         summary = (
-            f"reports {said.replicas} pods, {said.ready} ready and {said.available} available, "
-            f"but has {found.replicas}, {found.ready} and {found.available}"
+            f"reports {counted(said.replicas, 'pod')}, {said.ready} ready and "
+            f"{said.available} available, but has "
+            f"{found.replicas}, {found.ready} and {found.available}"
         )
         return [Finding(owner, "replica-status", summary)]
     return []

@@ -104,7 +104,7 @@ def _templates(ending: Ending) -> tuple[Template | None, Template | None, Templa
         return ending.owner.state.template, new or latest, latest
     if not ending.lineage:
         return None, None, None
-    where = Where[Workload | DaemonSet]((Workload, DaemonSet), uids=[ending.pod.owner_uid])
+    where: Where[Workload | DaemonSet] = Where((Workload, DaemonSet), uids=[ending.pod.owner_uid])
     (track,) = ending.past.tracks(where, ending.pod.created_at, ending.start.at + SKEW)
     seen = [v.state.template for v in track.until(ending.start)]
     steps = [(a, b) for a, b in pairwise(seen) if a and b and a.change != b.change]
@@ -120,7 +120,7 @@ def _autoscaled(ending: Ending, version: Version[Workload], writer: str | None) 
         events = events_about(past, [hpa.uid], version.at - SKEW, version.at + SKEW)
         for event in between(events, version.at - _RESCALE_WITHIN, version.at + _RESCALE_WITHIN):
             detail = detail_of(event.state)
-            ours = event.state.reason == "SuccessfulRescale" and version.precedes(event)
+            ours = event.state.reason == "SuccessfulRescale" and event.at > version.at - 1
             if ours and detail.numbers.get("new") == workload.replicas:
                 text += filled(_RESCALED, detail)
                 return Cause("autoscaling", "observed", text, [reported(event)], actor)

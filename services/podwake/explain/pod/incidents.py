@@ -21,7 +21,7 @@ class Incident(NamedTuple):
 
     @property
     def at(self) -> float:
-        return min(self.restart.ended_at, self.version.at) if self.restart else self.version.at
+        return min(self.restart.ended_at, self.version.at) if self.restart else self.version.when[1]
 
 
 def incidents(past: Past, track: Track[Pod]) -> list[Incident]:

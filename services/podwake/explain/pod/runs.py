@@ -84,6 +84,7 @@ def why_it_ended(pod: Pod, run: Run, events: Events, node: NodeHistory) -> Cause
     """Its text starts with the container, as in `container app was OOM-killed`."""
     end = run.end if run.end and run.end.reason not in _UNSEEN else None
     own = [v for v in events if v.state.container in (None, run.container)]
+    own = between(own, 0, run.ended_at)
     # An Event of the second in which a run started may be about the run before it.
     during = between(own, run.started_at + 1, run.ended_at)
     if end and end.reason == "OOMKilled":

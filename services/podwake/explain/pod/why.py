@@ -30,6 +30,7 @@ from podwake.kinds.pod import Pod
 from podwake.model.past import SKEW, Past, Track, Version, Where
 
 _MOST_RESTARTS = 10
+_SETTLES_WITHIN = 600
 
 
 class Replacement(Struct):
@@ -120,10 +121,16 @@ class WhyPod(Request[PodAnswer]):
 def why_pod(context: QueryContext, request: WhyPod) -> PodAnswer:
     namesakes = lookup.namesakes(context, (Pod,), request.name, request.namespace)
     answers = [explain_pod(context, known.uid) for known in namesakes[: request.limit or None]]
-    main = next((answer for answer in answers if answer.cause), answers[0])
+    main = next((answer for answer in answers if _leads(answer, context.now)), answers[0])
     main.namesakes = [answer for answer in answers if answer is not main]
     main.namesakes_omitted = len(namesakes) - len(answers)
     return main
+
+
+def _leads(answer: PodAnswer, now: float) -> bool:
+    """A pod's end matters more than its namesake's start, but less than its later troubles."""
+    settled = now - answer.created_at.timestamp() > _SETTLES_WITHIN
+    return bool(answer.cause or answer.restarts or (answer.chain and settled))
 
 
 def explain_pod(context: QueryContext, uid: str) -> PodAnswer:

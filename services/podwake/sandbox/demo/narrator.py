@@ -42,18 +42,21 @@ class Narrator:
         self._out.print(text)
 
     def kubectl(self, *args: str | Path) -> None:
-        shown = (arg.name if isinstance(arg, Path) else arg for arg in args)
-        self._out.print(f"  $ kubectl {' '.join(shown)}", style="cyan")
+        self._echo("kubectl", args)
         for line in self._cluster.kubectl(*args).splitlines():
             self.say("kubectl", line)
 
-    def podwake(self, *args: str) -> None:
-        self._out.print(f"  $ podwake {' '.join(args)}", style="cyan")
+    def podwake(self, *args: str | Path) -> None:
+        self._echo("podwake", args)
         done = subprocess.run([*PODWAKE, *args], env=self._env, capture_output=True, text=True)
         for line in done.stdout.splitlines():
             self._out.print(f"  {line}".rstrip())
         if done.returncode:
             raise SandboxError(f"podwake {args[0]} failed: {done.stderr.strip()}")
+
+    def _echo(self, program: str, args: Sequence[str | Path]) -> None:
+        shown = (arg.name if isinstance(arg, Path) else arg for arg in args)
+        self._out.print(f"  $ {program} {' '.join(shown)}", style="cyan")
 
     def catch_up(self) -> None:
         """Wait until history holds all that has happened."""

@@ -36,7 +36,11 @@ def run(*, stay: bool) -> None:
 def _start_and_play(directory: Path, running: ExitStack, stay: bool) -> None:
     print("Starting Kafka, Postgres and a throwaway Kubernetes cluster", flush=True)
     stack = Stack(directory)
-    cluster = Cluster(directory, scheduler=True, controllers=COMPANIONS, users=["podwake"])
+    audit_log = directory / "audit.log"
+    auditing = f"--audit-policy-file={story.AUDIT_POLICY}", f"--audit-log-path={audit_log}"
+    cluster = Cluster(
+        directory, scheduler=True, controllers=COMPANIONS, api_flags=auditing, users=["podwake"]
+    )
 
     def start_cluster() -> None:
         running.enter_context(cluster).install_crds()
@@ -63,7 +67,7 @@ def _start_and_play(directory: Path, running: ExitStack, stay: bool) -> None:
     database = Database(Settings(database_url=stack.database_url))
     running.callback(database.engine.dispose)
     tell = Narrator(cluster, database, servers, os.environ | env)
-    story.play(tell, nodes)
+    story.play(tell, nodes, audit_log)
     if stay:
         tell.scene(f"The console is at http://{env['PODWAKE_CONSOLE_ADDRESS']}/")
         tell.scene("The cluster stays up until Ctrl-C. To use it in another shell:")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from podwake.kinds.api_json import Json
 from podwake.sandbox.demo.narrator import Narrator
+from podwake.sandbox.kubelet.faults import FAIL, FAIL_TIMES
 from podwake.sandbox.nodes import Nodes
 from podwake.settings import CONTROLLERS
 
@@ -12,18 +13,20 @@ NODES = ("node-1", "node-2", "node-3")
 QUARANTINE_SECONDS = 3
 
 _HERE = Path(__file__).parent
+AUDIT_POLICY = _HERE / "audit-policy.yaml"
 _REPLICAS = 4
 
 
-def play(tell: Narrator, nodes: Nodes) -> None:
+def play(tell: Narrator, nodes: Nodes, audit_log: Path) -> None:
     tell.until("the controllers to enforce", lambda: tell.enforcing() >= set(CONTROLLERS))
     tell.say("postgres", f"enforcing in place of the usual controllers: {', '.join(CONTROLLERS)}")
     _roll_out(tell)
     _relabel(tell)
     lost = _lose_node(tell, nodes)
-    _drain(tell)
+    drained = _drain(tell)
     _break_workflow(tell)
-    _ask(tell, lost)
+    restarted = _run_out_of_memory(tell)
+    _ask(tell, audit_log, [lost, drained, restarted])
 
 
 def _roll_out(tell: Narrator) -> None:
@@ -50,7 +53,7 @@ def _relabel(tell: Narrator) -> None:
 def _lose_node(tell: Narrator, nodes: Nodes) -> str:
     """Return the name of a pod that was lost with it."""
     node = _busiest(tell)
-    lost = next(pod for pod in _web(tell) if pod["spec"]["nodeName"] == node)
+    lost = _pod_on(tell, node)
     tell.scene(
         f"3. {node} dies and is removed; its pods get {QUARANTINE_SECONDS} s in case it returns"
     )
@@ -60,15 +63,18 @@ def _lose_node(tell: Narrator, nodes: Nodes) -> str:
     tell.say("cluster", budget)
     tell.kubectl("delete", "node", node)
     _settle(tell, without=node)
-    return str(lost["metadata"]["name"])
+    return lost
 
 
-def _drain(tell: Narrator) -> None:
+def _drain(tell: Narrator) -> str:
+    """Return the name of a pod that was evicted."""
     node = _busiest(tell)
+    evicted = _pod_on(tell, node)
     tell.scene(f"4. Drain {node}, as fast as the budget allows")
     tell.kubectl("drain", node, "--timeout=60s")
     _settle(tell, without=node)
     tell.kubectl("uncordon", node)
+    return evicted
 
 
 def _break_workflow(tell: Narrator) -> None:
@@ -84,11 +90,34 @@ def _break_workflow(tell: Narrator) -> None:
     _workflow(tell)
 
 
-def _ask(tell: Narrator, lost: str) -> None:
-    tell.scene("6. Check every decision against the record, and ask why a pod went")
+def _run_out_of_memory(tell: Narrator) -> str:
+    """Return the name of the pod whose container restarted."""
+    name = _pod_on(tell, _busiest(tell))
+    tell.scene("6. Have a simulated container run out of memory")
+    tell.kubectl("annotate", "pod", name, f"{FAIL}=oom", f"{FAIL_TIMES}=1")
+
+    def restarted() -> bool:
+        [pod] = tell.read("pods", f"--field-selector=metadata.name={name}")
+        [container] = pod["status"]["containerStatuses"]
+        return bool(container["restartCount"] and container["ready"])
+
+    tell.until("the container to restart", restarted)
+    tell.say("cluster", f"{name} is running again")
+    return name
+
+
+def _ask(tell: Narrator, audit_log: Path, pods: list[str]) -> None:
+    tell.scene("7. Check every decision against the record, and ask what happened to three pods")
     tell.catch_up()
     tell.podwake("replay")
-    tell.podwake("why", "pod", lost)
+    tell.podwake("audit", "import", audit_log)
+    for name in pods:
+        print()
+        tell.podwake("why", "pod", name)
+
+
+def _pod_on(tell: Narrator, node: str) -> str:
+    return str(next(p["metadata"]["name"] for p in _web(tell) if p["spec"]["nodeName"] == node))
 
 
 def _web(tell: Narrator) -> list[Json]:

@@ -11,7 +11,10 @@ spec:
       labels: {app: web}
     spec:
       containers:
-        - {name: web, image: "nginx:1.27"}
+        - name: web
+          image: "nginx:1.27"
+          resources:
+            limits: {memory: 128Mi}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
