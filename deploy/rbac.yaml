@@ -16,6 +16,16 @@ rules:
   # A budget can rest on the scale of any kind of owner.
   - {apiGroups: ["*"], resources: ["*/scale"], verbs: [get]}
 ---
+# For a console with PODWAKE_CONSOLE_AUTH=kubernetes. Reviews store nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: podwake-sign-in}
+rules:
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # Its UID identifies the cluster.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: podwake-replica}

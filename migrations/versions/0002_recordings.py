@@ -24,6 +24,7 @@ ALWAYS_RECORDED = (
 
 def upgrade() -> None:
     _create_audit_tables()
+    op.add_column("installation", sa.Column("name", sa.Text(collation="C")))
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
     op.add_column("versions", sa.Column("delayed_since", sa.DateTime(timezone=True)))
     op.add_column("versions", sa.Column("happened_at", sa.DateTime(timezone=True)))

@@ -14,6 +14,18 @@ class PodwakeError(Exception):
     """Names a cause and its fix."""
 
 
+class Denied(PodwakeError):
+    """The caller may not see this. The text is the same whether or not anything is there."""
+
+
+class TooLarge(PodwakeError):
+    """An answer would pass a limit on size or time."""
+
+
+class OtherCluster(PodwakeError):
+    """The history that was asked is not that of the cluster that was meant."""
+
+
 class CallError(PodwakeError):
     """A call to a server failed."""
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
+from ipaddress import ip_address
 from typing import Any
 
 from podwake.errors import PodwakeError
@@ -22,6 +23,18 @@ def suggest(word: str, known: Iterable[str]) -> str:
     known = list(known)
     close = difflib.get_close_matches(word, known, n=1)
     return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def name_of_cluster(uid: str, given: str) -> str:
+    """Kubeconfigs call many clusters `kubernetes` or `default`, so the default is from the UID."""
+    return given or (uid and f"cluster-{uid[:8]}")
 
 
 def duration(text: str) -> float:
@@ -98,6 +111,15 @@ class Settings:
         "", "The kubeconfig file. If unset, it is found as kubectl finds it."
     )
     context: str = _setting("", "The kubeconfig context. If unset, the current one.")
+    cluster_name: str = _setting(
+        "",
+        "The cluster's name in answers, pages and metrics. If unset, cluster- and its UID's start.",
+        _matching(r"[-A-Za-z0-9_.:/@]{0,253}", "letters, digits and any of -_.:/@"),
+    )
+    server: str = _setting(
+        "", "The console's URL. Commands then ask its API, and need no database."
+    )
+    token: str = _setting("", "The bearer token that commands give to that server.")
     enforce: frozenset[str] = _setting(
         "",
         "The controllers that write to the cluster, comma-separated, or all. The rest observe.",
@@ -172,11 +194,30 @@ class Settings:
     )
     console_address: str = _setting(
         "127.0.0.1:8080",
-        "Where the console listens. Any address but loopback needs a token.",
+        "Where the console listens. Any address but loopback needs a token or sign-in.",
         _matching(r"\S*:\d{1,5}", "host:port, such as 127.0.0.1:8080"),
     )
     console_token: str = _setting(
         "", "The secret that the console requires, as a password or bearer token."
+    )
+    console_auth: str = _setting(
+        "token",
+        "token, or kubernetes to sign callers in and show each what its roles allow.",
+        _choice("token", "kubernetes"),
+    )
+    console_proxy_secret: str = _setting(
+        "", "The secret with which a single-sign-on proxy proves that its headers are its own."
+    )
+    console_proxy_user_header: str = _setting(
+        "X-Forwarded-User",
+        "The header in which that proxy names the user.",
+        _matching(r"[-A-Za-z0-9]+", "a header's name"),
+    )
+    console_proxy_prefix: str = _setting(
+        "", "What role bindings put before that proxy's users and groups, such as oidc:."
+    )
+    console_timeout: float = _setting(
+        "20s", "How long a page or an API call may read history.", _duration_at_least("0.1s")
     )
     audit_address: str = _setting(
         "127.0.0.1:8081",

@@ -57,7 +57,8 @@ def coverage(found: "Coverage", *, gaps: bool = False, unrecorded: Sequence["Fac
     line(err=gaps)
     for gap in (*found.gap_facts(), *unrecorded) if gaps else ():
         line(f"Gap: {clock(gap.at, gap.since)}, {gap.text}", err=True)
-    line(f"{found.freshness()} Times are {datetime.now().astimezone():%Z}.", err=gaps)
+    cluster = f" The cluster is {found.cluster}." if found.cluster else ""
+    line(f"{found.freshness()}{cluster} Times are {datetime.now().astimezone():%Z}.", err=gaps)
 
 
 def _facts(facts: Sequence["Fact"]) -> None:

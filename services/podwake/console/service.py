@@ -1,9 +1,8 @@
-"""The console's server. It reads Postgres, and Kafka for the health page; never the cluster."""
+"""The console's server: pages, and the API. It calls the cluster only to sign callers in."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack
 from datetime import datetime
 from functools import partial
 from importlib import resources
@@ -13,20 +12,30 @@ import jinja2
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from podwake.console import pages
-from podwake.console.guard import guard, loopback
-from podwake.errors import Outage, PodwakeError
-from podwake.explain import format, queries
-from podwake.explain.answer import NoRecord, moment
+from podwake.console import api, pages
+from podwake.console.answering import Answering, Busy, narrowed
+from podwake.console.guard import CALLER, NotSignedIn, guard
+from podwake.console.reviews import Reviews
+from podwake.errors import Denied, OtherCluster, Outage, PodwakeError, TooLarge
+from podwake.explain import format, queries, wire
+from podwake.explain.answer import NoRecord, QueryContext, moment
 from podwake.kinds import budget
-from podwake.log.topics import Topics
-from podwake.runtime import health, probes
-from podwake.settings import Settings, variable
+from podwake.kube import access
+from podwake.kube.reviews import Reviewer
+from podwake.runtime import probes
+from podwake.settings import Settings, is_loopback, variable
 from podwake.store.database import Database
-from podwake.store.past import snapshot
 
-_PAGES_AT_ONCE = 4
-"""Others wait their turn, so that pages leave Postgres' connections and cores to the services."""
+_STATUSES: dict[type[PodwakeError], int] = {
+    NotSignedIn: 401,
+    Denied: 403,
+    NoRecord: 404,
+    OtherCluster: 409,
+    TooLarge: 422,
+    Busy: 429,
+    Outage: 503,
+    PodwakeError: 400,
+}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
@@ -39,67 +48,90 @@ _HEADERS = {
 
 
 async def run(settings: Settings) -> None:
-    address = settings.console_address
-    host = address.rpartition(":")[0].strip("[]")
-    if not loopback(host) and not settings.console_token:
+    _check(settings)
+    async with AsyncExitStack() as stack:
+        reviews = None
+        if settings.console_auth == "kubernetes":
+            reviewer = Reviewer(settings.kubeconfig or None, settings.context or None)
+            await stack.enter_async_context(reviewer)
+            await reviewer.check_permissions()
+            reviews = Reviews(reviewer, await access.cluster_uid(reviewer))
+        answering = Answering(settings, Database(settings), reviews.cluster if reviews else "")
+        await answering.start()
+        app = application(settings, answering, reviews)
+        await probes.listen(app, settings.console_address, "console_address")
+
+
+def _check(settings: Settings) -> None:
+    address, secret = settings.console_address, settings.console_proxy_secret
+    guarded = settings.console_token or settings.console_auth == "kubernetes"
+    if not guarded and not is_loopback(address.rpartition(":")[0].strip("[]")):
         raise PodwakeError(
-            f"others could reach a console on {address}: set {variable('console_token')}, "
-            "or listen on 127.0.0.1"
+            f"others could reach a console on {address}: set {variable('console_token')} or "
+            f"{variable('console_auth')}=kubernetes, or listen on 127.0.0.1"
         )
-    database = Database(settings)
-    await asyncio.to_thread(database.check)
-    await probes.listen(_application(settings, database), address, "console_address")
+    if secret and (settings.console_auth != "kubernetes" or secret == settings.console_token):
+        raise PodwakeError(
+            f"{variable('console_proxy_secret')} needs {variable('console_auth')}=kubernetes, "
+            f"and must differ from {variable('console_token')}"
+        )
 
 
-def _application(settings: Settings, database: Database) -> web.Application:
-    templates, threads = _templates(), ThreadPoolExecutor(_PAGES_AT_ONCE, "page")
-    topics = Topics(settings) if settings.kafka else None
+def application(
+    settings: Settings, answering: Answering, reviews: Reviews | None
+) -> web.Application:
+    templates = _templates()
     style = (resources.files(__package__) / "style.css").read_text()
 
     def respond(request: web.Request, page: pages.Page, status: int = 200) -> web.Response:
-        values = {"query": request.query, "path": request.path, **page.values}
-        html = templates.get_template(f"{page.template}.html").render(values)
-        return web.Response(text=html, content_type="text/html", status=status, headers=_HEADERS)
+        cluster = answering.cluster.name if CALLER in request else ""
+        common = {"query": request.query, "path": request.path, "cluster": cluster}
+        template = templates.get_template(f"{page.template}.html")
+        html = template.render({**common, "narrowed": False, **page.values})
+        return web.Response(text=html, content_type="text/html", status=status)
 
     def page_handler(build: Callable[[queries.Ask, pages.Parameters], pages.Page]) -> Handler:
         async def handle(request: web.Request) -> web.Response:
-            parameters = {**request.query, **request.match_info}
-
-            def render() -> web.Response:
-                with snapshot(database) as past:
-                    context = queries.new_context(past, time.time(), settings.stale_after)
-                    page = build(partial(queries.ask, context), parameters)
+            def render(context: QueryContext) -> web.Response:
+                page = build(partial(queries.ask, context), {**request.query, **request.match_info})
+                page.values["narrowed"] = narrowed(context)
                 return respond(request, page)
 
-            return await asyncio.get_running_loop().run_in_executor(threads, render)
+            return await answering.run(request[CALLER], render)
 
         return handle
 
     async def health_page(request: web.Request) -> web.Response:
-        if topics is None:
-            raise Outage(f"this page reads the log too: set {variable('kafka')}")
-        report = await health.check(settings, database, topics)
+        report = await answering.health(request[CALLER])
         return respond(request, pages.Page("health", {"report": report}))
 
     async def stylesheet(request: web.Request) -> web.Response:
         return web.Response(text=style, content_type="text/css")
 
-    @web.middleware
-    async def error_pages(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            return await handler(request)
-        except web.HTTPNotFound:
-            missing = {"error": f"the console has no page {request.path}"}
-            return respond(request, pages.Page("error", missing), 404)
-        except PodwakeError as error:
-            status = (
-                404 if isinstance(error, NoRecord) else 503 if isinstance(error, Outage) else 400
-            )
-            return respond(request, pages.Page("error", {"error": str(error)}), status)
+    def failure(request: web.Request, text: str, status: int) -> web.Response:
+        if not request.path.startswith("/api/"):
+            return respond(request, pages.Page("error", {"error": text}), status)
+        cluster = answering.cluster if CALLER in request else None
+        return api.respond(wire.Failure(text, cluster), status)
 
-    app = web.Application(middlewares=[guard(settings.console_token), error_pages])
+    @web.middleware
+    async def finish(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            response = await handler(request)
+        except web.HTTPNotFound:
+            response = failure(request, f"the console has no page {request.path}", 404)
+        except PodwakeError as error:
+            status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
+            response = failure(request, str(error), status)
+        if response.status == 401:
+            response.headers["WWW-Authenticate"] = 'Basic realm="podwake", charset="UTF-8"'
+        response.headers.update(_HEADERS)
+        return response
+
+    app = web.Application(middlewares=[finish, guard(settings, reviews)])
     app.add_routes([web.get(path, page_handler(build)) for path, build in pages.ROUTES.items()])
     app.add_routes([web.get("/health", health_page), web.get("/style.css", stylesheet)])
+    app.add_routes(api.routes(answering))
     return app
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from podwake.errors import PodwakeError
+from podwake.errors import OtherCluster, PodwakeError
 from podwake.explain import format
 from podwake.kinds.base import Object
 from podwake.model.past import Known, Past, Version, Where
@@ -28,6 +28,15 @@ class Cluster(Struct, frozen=True):
     uid: str
     """That of its kube-system namespace. Empty until a service has run against the database."""
     name: str = ""
+
+    def must_be(self, uid: str) -> None:
+        """Raise if both UIDs are known and differ."""
+        if uid and self.uid and uid != self.uid:
+            raise OtherCluster(
+                f"this is the history of {self.name} (UID {self.uid}), but the kubeconfig's "
+                f"context is another cluster (UID {uid}): pass the --context of {self.name}, "
+                "or ask that cluster's own podwake"
+            )
 
 
 class QueryContext(NamedTuple):
@@ -66,6 +75,8 @@ class Coverage(Struct):
     stale: bool
     """Whether `fresh_at` is more than `stale_after` before the end of the time asked about."""
     gaps: list[Gap]
+    cluster: str = ""
+    """The name of the cluster that this history is of."""
 
     def freshness(self) -> str:
         if self.age is None:
@@ -171,6 +182,7 @@ def coverage(
         round(max(0.0, context.now - fresh_at), 1) if fresh_at else None,
         until - fresh_at > context.stale_after,
         [Gap(moment(gap.since), moment(gap.until), gap.reason, gap.kinds) for gap in gaps],
+        context.cluster.name,
     )
 
 

@@ -22,7 +22,7 @@ _quote = json.dumps
 def audit_query(past: Past, thing: Object, window: Window) -> list[Fact]:
     """Where to look for the writes to an object in that time, and what to paste there."""
     since, until = math.floor(window.since) - _MARGIN, math.ceil(window.until) + _MARGIN
-    node = next(iter(past.states(Where(Node), limit=1)), None)
+    node = next(iter(past.states(Where(Node), limit=1)), None) if past.sees(Node) else None
     return [*map(Fact, _provider(node)(thing, since, until))]
 
 

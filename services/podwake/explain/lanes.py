@@ -77,7 +77,8 @@ def list_lanes(context: QueryContext, request: ListLanes) -> LaneList:
     budget_uids, more_budgets = chosen(Budget, _MOST_OTHERS)
     pods = past.tracks(Where(Pod, uids=pod_uids), since, until)
     pods.sort(key=lambda track: (track.state.owner_name, track.versions[0].at, track.state.name))
-    nodes = past.tracks(Where(Node, names={track.state.node for track in pods}), since, until)
+    hosts = Where(Node, names={track.state.node for track in pods})
+    nodes = past.tracks(hosts, since, until) if past.sees(Node) else []
     nodes.sort(key=lambda track: (-len(track.versions), track.state.name))
     budgets = past.tracks(Where(Budget, uids=budget_uids), since, until)
     return LaneList(

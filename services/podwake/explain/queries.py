@@ -1,4 +1,4 @@
-"""Every question that podwake answers. The CLI and the console both ask through `ask`.
+"""Every question that podwake answers. The CLI, the API and the pages all ask through `ask`.
 
 A query is a function `(QueryContext, SomeRequest) -> SomeAnswer` that reads only `context.past`.
 Its name is that of its request class in kebab case: `WhyPod` is `why-pod`.
@@ -15,6 +15,7 @@ import msgspec
 from podwake.explain.answer import Answer, Cluster, QueryContext
 from podwake.explain.request import A, Request
 from podwake.model.past import Past
+from podwake.settings import name_of_cluster
 
 # Functions are given by name, so that a command imports only the query that it asks.
 QUERIES = {
@@ -61,7 +62,9 @@ def query_of(request: Request[A]) -> Query:
 
 def new_context(past: Past, now: float, stale_after: float) -> QueryContext:
     """`past` should be one snapshot, so that all the reads of an answer agree."""
-    return QueryContext(past, now, stale_after, Cluster(past.cluster()))
+    uid = past.cluster()
+    cluster = Cluster(uid, name_of_cluster(uid, past.cluster_name()))
+    return QueryContext(past, now, stale_after, cluster)
 
 
 def ask(context: QueryContext, request: Request[A]) -> A:

@@ -171,10 +171,22 @@ class Extent(NamedTuple):
 
 
 class Past(Protocol):
-    """Results by name are in order of namespace and name. A limit of None is no limit."""
+    """Results by name are in order of namespace and name. A limit of None is no limit.
+
+    A new method needs a counterpart in `explain.scoped.ScopedPast`, which enforces access.
+    """
 
     def cluster(self) -> str:
         """The UID of the cluster that this history belongs to. Empty until a service has run."""
+
+    def cluster_name(self) -> str:
+        """Empty unless one was set."""
+
+    def sees(self, kind: type[Object]) -> bool:
+        """Whether the caller may see every object of that kind, in every namespace."""
+
+    def namespaces(self, where: Where[Object]) -> list[str]:
+        """Those of the objects, live or deleted. Cluster-scoped objects are in the empty one."""
 
     def extent(self) -> Extent: ...
 

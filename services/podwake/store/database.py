@@ -84,7 +84,7 @@ class Database:
             if self._revision(connection) != revisions()[-1]:
                 raise Outage(f"the database {self._where} is out of date: run `podwake migrate`")
 
-    def bind(self, cluster: str) -> None:
+    def bind(self, cluster: str, name: str = "") -> None:
         """Tie the database to a cluster on first use. Raise if it belongs to another cluster."""
         table = tables.installation
         with self.transaction() as connection:
@@ -96,6 +96,9 @@ class Database:
                     f"the database {self._where} belongs to another cluster: "
                     "switch the kubeconfig's context, or give this cluster a database of its own"
                 )
+            if name:
+                renamed = table.update().where(table.c.name.is_distinct_from(name))
+                connection.execute(renamed.values(name=name))
 
     def _revision(self, connection: Connection) -> str | None:
         found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))

@@ -70,6 +70,18 @@ _VERSION = (
     "happened_at",
 )
 
+_EVERY_NAMESPACE = text("""
+    WITH RECURSIVE pairs AS (
+        (SELECT kind, namespace FROM objects ORDER BY 1, 2 LIMIT 1)
+        UNION ALL
+        SELECT next.* FROM pairs p, LATERAL (
+            SELECT kind, namespace FROM objects
+            WHERE (kind, namespace) > (p.kind, p.namespace) ORDER BY 1, 2 LIMIT 1
+        ) next
+    ) SELECT DISTINCT namespace FROM pairs
+""")
+"""Skips through the index, where a plain DISTINCT would read a row for every object."""
+
 _Query = Select[*tuple[Any, ...]]
 
 
@@ -96,6 +108,18 @@ class StoredPast:
 
     def cluster(self) -> str:
         return self._connection.scalar(select(tables.installation.c.cluster)) or ""
+
+    def cluster_name(self) -> str:
+        return self._connection.scalar(select(tables.installation.c.name)) or ""
+
+    def sees(self, kind: type[Object]) -> bool:
+        return True
+
+    def namespaces(self, where: Where[Object]) -> list[str]:
+        query: Executable = _EVERY_NAMESPACE
+        if where != Where(Object):
+            query = select(objects.c.namespace).where(*_conditions(objects, where)).distinct()
+        return [namespace for (namespace,) in self._rows(query)]
 
     def extent(self) -> Extent:
         first = select(func.min(versions.c.at)).scalar_subquery()

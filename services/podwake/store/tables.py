@@ -51,6 +51,7 @@ installation = Table(
     metadata,
     _key("one", Boolean),
     _has("cluster"),
+    _may("name"),
     comment="The one cluster that this database belongs to.",
 )
 

@@ -4,6 +4,8 @@ from podwake.explain import format
 from podwake.explain.answer import Fact
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending, finish
+from podwake.kinds.daemon_set import DAEMON_SET
+from podwake.kinds.node import Node
 from podwake.model.past import SKEW
 
 
@@ -32,6 +34,16 @@ def incomplete_record(ending: Ending) -> Cause | None:
     if past.extent().fresh_at >= at - SKEW / 2 and not past.gaps(at - 1, at):
         return None
     text = "was deleted at a time for which the record of other objects is incomplete"
+    return Cause("unknown", "unknown", text)
+
+
+def node_hidden(ending: Ending) -> Cause | None:
+    """Only its node's record tells a collector's or a DaemonSet's deletion from a direct one."""
+    pod = ending.pod
+    like_direct = pod.owner_kind == DAEMON_SET or not pod.deletion_grace
+    if not (pod.node and like_direct) or ending.past.sees(Node):
+        return None
+    text = f"was deleted, either directly or because of its node {pod.node}, which you may not see"
     return Cause("unknown", "unknown", text)
 
 

@@ -23,7 +23,7 @@ def trouble(past: Past, pod: Pod, at: float) -> Cause | None:
     """What kept the pod, in this state at that time, from being ready. None if nothing did."""
     if pod.ready or not pod.active:
         return None
-    if pod.node and (failed := _node_failed(past, pod, at)):
+    if pod.node and past.sees(Node) and (failed := _node_failed(past, pod, at)):
         return failed
     events = events_about(past, [pod.uid], at - _EVENTS_LAST, at)
     if not pod.node:

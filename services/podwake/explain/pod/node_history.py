@@ -23,6 +23,9 @@ class NodeHistory:
 
     @cached_property
     def track(self) -> Track[Node]:
+        """Empty for a caller who may not see nodes, so an empty one proves nothing."""
+        if not self._past.sees(Node):
+            return Track([])
         found = self._past.tracks(Where(Node, names=[self.name]), *self._period)
         return Track(sorted((v for track in found for v in track.versions), key=lambda v: v.at))
 

@@ -90,6 +90,7 @@ RULES: Sequence[Rule] = (
     Rule(by_elimination.finished, like_namespace=True),
     Rule(by_owner.unexplained, like_namespace=True),
     Rule(by_elimination.incomplete_record, like_namespace=True),
+    Rule(by_elimination.node_hidden, like_namespace=True),
     Rule(by_elimination.deleted_directly, like_namespace=True),
 )
 

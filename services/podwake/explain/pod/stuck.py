@@ -32,13 +32,27 @@ def holds(pod: Pod, node: Node | None, now: float) -> list[str]:
             "the machine is off, delete the node or taint it node.kubernetes.io/out-of-service"
         )
     elif now < pod.deletion_at:
-        found.append(f"its grace period, of which {format.span(pod.deletion_at - now)} is left")
+        found.append(_grace_left(pod, now))
     else:
         found.append(
             f"the kubelet of {pod.node}, which has not confirmed that it has stopped, "
             f"{format.span(now - pod.deletion_at)} after its grace period ended"
         )
     return found
+
+
+def holds_without_node(pod: Pod, now: float) -> list[str]:
+    """As `holds`, for a caller who may not see whether the node is alive."""
+    found = [_finalizer(pod, name, now) for name in pod.finalizers]
+    if not pod.deletion_grace:
+        return found
+    if now < pod.deletion_at:
+        return [*found, _grace_left(pod, now)]
+    return [*found, f"its node: no kubelet on {pod.node} has confirmed that it has stopped"]
+
+
+def _grace_left(pod: Pod, now: float) -> str:
+    return f"its grace period, of which {format.span(pod.deletion_at - now)} is left"
 
 
 def _finalizer(pod: Pod, name: str, now: float) -> str:

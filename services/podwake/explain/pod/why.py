@@ -163,6 +163,8 @@ def explain_pod(context: QueryContext, uid: str) -> PodAnswer:
     answer.actor = actor_of(answer.chain)
     links = (*reversed(answer.chain), *reversed(answer.removal))
     facts = [one for link in links for one in link.evidence] + _milestones(track)
+    if answer.chain and pod.node and not context.past.sees(Node):
+        facts.append(Fact(f"what happened to node {pod.node} is left out: you may not list nodes"))
     distinct = {(one.text, one.at): one for one in facts}
     answer.evidence = [Fact("it was created", answer.created_at), *in_order(distinct.values())]
     return answer
@@ -233,8 +235,12 @@ def _describe_ending(context: QueryContext, answer: PodAnswer, ending: Ending) -
             new.state.name, new.state.uid, moment(new.state.created_at)
         )
     if asked and answer.state == "terminating":
-        node = next(iter(context.past.states(Where(Node, names=[pod.node]))), None)
-        answer.held_by, answer.force_risks = stuck.holds(pod, node, context.now), stuck.risks(pod)
+        if not context.past.sees(Node):
+            answer.held_by = stuck.holds_without_node(pod, context.now)
+        else:
+            node = next(iter(context.past.states(Where(Node, names=[pod.node]))), None)
+            answer.held_by = stuck.holds(pod, node, context.now)
+        answer.force_risks = stuck.risks(pod)
         held = f", held by {answer.held_by[0]}" if answer.held_by else ""
         sentences.append(
             f"It is still Terminating after {format.span(context.now - asked.at)}{held}."

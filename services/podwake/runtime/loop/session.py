@@ -213,7 +213,8 @@ class Session:
         if not self._progress:
             return
         await asyncio.to_thread(context.database.check)
-        await asyncio.to_thread(context.database.bind, self._progress[-1].cluster)
+        cluster, name = self._progress[-1].cluster, context.settings.cluster_name
+        await asyncio.to_thread(context.database.bind, cluster, name)
         if not (wanted := sorted(self._assigned - set(context.shards))):
             return
         progress = self._progress[-1]
