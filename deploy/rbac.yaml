@@ -91,6 +91,9 @@ rules:
   - {apiGroups: [argoproj.io], resources: [workflowtemplates, clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}
+  # For volumeClaimTemplates and memoize. Other workflows run without these.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -7,7 +7,10 @@ A running service treats an error by its kind:
 - Any other error while working on a key is a fault in that key's object, which is set aside.
 """
 
+import re
 from collections.abc import Sequence
+
+_DENIED_BY_RBAC = re.compile(r'\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource')
 
 
 class PodwakeError(Exception):
@@ -60,6 +63,10 @@ class ApiError(CallError):
     def definite(self) -> bool:
         """Whether the call certainly had no effect."""
         return self.status < 500 and self.status != 408
+
+    @property
+    def denied_by_rbac(self) -> bool:
+        return bool(_DENIED_BY_RBAC.match(self.message))
 
 
 class Refusal(ApiError):

@@ -33,7 +33,10 @@ def merge(target, patch):
 
 
 class Cluster:
-    """`check(verb, pod)` is called before each creation and deletion that podwake asks for."""
+    """`check(verb, pod)` is called before each creation and deletion that podwake asks for.
+
+    The verb is "submit" for the creation of a Workflow.
+    """
 
     def __init__(self, clock, check, log_id="log"):
         self.objects = defaultdict(dict)
@@ -97,13 +100,16 @@ class Cluster:
             meta = dict(body["metadata"])
             if meta["name"] in self.objects[kind]:
                 raise refuse(409, "AlreadyExists")
+            if kind == "Workflow":
+                self._check("submit", body)
             if kind != "Pod":
                 return self.create(kind, meta.pop("name"), body["spec"], **meta)
             self._check("create", body)
             return self.create(kind, meta.pop("name"), body["spec"], {"phase": "Pending"}, **meta)
         if not name:
-            label = dict([params["labelSelector"].split("=")])
-            found = [o for o in self.objects[kind].values() if o["metadata"]["labels"] == label]
+            labels = {tuple(term.split("=")) for term in params["labelSelector"].split(",")}
+            every = self.objects[kind].values()
+            found = [o for o in every if labels <= o["metadata"]["labels"].items()]
             return {"metadata": {"resourceVersion": str(self._revision)}, "items": found}
         if (obj := self.objects[kind].get(name)) is None:
             raise refuse(404, "NotFound")

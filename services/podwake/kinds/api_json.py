@@ -4,5 +4,6 @@ from typing import Any
 
 Json = dict[str, Any]
 
+JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"

@@ -1,7 +1,6 @@
 """Makes a service's calls to the API server: waits out throttling, and keeps track of failures."""
 
 import asyncio
-import re
 from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Literal, TypeVar
@@ -17,7 +16,6 @@ T = TypeVar("T")
 _FAILED = Counter(
     "podwake_failed_calls", "Calls to the API server that failed.", ["service", "call", "status"]
 )
-_DENIED_BY_RBAC = re.compile(r'\S+( "[^"]*")? is forbidden: User "[^"]*" cannot \w+ resource')
 _DENIAL_LASTS = 3 * MAX_BACKOFF
 """A write that is still needed is tried again well within this time."""
 
@@ -53,9 +51,7 @@ class Calls:
                 raise
             except ApiError as error:
                 _FAILED.labels(self._service, kind, error.status).inc()
-                if kind == "write" and (
-                    error.status == 401 or _DENIED_BY_RBAC.match(error.message)
-                ):
+                if kind == "write" and (error.status == 401 or error.denied_by_rbac):
                     self._denial = f"writes fail ({brief(error)}): check credentials and roles"
                     self._denied_at = self.clock()
                 pause = backoff(next(attempts), error.retry_after)

@@ -65,6 +65,7 @@ class World:
         resources = {}
         while True:
             cluster = ClusterState("busybox", [*self.pods.values()], (), self.refusals, resources)
+            cluster = self.complete(cluster)
             before = msgspec.json.encode(self.workflow)
             try:
                 self.plan = advance(self.workflow, cluster, self.now)
@@ -77,6 +78,10 @@ class World:
             if wanted.manifest:
                 self._create(msgspec.json.decode(wanted.manifest))
         return self
+
+    def complete(self, cluster):
+        """A subclass adds what else its passes know."""
+        return cluster
 
     def _create(self, manifest):
         meta = manifest["metadata"]

@@ -13,12 +13,16 @@ from podwake.controllers.workflow import launcher
 from podwake.controllers.workflow.engine.advance import Plan, is_completed
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObservedPod, run_number
+from podwake.controllers.workflow.engine.lock_state import LockUse
 from podwake.controllers.workflow.engine.names import pod_name
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.launcher import Create, Look
 from podwake.controllers.workflow.launches import Launch, Launches, State
+from podwake.controllers.workflow.live_copy import Load
+from podwake.controllers.workflow.lock_queue import LockQueues
+from podwake.controllers.workflow.object_writes import ObjectWrites, WriteObject
 from podwake.controllers.workflow.pacing import Pacing
-from podwake.controllers.workflow.passes import Evaluate, Fetch, Load, Passes, Save
+from podwake.controllers.workflow.passes import Evaluate, Fetch, ListHolders, Passes, Save
 from podwake.controllers.workflow.pod_cleanup import Complete, PodCleanup
 from podwake.controllers.workflow.pod_details import PodDetails, ReadLog, ReadStatus
 from podwake.errors import Refusal
@@ -53,7 +57,9 @@ class Expire(Call, frozen=True):
 
 
 class Driver:
-    def __init__(self, partition: Partition, family: Family, workflow: Workflow) -> None:
+    def __init__(
+        self, partition: Partition, family: Family, workflow: Workflow, locks: LockQueues
+    ) -> None:
         self.settled: set[str] = set()
         """The live pods on which no decision depends any more."""
         self.passes = Passes(workflow, partition.settings.workflow_instance)
@@ -63,6 +69,9 @@ class Driver:
         self._subject = workflow
         self._details = PodDetails(family, self.settled)
         self._cleanup = PodCleanup(family)
+        self._objects = ObjectWrites(workflow.namespace)
+        self._locks: LockQueues | None = locks
+        self._passed = False
         self._pacing = Pacing()
         self._planned = 0
         """The revision that the launches and the cleanup follow."""
@@ -79,6 +88,14 @@ class Driver:
             note = self._pacing.progress if pod.active and not deleted else self._pacing.outcome
             note()
 
+    def wake(self) -> None:
+        self._pacing.outcome()
+
+    def retire(self) -> None:
+        """Leave the locks' queues for good, although effects may still be under way."""
+        self._use_locks(LockUse())
+        self._locks = None
+
     def proven(self) -> None:
         fresh_at, blind_until = self._partition.fresh_at, self._partition.blind_until(POD)
         if self.launches.settle(fresh_at, blind_until, self._never_ran):
@@ -93,7 +110,7 @@ class Driver:
 
     def wake_at(self, now: float) -> float:
         due = self._pass_at(), max(self.launches.due_at(), self._rest_until), self._cleanup.due_at()
-        return min((at for at in due if at > now), default=math.inf)
+        return min((at for at in (*due, self._objects.due_at()) if at > now), default=math.inf)
 
     def after(self, done: Done, out: Output) -> None:
         launches: list[Launch] = []
@@ -103,6 +120,12 @@ class Driver:
                     self._loaded(effect, outcome)
                 case Fetch():
                     self.passes.fetched(effect, outcome)
+                case ListHolders():
+                    self.passes.listed(outcome)
+                case WriteObject():
+                    self._calls_next = False
+                    if self._objects.after(effect, outcome):
+                        self._pacing.outcome()
                 case ReadStatus() | ReadLog():
                     self._details.after(effect, outcome)
                     self._details_read = True
@@ -147,7 +170,14 @@ class Driver:
         image = self._partition.settings.workflow_busybox_image
         launching, problems = self.launches.awaited() | waiting, self.launches.refusals()
         cluster = ClusterState(
-            image, pods, launching, problems, unsent_bytes=self.launches.unsent_bytes()
+            image,
+            pods,
+            launching,
+            problems,
+            unsent_bytes=self.launches.unsent_bytes(),
+            write_problems=dict(self._objects.problems),
+            lock_places=self._locks.places(self._subject.uid) if self._locks else {},
+            lock_use_known=self._passed,
         )
         return [self.passes.evaluate(cluster, now, self._pacing.news, wake_at)]
 
@@ -164,6 +194,7 @@ class Driver:
         if due and now > self.passes.confirmed_at + _CONFIRMATION_LASTS:
             return [self.passes.load(self._logged)]
         calls: list[Effect] = [launcher.call_for(launch, self._subject) for launch in due]
+        calls += self._objects.calls(now)
         if self._cleanup.due_at() <= now:
             intents = self._partition.intents_of(self._subject.uid)
             calls += self._cleanup.calls(intents, lambda rule, pods: self._about(rule, now, pods))
@@ -176,6 +207,8 @@ class Driver:
         if (workflow := self.passes.copy) is None:  # it is gone, or no longer podwake's to run
             self.launches, self._expired = Launches(), False
             self._cleanup = PodCleanup(self._family)
+            self._objects.follow(())
+            self._use_locks(LockUse())
             self._planned = self.passes.revision
             self._pacing.passed(self._pacing.news, outcome.began_at, outcome.ended_at, math.inf)
         elif (run := run_number(workflow["metadata"].get("annotations", {}))) != self.launches.run:
@@ -190,6 +223,9 @@ class Driver:
         wake_at = min(plan.wake_at, math.inf if completed else evaluation.wake_at)
         self._pacing.passed(evaluation.news, evaluation.at, now, wake_at)
         self.launches.follow(plan.nodes.by_id, plan.pod_requests)
+        self._objects.follow(plan.object_writes)
+        self._use_locks(plan.lock_use)
+        self._passed = True
         if self.launches:
             for seen in self._family.observed():  # some may have come during the pass
                 self.launches.shown(seen)
@@ -205,6 +241,10 @@ class Driver:
         if plan.changed and completed:
             phase = plan.workflow["status"]["phase"]
             out.note(self._decision("end", evaluation.at, {"phase": phase}))
+
+    def _use_locks(self, use: LockUse) -> None:
+        if self._locks:
+            self._locks.update(self._subject.uid, use)
 
     def _ended_steps(self, plan: Plan) -> dict[str, list[str]]:
         """The names of the pods whose steps this plan ends, by the rule to record."""

@@ -4,13 +4,13 @@ import msgspec
 
 from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.launches import Launch, State
-from podwake.errors import ApiError
+from podwake.errors import ApiError, CallError
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, project_pod
 from podwake.kinds.workflow import Workflow
 from podwake.runtime.api import Call, Get, Outcome, Withheld, backoff
 
-_STRICT = {"fieldValidation": "Strict"}
+STRICT = {"fieldValidation": "Strict"}
 """Without it, the API server would drop a misspelt field."""
 
 
@@ -26,9 +26,7 @@ def call_for(launch: Launch, workflow: Workflow) -> Create | Look:
     if launch.state is State.UNSURE:
         return Look(path(POD, workflow.namespace, launch.pod), launch=launch)
     where = path(POD, workflow.namespace)
-    return Create(
-        "POST", where, launch.manifest, params=_STRICT, launch=launch, expects=(ApiError,)
-    )
+    return Create("POST", where, launch.manifest, params=STRICT, launch=launch, expects=(ApiError,))
 
 
 def created(launch: Launch, outcome: Outcome) -> None:
@@ -44,7 +42,7 @@ def created(launch: Launch, outcome: Outcome) -> None:
         launch.move(State.UNSURE)
     elif not error.definite:
         launch.move(State.UNSURE, message=error.message or str(error))
-    elif _is_temporary(error):
+    elif is_temporary(error):
         _postpone(launch, now, error.message or str(error), error.retry_after)
     else:
         launch.move(State.FAILED, message=error.message or str(error))
@@ -69,7 +67,15 @@ def _postpone(launch: Launch, now: float, message: str, retry_after: float = 0) 
     launch.move(State.CLEAR, now + backoff(launch.refusals + 2, retry_after), message)
 
 
-def _is_temporary(error: ApiError) -> bool:
+def explain(error: CallError) -> str:
+    """The API server's own words, and what to do if podwake's role is the cause."""
+    message = (isinstance(error, ApiError) and error.message) or str(error)
+    if isinstance(error, ApiError) and error.denied_by_rbac:
+        return f"{message}; grant that to podwake's workflow service, as deploy/rbac.yaml does"
+    return message
+
+
+def is_temporary(error: ApiError) -> bool:
     """Whether the same call may well succeed later."""
     if error.status == 403:
         # A new namespace has no service account, and a new quota no status, for a moment.

@@ -10,24 +10,24 @@ import structlog
 
 from podwake.controllers.workflow.engine.advance import Plan, advance, end_in_error, is_completed
 from podwake.controllers.workflow.engine.cluster_state import (
+    LOCK_HOLDERS,
     ClusterState,
     ResourceNeeded,
     ResourceRef,
 )
+from podwake.controllers.workflow.engine.lock_state import Holders, holders_in
+from podwake.controllers.workflow.engine.names import HOLDS_LOCK
+from podwake.controllers.workflow.live_copy import LiveCopy
 from podwake.errors import ApiError, Refusal
 from podwake.kinds.api_json import Json
 from podwake.kinds.base import INSTANCE_LABEL
-from podwake.kinds.paths import path, path_of
+from podwake.kinds.paths import path
+from podwake.kinds.projection import Data
 from podwake.kinds.workflow import Workflow
-from podwake.runtime.api import Call, Compute, Effect, Get, Live, Outcome
+from podwake.runtime.api import Call, Compute, Effect, Get, List, Live, Outcome
 from podwake.telemetry import describe
 
 log = structlog.get_logger()
-
-
-class Load(Get, frozen=True, kw_only=True):
-    logged: int
-    """The revision that the log showed when the read was asked for."""
 
 
 class Fetch(Get, frozen=True, kw_only=True):
@@ -46,26 +46,16 @@ class Save(Call, frozen=True, kw_only=True):
     plan: Plan
 
 
-class Passes:
+class ListHolders(List[tuple[str, Holders]], frozen=True):
+    """The workflows that may hold a lock: the UID of each, and what it holds."""
+
+
+class Passes(LiveCopy):
     def __init__(self, subject: Workflow, instance: str) -> None:
-        self.copy: Json | None = None
-        """The object as last seen. A stale one does no harm, as a write from it is refused."""
-        self.revision = 0
-        """The latest that has been seen."""
-        self.confirmed_at = 0.0
-        """When the API server last showed that revision to be current."""
-        self._subject = subject
-        self._instance = instance
-        self._path = path_of(subject)
+        super().__init__(subject, instance)
         self._resources: dict[ResourceRef, Json | str | None] = {}
         self._fatal = ""
         """Why the workflow must end in Error, since the API server refuses its update."""
-
-    def distrust(self) -> None:
-        self.copy, self.revision = None, 0
-
-    def load(self, logged: int) -> Load:
-        return Load(self._path, logged=logged)
 
     def evaluate(
         self, cluster: ClusterState, now: float, news: tuple[int, int], wake_at: float
@@ -83,6 +73,10 @@ class Passes:
         if not isinstance(read, Evaluate):
             return ()
         result = live[read]
+        if result == LOCK_HOLDERS:
+            ours = f"{INSTANCE_LABEL}={self._instance}" if self._instance else f"!{INSTANCE_LABEL}"
+            where = path(self._subject.kind, self._subject.namespace)
+            return [ListHolders(where, f"{HOLDS_LOCK}=true,{ours}", _holdings)]
         if isinstance(result, ResourceRef):
             namespace = "" if result.kind.startswith("Cluster") else self._subject.namespace
             return [
@@ -92,7 +86,7 @@ class Passes:
             return ()
         save = Save(
             "PUT",
-            self._path,
+            self.path,
             result.workflow,
             evaluation=read,
             plan=result,
@@ -101,10 +95,18 @@ class Passes:
         )
         return [save]
 
-    def loaded(self, load: Load, outcome: Outcome) -> None:
+    def adopt(self, outcome: Outcome) -> None:
+        """A list of holders is void if it is older than the copy, which may have a reservation."""
+        self._resources.pop(LOCK_HOLDERS, None)
+        super().adopt(outcome)
+
+    def listed(self, outcome: Outcome) -> None:
         if not outcome.error:
-            self._adopt(outcome)
-            self.revision = max(self.revision, load.logged)
+            others: Holders = {}
+            for uid, holding in outcome.result:
+                for lock, holders in holding.items() if uid != self._subject.uid else ():
+                    others.setdefault(lock, []).extend(holders)
+            self._resources[LOCK_HOLDERS] = others
 
     def fetched(self, fetch: Fetch, outcome: Outcome) -> None:
         if isinstance(error := outcome.error, Refusal):
@@ -116,7 +118,7 @@ class Passes:
         """Return whether the save landed. If not, another pass is due."""
         error, was_fatal, self._fatal = outcome.error, self._fatal, ""
         if error is None:
-            self._adopt(outcome)
+            self.adopt(outcome)
             return True
         self.distrust()
         self._resources.clear()
@@ -132,17 +134,15 @@ class Passes:
         if is_completed(plan.workflow):
             self.copy = None  # completed workflows can be many, and are seldom looked at again
 
-    def _adopt(self, outcome: Outcome) -> None:
-        """Keep the object in an answer, if it is still podwake's to run."""
-        self.copy, self.confirmed_at = None, outcome.ended_at
-        if outcome.result is None:
-            return
-        workflow = msgspec.json.decode(outcome.result)
-        meta = workflow["metadata"]
-        self.revision = int(meta["resourceVersion"])
-        ours = meta.get("labels", {}).get(INSTANCE_LABEL, "") == self._instance
-        if ours and meta["uid"] == self._subject.uid and "deletionTimestamp" not in meta:
-            self.copy = workflow
+
+def _holdings(data: Data) -> tuple[str, Holders]:
+    workflow = msgspec.json.decode(data)
+    meta = workflow["metadata"]
+    try:
+        ended = is_completed(workflow) or "deletionTimestamp" in meta
+        return meta["uid"], {} if ended else holders_in(workflow.get("status") or {})
+    except msgspec.ValidationError:  # its own next pass ends it
+        return meta["uid"], {}
 
 
 def _evaluate(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from podwake.controllers.workflow import observation
 from podwake.controllers.workflow.driver import Driver
 from podwake.controllers.workflow.family import Family
+from podwake.controllers.workflow.lock_queue import LockQueues
 from podwake.kinds.base import INSTANCE_LABEL, Object
 from podwake.kinds.pod import POD, Pod
 from podwake.kinds.workflow import WORKFLOW, Workflow
@@ -46,6 +47,8 @@ class Workflows(Controller[Memory]):
         self._families: dict[str, Family] = {}
         self._drivers: dict[str, Driver] = {}
         self._launching: set[str] = set()
+        self._woken: set[str] = set()
+        self._locks = LockQueues(self._woken.add)
         for pod in partition.gone.values():
             assert isinstance(pod, Pod)
             self._family(pod.owner_uid).gone[pod.uid] = pod
@@ -55,6 +58,7 @@ class Workflows(Controller[Memory]):
         if isinstance(new, Workflow):
             self._see_workflow(new, change.deleted)
             out.mark((new.uid,))
+            self._wake(out)
             return
         assert isinstance(new, Pod)
         if isinstance(old, Pod) and _is_step(old) and _step_of(old) != _step_of(new):
@@ -120,17 +124,26 @@ class Workflows(Controller[Memory]):
         if memory and memory.driver:
             self._launching.add(key)
             memory.driver.after(done, out)
+            self._wake(out)
         return memory
+
+    def _wake(self, out: Output) -> None:
+        """Give a pass to the workflows whose turn at a lock may have come."""
+        for key in self._woken:
+            self._drivers[key].wake()
+            out.mark((key,))
+        self._woken.clear()
 
     def _see_workflow(self, workflow: Workflow, deleted: bool) -> None:
         key, family = workflow.uid, self._family(workflow.uid)
         family.workflow = None if deleted else workflow
         ours = workflow.labels.get(INSTANCE_LABEL, "") == self.settings.workflow_instance
         if deleted or not ours or not self.partition.told_to_enforce:
-            self._drivers.pop(key, None)
+            if driver := self._drivers.pop(key, None):
+                driver.retire()
             self._drop_if_empty(key)
         elif key not in self._drivers:
-            self._drivers[key] = Driver(self.partition, family, workflow)
+            self._drivers[key] = Driver(self.partition, family, workflow, self._locks)
 
     def _see_pod(self, pod: Pod, deleted: bool, change: Change, out: Output) -> None:
         key = pod.owner_uid

@@ -10,20 +10,22 @@ import msgspec
 from podwake.controllers.workflow.engine import (
     cleanup,
     limits,
+    lock_state,
     meter,
     names,
     packing,
     times,
 )
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
-from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
-from podwake.controllers.workflow.engine.errors import Abort, Invalid
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
+from podwake.controllers.workflow.engine.errors import Abort, Ended, Invalid
 from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, PodRequest
 from podwake.controllers.workflow.engine.library import effective_spec
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
     FAILED_OR_ERROR,
+    PENDING,
     RUNNING,
     SUCCEEDED,
     Nodes,
@@ -32,7 +34,7 @@ from podwake.controllers.workflow.engine.registry import FEATURES, RUNNERS
 from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, exit_handler, parse
 from podwake.kinds.base import INSTANCE_LABEL
 
-_RESERVED = (INSTANCE_LABEL, names.PHASE, names.COMPLETED, names.RUN)
+_RESERVED = (INSTANCE_LABEL, names.PHASE, names.COMPLETED, names.RUN, names.HOLDS_LOCK)
 _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
 
 
@@ -50,6 +52,8 @@ class Plan:
     cleanup: CleanupPlan
     pod_requests: list[PodRequest] = field(default_factory=list)
     wake_at: float = math.inf
+    object_writes: list[ObjectWrite] = field(default_factory=list)
+    lock_use: lock_state.LockUse = field(default_factory=lock_state.LockUse)
 
 
 def is_completed(workflow: Json) -> bool:
@@ -105,11 +109,12 @@ class _Draft:
         self._before = msgspec.json.encode([self._metadata, self._status])
         self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.format_time(now))
         self._evaluator: Evaluator | None = None
+        self._writes: list[ObjectWrite] = []
 
     def evaluate(self, cluster: ClusterState) -> None:
         starting = names.COMPLETED not in self._metadata["labels"]
         self._status["startedAt"] = self._status.get("startedAt") or times.format_time(self._now)
-        self._set_phase(RUNNING)
+        self._set_phase(PENDING if self._status.get("phase") == PENDING else RUNNING)
         try:
             raw = effective_spec(self._saved, self._status, cluster)
             spec = parse(raw, Spec, "spec")
@@ -129,10 +134,15 @@ class _Draft:
             self.end(FAILED, f"invalid spec: {error}")
             return
         evaluator.track_pods()
-        may_walk = [feature.before_walk() for feature in evaluator.features]
+        try:
+            may_walk = [feature.before_walk() for feature in evaluator.features]
+        except (Ended, Invalid) as error:
+            self.end(*(error.outcome if isinstance(error, Ended) else (FAILED, str(error))))
+            return
         outcome = _evaluate_until_blocked(evaluator) if all(may_walk) and not spec.suspend else None
         evaluator.globals.export()
         may_end = [feature.after_walk(outcome) for feature in evaluator.features]
+        self._writes = evaluator.object_writes
         if outcome and all(may_end):
             self.end(*outcome)
         else:
@@ -143,6 +153,8 @@ class _Draft:
             self._nodes, phase if phase in FAILED_OR_ERROR else FAILED, message[:200]
         )
         self._set_phase(phase)
+        self._status.pop(lock_state.STATUS, None)
+        self._metadata["labels"].pop(names.HOLDS_LOCK, None)
         self._status["finishedAt"] = times.format_time(self._now)
         self._status["startedAt"] = self._status.get("startedAt") or self._status["finishedAt"]
         self._status["conditions"] = [{"type": "Completed", "status": "True"}]
@@ -175,6 +187,8 @@ class _Draft:
             cleanup_plan,
             requests,
             wake_at,
+            self._writes,
+            evaluator.lock_use if evaluator else lock_state.LockUse(),
         )
 
     def _start(self, evaluator: Evaluator, raw: Json) -> None:
@@ -189,7 +203,7 @@ class _Draft:
 
     def _set_phase(self, phase: str) -> None:
         self._status["phase"] = phase
-        completed = "false" if phase == RUNNING else "true"
+        completed = "false" if phase in (PENDING, RUNNING) else "true"
         self._metadata["labels"] |= {names.PHASE: phase, names.COMPLETED: completed}
 
 

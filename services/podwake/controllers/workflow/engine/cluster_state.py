@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.lock_state import Place
 from podwake.controllers.workflow.engine.spec import Json
 from podwake.kinds.pod import Pod
 
@@ -67,6 +68,22 @@ class ResourceRef(NamedTuple):
     name: str
 
 
+LOCK_HOLDERS = ResourceRef("LockHolders", "others")
+"""By lock, its holders among the namespace's other workflows, read after this one was saved."""
+
+
+class ObjectWrite(NamedTuple):
+    """A write to an object of the workflow's namespace, made once the plan is saved.
+
+    Another pass follows it. To survive a crash, read the object in each pass and ask again until it
+    is as wanted. Unless it is a creation, put the UID that was read in `body` as a precondition.
+    """
+
+    verb: Literal["create", "patch", "delete"]
+    ref: ResourceRef
+    body: Json
+
+
 class ResourceNeeded(Exception):
     """The caller must add this object to `ClusterState.resources` and repeat the pass."""
 
@@ -88,6 +105,11 @@ class ClusterState:
     """Each value is the object, the reason why it cannot be read, or None if it does not exist."""
     unsent_bytes: int = 0
     """The size of the manifests that the caller still holds from earlier passes."""
+    write_problems: Mapping[ResourceRef, LaunchProblem] = field(default_factory=dict)
+    """Why the latest `ObjectWrite` to an object failed."""
+    lock_places: Mapping[str, Place] = field(default_factory=dict)
+    lock_use_known: bool = True
+    """False in the caller's first pass over this workflow."""
 
     def resource(self, ref: ResourceRef) -> Json | None:
         if ref not in self.resources:

@@ -12,5 +12,12 @@ class Invalid(Exception):
     """
 
 
+class Ended(Exception):
+    """The workflow ends before it has begun its work, so without its exit handler."""
+
+    def __init__(self, phase: str, message: str) -> None:
+        self.outcome = phase, message
+
+
 class Abort(Exception):
     """The whole workflow must end in Error at once, without running its exit handler."""

@@ -10,15 +10,16 @@ import msgspec
 
 from podwake.controllers.workflow.engine import limits, meter, names, parameters, times
 from podwake.controllers.workflow.engine.assessment import assess
-from podwake.controllers.workflow.engine.cluster_state import ClusterState, run_number
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
 from podwake.controllers.workflow.engine.container_checks import needs_wrapper
-from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.errors import Ended, Invalid
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
     ResolvedTemplate,
     TemplateLibrary,
     is_dynamic,
 )
+from podwake.controllers.workflow.engine.lock_state import LockUse
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
@@ -127,6 +128,8 @@ class Evaluator:
     feature_types: Sequence[type[Feature]]
     """Both come from `registry`, whose modules import this one."""
     pod_requests: dict[str, PodRequest] = field(default_factory=dict)
+    object_writes: list[ObjectWrite] = field(default_factory=list)
+    lock_use: LockUse = field(default_factory=LockUse)
     wake_at: float = math.inf
     finished_when_held: int | None = None
     """How many nodes had finished in this pass when parallelism first held a node back."""
@@ -157,6 +160,11 @@ class Evaluator:
         if at > self.now:
             self.wake_at = min(self.wake_at, at)
         return at <= self.now
+
+    def end_if_interrupted(self) -> None:
+        """For a workflow that has yet to begin its work."""
+        if self.spec.shutdown or self.due(self.deadline):
+            raise Ended(FAILED, self.stopped if self.spec.shutdown else _PAST_DEADLINE)
 
     def track_pods(self) -> None:
         """Update unfinished Pod and Suspend nodes, even while the workflow is suspended."""
@@ -198,7 +206,7 @@ class Evaluator:
         try:
             target = self.resolve(call.invocation, call.scope, call.frame)
             template = target.template
-            if node is None and self._must_wait(call, template.type):
+            if node is None and self.must_wait(call, template.type):
                 return None
             if node and node.id in self.has_pod and not template.timeout:
                 return node
@@ -267,7 +275,7 @@ class Evaluator:
                 feature.finished(node, call)
         return node
 
-    def _must_wait(self, call: Call, kind: str) -> bool:
+    def must_wait(self, call: Call, kind: str) -> bool:
         """Whether `parallelism`, `failFast` or a backlog of pods keeps the call from starting."""
         nodes, frame = self.nodes, call.frame
         full = kind == "Pod" and 0 < self.spec.parallelism <= nodes.active_pods

@@ -1,5 +1,7 @@
 """Names that the argo CLI computes for itself, and the labels and annotations that it reads."""
 
+from podwake.kinds.api_json import Json
+
 _ARGO = "workflows.argoproj.io/"
 PHASE = _ARGO + "phase"
 COMPLETED = _ARGO + "completed"
@@ -13,6 +15,8 @@ CONFIGMAP_TYPE = _ARGO + "configmap-type"
 
 OUTPUTS = "podwake.io/outputs"
 SCRIPT = "podwake.io/script"
+HOLDS_LOCK = "podwake.io/holds-lock"
+"""The label of a workflow that holds or has reserved any lock, by which `locks` lists them."""
 RUN = "podwake.io/run"
 """The run number: how many times the workflow has ended.
 
@@ -40,6 +44,11 @@ def pod_name(workflow: str, node: str, template: str) -> str:
     if node == workflow or not template:
         return node
     return f"{workflow}-{template}"[:_MAX_POD_PREFIX] + node[len(workflow) :]
+
+
+def owner_reference(kind: str, metadata: Json) -> Json:
+    owner = {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "name": metadata["name"]}
+    return owner | {"uid": metadata["uid"], "controller": True, "blockOwnerDeletion": True}
 
 
 def handler_name(node_name: str) -> str:

@@ -36,6 +36,16 @@ class Flags(Struct, omit_defaults=True, frozen=True):
     retried: bool = False
 
 
+class LockWait(Struct, frozen=True):
+    waiting: str = ""
+
+
+class Memoization(Struct, rename="camel", frozen=True):
+    hit: bool
+    key: str
+    cache_name: str
+
+
 class Node(Struct, rename="camel", omit_defaults=True, kw_only=True):
     id: str = ""
     name: str
@@ -57,10 +67,17 @@ class Node(Struct, rename="camel", omit_defaults=True, kw_only=True):
     host_node_name: str = ""
     pod_ip: str = msgspec.field(default="", name="podIP")
     node_flag: Flags | None = None
+    synchronization_status: LockWait | None = None
+    memoization_status: Memoization | None = None
 
     @property
     def finished(self) -> bool:
         return self.phase in FINISHED
+
+    @property
+    def waiting(self) -> bool:
+        """Whether it waits for a lock."""
+        return self.synchronization_status is not None and bool(self.synchronization_status.waiting)
 
     @property
     def hooked(self) -> bool:
@@ -121,10 +138,18 @@ class Nodes:
     def finish(self, node: Node, phase: str, message: str = "", at: str | None = None) -> Node:
         self._count(node, -1)
         node.phase, node.message = phase, message[:_MAX_MESSAGE]
+        node.synchronization_status = None
         node.finished_at = max(at or self._now, node.started_at or "")
         self._count(node, 1)
         self.newly_finished.append(node)
         return node
+
+    def wait(self, node: Node, lock: str, message: str) -> None:
+        """Hold a node back for a lock or, if `lock` is empty, let it go on."""
+        self._count(node, -1)
+        node.synchronization_status, node.message = LockWait(lock) if lock else None, message
+        node.phase = PENDING if lock or node.type == "Pod" else RUNNING
+        self._count(node, 1)
 
     def finish_all(self, nodes: Iterable[Node], phase: str, message: str) -> None:
         for node in nodes:
@@ -191,7 +216,7 @@ class Nodes:
         if node.phase in FAILED_OR_ERROR:
             if not node.retried and not node.hooked:
                 self.has_failure.add(node.boundary)
-        elif node.phase not in FINISHED and node.type in _TAKES_A_SLOT:
+        elif node.phase not in FINISHED and node.type in _TAKES_A_SLOT and not node.waiting:
             self.active[node.boundary] += change
             if node.type == "Pod":
                 self.active_pods += change
@@ -212,7 +237,7 @@ class Nodes:
                 node.children = [id_ for id_ in node.children if id_ in self.by_id]
             if node.phase == PENDING and node.type == "Skipped":
                 node.phase = SKIPPED
-            elif node.phase == PENDING and node.type != "Pod":
+            elif node.phase == PENDING and node.type != "Pod" and not node.waiting:
                 node.phase, node.finished_at, node.outbound_nodes = RUNNING, None, []
             elif node.outbound_nodes:
                 node.outbound_nodes = [id_ for id_ in node.outbound_nodes if id_ in self.by_id]

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 
 from podwake.controllers.workflow.engine import attempts, dag, pod_nodes, steps, suspension
+from podwake.controllers.workflow.engine.claims import Claims
 from podwake.controllers.workflow.engine.container_checks import ContainerChecks
 from podwake.controllers.workflow.engine.evaluator import Runner
 from podwake.controllers.workflow.engine.feature import Feature
+from podwake.controllers.workflow.engine.locks import Locks
+from podwake.controllers.workflow.engine.memoize import Memoize
 
 RUNNERS: Mapping[str, Runner] = {
     "DAG": dag.evaluate,
@@ -19,4 +22,7 @@ RUNNERS: Mapping[str, Runner] = {
 FEATURES: tuple[type[Feature], ...] = (
     # They are called in this order.
     ContainerChecks,
+    Locks,
+    Claims,
+    Memoize,
 )

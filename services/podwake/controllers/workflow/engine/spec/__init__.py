@@ -16,6 +16,9 @@ from podwake.controllers.workflow.engine.spec.base import (
     parse,
     unsupported,
 )
+from podwake.controllers.workflow.engine.spec.claims import ClaimGC, ClaimTemplate
+from podwake.controllers.workflow.engine.spec.locks import Synchronization
+from podwake.controllers.workflow.engine.spec.memoize import Memoize
 
 __all__ = ["Json", "parse", "unsupported"]
 
@@ -158,6 +161,8 @@ class Template(Placement):
     priority_class_name: str | None = None
     active_deadline_seconds: Number | None = None
     timeout: Number = ""
+    synchronization: Synchronization | None = None
+    memoize: Memoize | None = None
     fail_fast: bool = False
 
     @property
@@ -214,6 +219,9 @@ class Spec(Placement):
     suspend: bool = False
     shutdown: Literal["", "Stop", "Terminate"] = ""
     priority: int = 0
+    synchronization: Synchronization | None = None
+    volume_claim_templates: list[ClaimTemplate] = []
+    volume_claim_gc: ClaimGC = field(default_factory=ClaimGC, name="volumeClaimGC")
     pod_gc: PodGC = field(default_factory=PodGC, name="podGC")
     ttl_strategy: TtlStrategy = field(default_factory=TtlStrategy)
     pod_metadata: Metadata = field(default_factory=Metadata)
