@@ -139,6 +139,12 @@ def test_the_story_of_a_failed_node_starts_at_the_failure(story):
     assert any(fact.text.startswith("node n1 failed") for fact in answer.evidence[1:3])
 
 
+def test_a_crashing_pod_that_the_collector_fails_went_for_its_node(story):
+    pod = story.pod("web", containers=(Container("app", False, "terminated", "Error", 1),))
+    story.change(pod, phase="Failed", disruption_reason="DeletionByPodGC")
+    assert why(story, story.delete(pod)).cause == "node-missing"
+
+
 def test_a_reason_that_podwake_does_not_know_is_given(story):
     answer = why(story, evict(story, story.pod("web"), "DeletionByDeviceTaintManager"))
     assert (answer.cause, answer.confidence) == ("disruption", "observed")

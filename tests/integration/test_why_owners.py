@@ -55,6 +55,34 @@ def test_a_cron_job_replaces_or_prunes_a_job(story, phase, expected):
     assert chain(answer) == expected and "by CronJob nightly" in answer.conclusion
 
 
+def test_a_suspended_job_that_fails_soon_after_was_suspended_first(story):
+    job = story.add(Job, "etl")
+    pod = story.pod("a", job)
+    story.change(job, suspended=True)
+    deleted_by(story, job, pod)
+    failure = Condition("FailureTarget", "True", "DeadlineExceeded", story.now)
+    story.change(job, suspended=False, conditions=(failure,))
+    assert why(story, pod).cause == "job-suspended"
+
+
+def test_a_force_deletion_amid_a_scale_down_is_not_the_controllers(story):
+    owner = story.selecting(ReplicaSet, "web", replicas=1)
+    pod = story.pod("a", owner, spec=PodSpec())
+    story.change(owner, replicas=0)
+    story.change(pod, deletion_at=story.now)
+    assert why(story, pod).cause == "direct-delete"
+
+
+def test_a_stateful_sets_pod_that_goes_out_of_turn_is_no_part_of_its_rollout(story):
+    owner = story.add(StatefulSet, "db", replicas=11)
+    old, new = ({"controller-revision-hash": revision} for revision in "12")
+    pods = [story.pod(name, owner, labels=old) for name in ("db-9", "db-10")]
+    for pod in pods:
+        story.delete(story.terminate(pod))
+        story.pod(pod.name, owner, labels=new)
+    assert [why(story, pod).cause for pod in pods] == ["direct-delete", "rollout"]
+
+
 def test_a_jobs_time_to_live_runs_out(story):
     done = (Condition("Complete", "True", at=story.now),)
     job = story.add(Job, "etl", conditions=done, ttl_seconds=300)

@@ -115,6 +115,7 @@ def test_a_volume_that_cannot_be_mounted_is_named(story):
 
 
 @pytest.mark.long
+@pytest.mark.timeout(900)
 def test_a_real_kubelets_pods_get_their_causes(install, new_cluster, real_node):
     cluster = new_cluster(audited=False)
     podwake, api, recorder = install(cluster), Api(cluster), Recorder(cluster)

@@ -19,7 +19,7 @@ _CALLS = {
     "unknown": "was deleted",
 }
 _BY_BUILT_IN = ("scale-down", "rollout", "owner-deleted", "job-failed", "job-suspended")
-"""Only a built-in controller deletes for these, so another caller disproves an inference."""
+"""Only a built-in controller deletes for these, so another caller disproves them."""
 
 
 class Audited(NamedTuple):
@@ -55,11 +55,11 @@ def _named(cause: Cause, found: Attribution) -> Cause:
     call, by = found.call, f"by {found.actor}"
     cause = replace(cause, actor=found.actor)
     if cause.mechanism == "eviction":
-        return replace(cause, text=f"{cause.text} {by}") if call.verb == "evict" else cause
+        if call.verb == "evict":
+            return replace(cause, text=f"{cause.text} {by}")
+        return replace(cause, confidence="inferred", text=f"was deleted {by} amid its eviction")
     controller = _CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent)
-    disproved = (
-        cause.confidence == "inferred" and cause.mechanism in _BY_BUILT_IN and not controller
-    )
+    disproved = cause.mechanism in _BY_BUILT_IN and not controller
     if cause.mechanism not in ("direct-delete", "unknown") and not disproved:
         return cause
     if call.verb == "evict":

@@ -6,7 +6,10 @@ from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending, finish
 from podwake.kinds.daemon_set import DAEMON_SET
 from podwake.kinds.node import Node
+from podwake.kinds.workflow import Workflow
 from podwake.model.past import SKEW
+
+_DIRECTLY = "was deleted directly, by a person or a tool"
 
 
 def unwatched(ending: Ending) -> Cause | None:
@@ -51,7 +54,18 @@ def deleted_directly(ending: Ending) -> Cause:
     facts = [Fact("it bore no mark of an eviction, a preemption or a taint")]
     if ending.lineage and (owner := ending.lineage[0].before(ending.start)):
         facts.append(Fact(f"{format.titled(owner)} still wanted it", uid=owner.uid))
-    return Cause("direct-delete", "inferred", "was deleted directly, by a person or a tool", facts)
+    return Cause("direct-delete", "inferred", _DIRECTLY, facts)
+
+
+def forced_by_hand(ending: Ending) -> Cause | None:
+    """No built-in controller of a workload denies a running pod its grace period."""
+    pod = ending.pod
+    built_in = ending.lineage and not isinstance(ending.lineage[0].state, Workflow)
+    denied = pod.terminating and not pod.deletion_grace and pod.spec and pod.spec.grace_period
+    if not (built_in and denied and pod.node) or pod.terminal:
+        return None
+    sign = Fact("it was given no grace period, which its controller would have allowed")
+    return Cause("direct-delete", "inferred", _DIRECTLY, [sign])
 
 
 def unknown_client(ending: Ending) -> Cause:

@@ -12,7 +12,7 @@ from podwake.kinds.base import Condition
 from podwake.kinds.job import Job
 from podwake.kinds.workflow import Workflow
 
-_CONDITION_WITHIN = 10
+_CONDITION_WITHIN = 3
 """The Job controller deletes a Job's pods first, and then writes the condition that says why."""
 _TTL_WITHIN = 60
 _FAILED = ("FailureTarget", "Failed")
@@ -30,7 +30,7 @@ def job_stopped_it(ending: Ending) -> Cause | None:
         text = f"was deleted because {title} {why}"
         return Cause(mechanism, record.confidence, text, [sign, *record.facts], record.actor)
 
-    outcome = _outcome(track.state)
+    outcome = _outcome(job if job.suspended else track.state)
     if outcome and outcome.at <= ending.asked_at + (_CONDITION_WITHIN if record.facts else 1):
         sign = Fact(
             f"{title} was marked {outcome.type}: {outcome.reason}", moment(outcome.at), uid=job.uid

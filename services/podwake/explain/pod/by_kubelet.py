@@ -68,6 +68,8 @@ def container_failed(ending: Ending) -> Cause | None:
 
 def failed_run(pod: Pod) -> runs.Run | None:
     """That of the first container to fail. A sidecar's exit code does not fail a pod."""
+    if pod.spec and pod.spec.restart_policy != "Never":
+        return None
     sidecars = {c.name for c in pod.spec.containers if c.sidecar} if pod.spec else set()
     failed = [c for c in pod.containers if c.exit_code and c.name not in sidecars]
     first = min(failed, key=lambda c: (not c.finished_at, c.finished_at), default=None)

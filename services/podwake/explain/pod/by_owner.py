@@ -57,7 +57,7 @@ def revision_replaced(ending: Ending) -> Cause | None:
         changed = Fact(f"{format.owner_of(pod)} wanted revision {new_hash}, and it had {old_hash}")
     else:
         return None
-    if old_hash == new_hash:
+    if old_hash == new_hash or (not record.facts and _out_of_turn(ending, old_hash)):
         return None
     text = f"was replaced in a rollout of {format.owner_of(pod)}"
     return Cause("rollout", record.confidence, text, [*record.facts, changed], record.actor)
@@ -113,6 +113,16 @@ def unexplained(ending: Ending) -> Cause | None:
         return None
     text = f"was deleted, either directly or through {owner}, of which podwake has no record"
     return Cause("unknown", "unknown", text)
+
+
+def _out_of_turn(ending: Ending, old_hash: str | None) -> bool:
+    """A StatefulSet updates its pods from the highest ordinal down."""
+    if ending.pod.owner_kind != STATEFUL_SET:
+        return False
+    own = len(ending.pod.name), ending.pod.name
+    peers = filter(None, (track.before(ending.start) for track in ending.peers))
+    outdated = (pod for pod in peers if pod.active and pod.labels.get(_TEMPLATE_HASH) == old_hash)
+    return any((len(pod.name), pod.name) > own for pod in outdated)
 
 
 def _updates_on_delete(owner: Object) -> bool:

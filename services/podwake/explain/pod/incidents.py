@@ -49,7 +49,8 @@ def start_of_ending(past: Past, track: Track[Pod]) -> Version[Pod] | None:
     asked = track.deletion
     before = track.versions[: track.versions.index(asked)] if asked else track.versions
     ended = next((version for version in before if version.state.terminal), None)
-    if ended is None:
+    # The pod garbage collector fails a pod just before it deletes it.
+    if ended is None or (asked and ended.state.disruption_reason == "DeletionByPodGC"):
         return asked
     pod = ended.state
     if pod.phase == "Failed" and (pod.reason or by_kubelet.failed_run(pod) or not asked):

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from podwake.explain import format
-from podwake.explain.answer import Fact, moment
+from podwake.explain.answer import Confidence, Fact, moment
 from podwake.explain.pod import node_causes, runs
 from podwake.explain.pod.cause import Cause, Mechanism
 from podwake.explain.pod.events import Events, between, detail_of, events_about, reported
@@ -15,7 +15,11 @@ from podwake.kinds.pod import Container, Pod
 from podwake.model.past import FOREVER, Past, Where
 
 _EVENTS_LAST = 3600
+_RETRIED_WITHIN = 150
+_VOLUME = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
+_SANDBOX = ("FailedCreatePodSandBox", "NetworkNotReady")
 _PULLING = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_UNREADY: dict[str, Mechanism] = {"readiness": "readiness-probe", "startup": "startup-probe"}
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
@@ -30,7 +34,9 @@ def trouble(past: Past, pod: Pod, at: float) -> Cause | None:
         return why_unscheduled(pod, events)
     node = NodeHistory(past, pod.node, at, at)
     found = (_container_trouble(pod, container, events, node) for container in pod.containers)
-    cause = next(filter(None, found), None) or _not_started(pod, events) or _unready(pod, events)
+    cause = (
+        next(filter(None, found), None) or _not_started(pod, events, at) or _unready(pod, events)
+    )
     state = "not ready" if pod.phase == "Running" else "Pending"
     return replace(cause, text=f"is {state}: {cause.text}")
 
@@ -69,27 +75,24 @@ def _container_trouble(
     return None
 
 
-def _not_started(pod: Pod, events: Events) -> Cause | None:
+def _not_started(pod: Pod, events: Events, at: float) -> Cause | None:
     if pod.phase == "Running":
         return None
     if running := [c for c in pod.containers if c.init and c.state == "running" and not c.ready]:
         return Cause("starting", "observed", f"init container {running[0].name} is still running")
-    for version in reversed(events) if not pod.started else ():
-        event, facts = version.state, [reported(version)]
-        if event.reason in ("FailedMount", "FailedAttachVolume", "FailedMapVolume"):
-            named = [
-                v
-                for v in events
-                if v.state.reason.startswith("Failed") and "volume" in detail_of(v.state).names
-            ]
-            text = volume_problem(detail_of((named or [version])[-1].state))
-            return Cause("volume", "observed", text, facts, event.source or None)
-        if event.reason in ("FailedCreatePodSandBox", "NetworkNotReady"):
+    failures = [v for v in events if v.state.reason in (*_VOLUME, *_SANDBOX)]
+    if failures and not pod.started:
+        event, facts = failures[-1].state, [reported(failures[-1])]
+        # The kubelet reports no success, so an old failure may have been overcome.
+        confidence: Confidence = "observed" if at - event.last_at < _RETRIED_WITHIN else "inferred"
+        if event.reason in _SANDBOX:
             network = (
                 event.reason == "NetworkNotReady" or detail_of(event).category == "sandbox-network"
             )
             text = f"its {'network' if network else 'sandbox'} cannot be set up on {pod.node}"
-            return Cause("sandbox", "observed", text, facts, event.source or None)
+            return Cause("sandbox", confidence, text, facts)
+        named = [v for v in failures if "volume" in detail_of(v.state).names] or failures
+        return Cause("volume", confidence, volume_problem(detail_of(named[-1].state)), facts)
     if not pod.containers:
         return Cause("starting", "observed", f"the kubelet of {pod.node} has yet to report on it")
     return Cause("starting", "observed", f"its containers are being created on {pod.node}")
@@ -98,18 +101,14 @@ def _not_started(pod: Pod, events: Events) -> Cause | None:
 def _unready(pod: Pod, events: Events) -> Cause:
     unready = [c for c in pod.containers if c.state == "running" and c.ready is False]
     for container in unready:
-        for version in reversed(between(events, container.started_at, FOREVER)):
-            event, detail = version.state, detail_of(version.state)
+        since = max(container.started_at, pod.ready_at - _RETRIED_WITHIN)
+        own = [v for v in events if v.state.container == container.name]
+        for version in reversed(between(own, since, FOREVER)):
+            detail = detail_of(version.state)
             probe = detail.names.get("probe", "").lower()
-            if (
-                event.container == container.name
-                and event.reason == "Unhealthy"
-                and probe != "liveness"
-            ):
-                text = f"container {container.name} fails its {probe or 'readiness'} probe"
-                text += probe_failure(detail)
-                mechanism: Mechanism = "startup-probe" if probe == "startup" else "readiness-probe"
-                return Cause(mechanism, "observed", text, [reported(version)], "kubelet")
+            if probe in _UNREADY:
+                text = f"container {container.name} fails its {probe} probe{probe_failure(detail)}"
+                return Cause(_UNREADY[probe], "observed", text, [reported(version)], "kubelet")
     if unready:
         text = f"container {unready[0].name} has yet to pass its startup or readiness probe"
         return Cause("readiness-probe", "inferred", text)

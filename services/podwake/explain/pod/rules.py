@@ -79,6 +79,7 @@ RULES: Sequence[Rule] = (
     # The rules below rely on `ending.before`, and on the order of changes around the deletion.
     Rule(by_elimination.unwatched),
     Rule(by_node.collected_by_podwake),
+    Rule(by_elimination.forced_by_hand),
     Rule(by_owner.surplus),
     Rule(by_owner.stateful_set_scaled),
     Rule(by_owner.daemon_set_left),
@@ -111,7 +112,7 @@ BECAUSE: Sequence[Because] = (
         [*_CALLED, *_NODE_LOST, "taint", "node-removal"], _of_node(node_causes.spot_interruption)
     ),
     Because([*_CALLED, *_NODE_LOST, "taint"], _of_node(node_causes.being_removed)),
-    Because(["eviction", "disruption"], _of_node(node_causes.cordoned)),
+    Because(_CALLED, _of_node(node_causes.cordoned)),
     Because(
         ["eviction", "disruption", "node-cordoned", *_NODE_LOST], _of_node(node_causes.announced)
     ),
