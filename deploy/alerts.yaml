@@ -5,8 +5,11 @@ groups:
     rules:
       - alert: PodwakeIngestStale
         expr: >-
-          min(podwake_view_age_seconds{service="ingest"}) > 30
-          or absent(podwake_view_age_seconds{service="ingest"})
+          min by (cluster) (podwake_view_age_seconds{service="ingest"}) > 30
+          or (group by (cluster) (last_over_time(podwake_ready{cluster!=""}[1d]))
+            unless on (cluster) podwake_view_age_seconds{service="ingest"})
+          or (absent(podwake_view_age_seconds{service="ingest"})
+            unless on () last_over_time(podwake_ready{cluster!=""}[1d]))
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -14,7 +17,7 @@ groups:
           runbook: docs/monitoring.md#podwakeingeststale
 
       - alert: PodwakeServiceStale
-        expr: min by (service) (podwake_ready{service!="ingest"}) == 0
+        expr: min by (cluster, service) (podwake_ready{service!="ingest"}) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -23,9 +26,12 @@ groups:
 
       - alert: PodwakePartitionsUnowned
         expr: >-
-          (sum by (service) (podwake_partitions{service!="ingest"})
-            or 0 * sum by (service) (last_over_time(podwake_partitions{service!="ingest"}[1d])))
-          < scalar(max(sum by (service) (podwake_partitions{service!="ingest"})) or vector(1))
+          (sum by (cluster, service) (podwake_partitions{service!~"ingest|audit", cluster!=""})
+            or 0 * sum by (cluster, service)
+              (last_over_time(podwake_partitions{service!~"ingest|audit", cluster!=""}[1d])))
+          < on (cluster) group_left ()
+          (max by (cluster) (sum by (cluster, service) (podwake_partitions{service!="ingest"})) > 0
+            or group by (cluster) (last_over_time(podwake_partitions[1d])))
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -33,7 +39,7 @@ groups:
           runbook: docs/monitoring.md#podwakepartitionsunowned
 
       - alert: PodwakeNotEnforcing
-        expr: max by (service) (podwake_should_enforce - podwake_enforcing) > 0
+        expr: max by (cluster, service) (podwake_should_enforce - podwake_enforcing) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -50,7 +56,7 @@ groups:
 
       - alert: PodwakeCallsFailing
         # Not 403 or 409: a tenant's quota, or a conflict, is no fault of the installation.
-        expr: sum by (service) (rate(podwake_failed_calls_total{status=~"401|429|5..|none"}[5m])) > 0
+        expr: sum by (cluster, service) (rate(podwake_failed_calls_total{status=~"401|429|5..|none"}[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -60,7 +66,7 @@ groups:
       - alert: PodwakeObjectsSetAside
         # A series appears with its first fault, and `increase` does not count that.
         expr: >-
-          sum by (service) (increase(podwake_failed_decisions_total[15m]) > 0
+          sum by (cluster, service) (increase(podwake_failed_decisions_total[15m]) > 0
             or (podwake_failed_decisions_total > 0 unless podwake_failed_decisions_total offset 15m))
         labels: {severity: warning}
         annotations:
@@ -68,7 +74,7 @@ groups:
           runbook: docs/monitoring.md#podwakeobjectssetaside
 
       - alert: PodwakeBudgetTooOpen
-        expr: max(podwake_findings_open{rule="budget-too-open"}) > 0
+        expr: max by (cluster) (podwake_findings_open{rule="budget-too-open"}) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -76,7 +82,7 @@ groups:
           runbook: docs/monitoring.md#podwakebudgettooopen
 
       - alert: PodwakeFindingsOpen
-        expr: max by (rule) (podwake_findings_open{rule!="budget-too-open"}) > 0
+        expr: max by (cluster, rule) (podwake_findings_open{rule!="budget-too-open"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -84,7 +90,7 @@ groups:
           runbook: docs/monitoring.md#podwakefindingsopen
 
       - alert: PodwakeHistoryGap
-        expr: sum(increase(podwake_history_gaps_total[15m])) > 0
+        expr: sum by (cluster) (increase(podwake_history_gaps_total[15m])) > 0
         labels: {severity: info}
         annotations:
           summary: Changes may have gone unseen.

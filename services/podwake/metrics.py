@@ -1,11 +1,12 @@
 """Prometheus metrics. No label names a pod, or any other object."""
 
+import copy
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from prometheus_client import REGISTRY, Counter
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from podwake.model.clock import clock_problem
@@ -16,6 +17,25 @@ CHANGES = Counter(
     "podwake_ingest_changes", "Watch events, published or dropped as no-ops.", ["kind", "fate"]
 )
 LISTS = Counter("podwake_ingest_lists", "Lists of a whole kind.", ["kind", "reason"])
+
+
+_CLUSTER: dict[str, str] = {}
+
+
+def name_cluster(name: str) -> None:
+    """Label every sample from now on, so that installations can share a Prometheus."""
+    if name:
+        _CLUSTER["cluster"] = name
+
+
+class Labelled(Collector):
+    """All metrics, with the label `cluster` once the cluster is known."""
+
+    def collect(self) -> Iterator[Metric]:
+        for family in REGISTRY.collect():
+            labelled = copy.copy(family)
+            labelled.samples = [s._replace(labels=s.labels | _CLUSTER) for s in family.samples]
+            yield labelled
 
 
 class Standing(NamedTuple):

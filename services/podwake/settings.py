@@ -32,11 +32,6 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def name_of_cluster(uid: str, given: str) -> str:
-    """Kubeconfigs call many clusters `kubernetes` or `default`, so the default is from the UID."""
-    return given or (uid and f"cluster-{uid[:8]}")
-
-
 def duration(text: str) -> float:
     """Seconds, from forms such as `90`, `1.5s`, `10m` and `1h30m`."""
     text = text.strip().lower()

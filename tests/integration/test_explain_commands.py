@@ -126,7 +126,7 @@ def test_kubectl_habits_get_the_same_answers(podwake, api):
     assert as_yaml["items"] == ask(podwake, "get", "pods", "-n", ns, "-ojson")["items"] != []
     assert ask(podwake, "get", "pods", "-n", ns, "-owide").startswith("NAMESPACE")
     assert "No such Pod existed in namespace defualt" in ask(podwake, "get", "po", "-ndefualt")
-    assert "choose from pod, drain," in ask(podwake, "why", f"{ns}/habit", code=2)
+    assert "did you mean drain?" in ask(podwake, "why", "drian", "n1", code=2)
     assert ask(podwake, "--version") == f"podwake {version('podwake')}\n"
 
 
@@ -172,8 +172,8 @@ def test_findings_come_from_the_observing_controllers(podwake, api):
     worker.stop()
     told = ask(podwake, "findings", "-n", api.namespace)
     assert f"replica-count  replicaset/{api.namespace}/web  wants 2 pods and has 0" in told
-    gauge = b'podwake_findings_open{rule="replica-count"} 1.0'
-    eventually(lambda: gauge in urllib3.request("GET", f"http://{METRICS}/metrics").data)
+    gauge = re.compile(rb'podwake_findings_open\{cluster="[-\w]+",rule="replica-count"\} 1.0')
+    eventually(lambda: gauge.search(urllib3.request("GET", f"http://{METRICS}/metrics").data))
     answer = ask(podwake, "why", "rs/web", "-n", api.namespace, "-ojson")
     assert (answer["desired"], answer["active"]) == (2, 0)
     assert answer["evidence"][0]["text"].startswith("replica-count")

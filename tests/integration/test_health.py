@@ -1,6 +1,7 @@
 """`status`, `/readyz`, the metrics and `findings` while parts of an installation come and go."""
 
 import json
+import re
 
 import urllib3
 
@@ -44,7 +45,8 @@ def test_enforcers_keep_every_partition_and_their_absence_fails(install, api):
     nobody = "replica: no worker that is told to enforce is running\n"
     eventually(lambda: get(address, "readyz"), (503, nobody))
     eventually(lambda: get(address, "readyz?exclude=enforcing"), (200, "ok\n"))
-    assert 'podwake_should_enforce{service="replica"} 1.0' in get(address, "metrics")[1]
+    gauge = r'podwake_should_enforce\{cluster="cluster-\w{8}",service="replica"\} 1.0'
+    assert re.search(gauge, get(address, "metrics")[1])
 
     podwake.start("replica")  # as the manual says: restarted without the setting
     eventually(lambda: status(podwake)["problems"], [])

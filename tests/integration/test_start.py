@@ -1,6 +1,7 @@
 """What a user sees when something is wrong at the start: one line, with the cause and the fix."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
@@ -75,7 +76,9 @@ def test_status_probes_and_a_second_cluster(podwake, new_cluster):
             lambda probe=probe: urllib3.request("GET", f"http://{address}/{probe}").status, 200
         )
     metrics = urllib3.request("GET", f"http://{address}/metrics").data.decode()
-    assert 'podwake_partitions{service="replica"} 2.0' in metrics
+    assert re.search(
+        r'podwake_partitions\{cluster="cluster-\w{8}",service="replica"\} 2.0', metrics
+    )
     assert worker.stop() == 0
     assert {json.loads(line)["level"] for line in worker.output().splitlines()} == {"info"}
     assert "replica  stopped" in podwake.cli("status").stdout

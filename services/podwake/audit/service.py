@@ -46,6 +46,7 @@ async def run(settings: Settings) -> None:
         )
     database, topics = Database(settings, worker=True), Topics(settings)
     await asyncio.to_thread(database.check)
+    metrics.name_cluster(settings.cluster_name or (await asyncio.to_thread(database.cluster)).name)
     await asyncio.to_thread(topics.ends, [(AUDIT, 0)])
     app = web.Application(client_max_size=MAX_BODY)
     app.add_routes([web.post("/{path:.*}", _Receiver(settings, AuditWriter(topics)).handle)])

@@ -1,21 +1,26 @@
 """Makes every command group accept what kubectl accepts."""
 
 import os
+import re
 import signal
 import sys
 from typing import Any
 
 import typer
 
+_GLOBAL = ("-n", "--namespace", "--context", "--kubeconfig", "--server", "--token")
+
 
 class Group(typer.core.TyperGroup):
     """Contexts are `Any`, as their class depends on typer's version."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        """A namespace may come before the command."""
-        if args and args[0].startswith(("-n", "--namespace")):
-            end = 2 if args[0] in ("-n", "--namespace") else 1
-            args = [*args[end : end + 1], *args[:end], *args[end + 1 :]]
+        """The flags that are global in kubectl may come before the command. `-n=x` is `-n x`."""
+        args = [re.sub(r"^(-[a-z])=(?=.)", r"\1", arg) for arg in args]
+        end = 0
+        while end < len(args) and args[end].startswith(_GLOBAL):
+            end += 2 if args[end] in _GLOBAL else 1
+        args = [*args[end : end + 1], *args[:end], *args[end + 1 :]]
         return super().parse_args(ctx, args)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:

@@ -8,11 +8,12 @@ import typer
 from msgspec.structs import replace
 
 from podwake.cli import show
-from podwake.cli.options import Format, Output
+from podwake.cli.options import Format, ListFormat, ListOutput, NoHeaders, Output
 from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
 from podwake.kinds.pod import POD
+from podwake.kinds.registry import KINDS
 
 if TYPE_CHECKING:
     from podwake.explain.queries import Ask
@@ -30,7 +31,9 @@ def get(
     selector: Labels = None,
     at: At = None,
     limit: Limit = 500,
-    output: Output = Format.text,
+    style: ListOutput = ListFormat.text,
+    no_headers: NoHeaders = False,
+    show_labels: Annotated[bool, typer.Option("--show-labels", help="Add a column.")] = False,
 ) -> None:
     """List objects as they are, or as they were."""
     from podwake.explain.listing import ListObjects
@@ -38,10 +41,15 @@ def get(
     kind, *names = (*what[0].split("/", 1), *what[1:])
     namespace = None if everywhere else namespace
     found = ask(ListObjects(kind, names, namespace, selector, when(at), limit))
+    output = Format.text if style is ListFormat.name_only else Format(style)
     if output.is_data:
         show.data(found, output)
-    elif rows := found.rows():
-        show.table([[*map(str.upper, rows[0])], *([c or "-" for c in r.values()] for r in rows)])
+    elif found.items and style is ListFormat.name_only:
+        resource = f"{found.kind.lower()}.{KINDS[found.kind].group}".rstrip(".")
+        show.table([[f"{resource}/{item.name}"] for item in found.items])
+    elif rows := found.rows(show_labels):
+        head = [] if no_headers else [[*map(str.upper, rows[0])]]
+        show.table([*head, *([c or "-" for c in r.values()] for r in rows)])
     else:
         place = f" in namespace {found.namespace}" if found.namespace else ""
         show.line(f"No such {found.kind} existed{place} at {show.clock(found.at)}.", err=True)
@@ -59,7 +67,7 @@ def timeline(
     ask: "Ask",
     namespace: Namespace = None,
     everywhere: Everywhere = False,
-    since: At = "30m",
+    since: Annotated[str | None, typer.Option(help="Otherwise 30m before the end.")] = None,
     until: At = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as changes come.")] = False,
     limit: Limit = 500,
@@ -97,6 +105,7 @@ def findings(
     since: Annotated[str | None, typer.Option(help="Add those closed since this time.")] = None,
     limit: Limit = 500,
     output: Output = Format.text,
+    no_headers: NoHeaders = False,
 ) -> None:
     """List where the cluster has disagreed with the controllers for long."""
     from podwake.explain.findings import ListFindings
@@ -115,7 +124,9 @@ def findings(
     if output.is_data:
         show.data(found, output)
     elif rows:
-        show.table([("OPENED", "CLOSED", "RULE", "OBJECT", "SUMMARY"), *rows])
+        show.table(
+            rows if no_headers else [("OPENED", "CLOSED", "RULE", "OBJECT", "SUMMARY"), *rows]
+        )
     else:
         show.line("No findings.", err=True)
     if not output.is_data and found.not_checking:

@@ -8,6 +8,8 @@ import typer
 from podwake.cli import (
     audit,
     cluster,
+    completion,
+    connect,
     demo,
     history,
     kubeconfig,
@@ -44,13 +46,22 @@ app.command()(history.get)
 app.command()(history.timeline)
 app.command()(history.findings)
 app.command()(history.replay)
+app.command()(connect.connect)
+app.command()(connect.disconnect)
+app.command()(completion.completion)
+
+
+@app.command()
+def version() -> None:
+    """Show the version."""
+    from importlib import metadata
+
+    typer.echo(f"podwake {metadata.version('podwake')}")
 
 
 def _version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"podwake {version('podwake')}")
+        version()
         raise typer.Exit
 
 

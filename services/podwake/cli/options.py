@@ -26,6 +26,22 @@ class Format(StrEnum):
 Output = Annotated[Format, typer.Option("--output", "-o", help="The format.", case_sensitive=False)]
 
 
+class ListFormat(StrEnum):
+    """`Format`, and kubectl's `name`."""
+
+    text = "text"
+    wide = "wide"
+    json = "json"
+    yaml = "yaml"
+    name_only = "name"
+
+
+ListOutput = Annotated[
+    ListFormat, typer.Option("--output", "-o", help="The format.", case_sensitive=False)
+]
+NoHeaders = Annotated[bool, typer.Option("--no-headers", help="Leave out the first row.")]
+
+
 def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Replace a command's `settings` parameter by flags: those named, or else all."""
     names = names or tuple(settings.DEFINED)

@@ -1,22 +1,21 @@
-"""What the commands that read history share. They need Postgres and nothing else."""
+"""What the commands that read history share. They need a podwake server or Postgres."""
 
-import gc
 import inspect
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cached_property, wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from functools import wraps
+from typing import Annotated, Any
 
 import typer
 
+from podwake.cli import show
 from podwake.cli.options import with_settings
 from podwake.explain import parse
 from podwake.settings import Settings
 
-if TYPE_CHECKING:
-    from podwake.explain.request import A, Request
-    from podwake.store.database import Database
+ASKING = ("context", "kubeconfig", "server", "token", "database_url", "stale_after")
+"""The settings that say whom to ask."""
 
 Namespace = Annotated[
     str | None, typer.Option("--namespace", "-n", help="Otherwise every namespace.")
@@ -32,40 +31,20 @@ def querying(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def wrapper(settings: Settings, **given: Any) -> None:
-        command(_Client(settings).ask, **given)
+        from podwake.cli.source import Source
+
+        source = Source(settings)
+        try:
+            command(source.ask, **given)
+        finally:
+            if source.server and source.server.narrowed:
+                show.line("Only the namespaces in which you may list pods were asked.", err=True)
 
     _, *own = inspect.signature(command).parameters.values()
     wrapper.__signature__ = inspect.Signature(own)  # type: ignore[attr-defined]
-    return with_settings("database_url", "stale_after")(wrapper)
+    return with_settings(*ASKING)(wrapper)
 
 
 def when(typed: str | None) -> datetime | None:
     """A time as it was typed, read in this terminal's time zone."""
     return None if typed is None else datetime.fromtimestamp(parse.time(typed, time.time()), UTC)
-
-
-class _Client:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def ask(self, request: "Request[A]") -> "A":
-        """How every command gets its answer. Each call reads a new snapshot of the database."""
-        database, stale_after = self._database, self._settings.stale_after
-        from podwake.explain import queries
-        from podwake.store.past import snapshot
-
-        with snapshot(database) as past:
-            return queries.ask(queries.new_context(past, time.time(), stale_after), request)
-
-    @cached_property
-    def _database(self) -> "Database":
-        # Importing the database's libraries is most of a command's time, and leaves no garbage.
-        gc.disable()
-        from podwake.store.database import Database
-
-        database = Database(self._settings)
-        database.check()
-        gc.freeze()
-        gc.set_threshold(50_000)
-        gc.enable()
-        return database

@@ -1,27 +1,25 @@
 """`podwake status`."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 import typer
 
 from podwake.cli import audit, show
 from podwake.cli.options import Format, Output, with_settings
+from podwake.cli.querying import ASKING
 from podwake.kinds.times import stamp
 from podwake.settings import Settings
 
 if TYPE_CHECKING:
-    from podwake.runtime.health import Health
+    from podwake.model.health import Health
 
 
-@with_settings("kafka", "database_url", "topic_prefix", "enforce", "watch_time", "stale_after")
+@with_settings(*ASKING, "kafka", "topic_prefix", "enforce", "watch_time")
 def status(settings: Settings, output: Output = Format.text) -> None:
     """Show what is wrong. Exit 0 only if all that runs is fresh, and enforces if it should."""
-    from podwake.log.topics import Topics
-    from podwake.runtime import health
-    from podwake.store.database import Database
+    from podwake.cli.source import Source
 
-    report = asyncio.run(health.check(settings, Database(settings), Topics(settings)))
+    report = Source(settings).health()
     if output.is_data:
         show.data(report, output)
     else:
@@ -50,6 +48,8 @@ def _show(report: "Health") -> None:
         for r in report.unreadable
     ]
     lines += audit.describe(report.audit) if report.audit else []
+    if report.cluster.name:
+        lines.append(f"The cluster is {report.cluster.name}.")
     if lines:
         show.line()
     for line in lines:

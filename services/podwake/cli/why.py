@@ -32,7 +32,7 @@ _ABOUT = {
 
 
 class _AsInKubectl(Group):
-    """Accepts kubectl's `po x`, `pod/x` and `deploy/x`, and picks the subcommand for that kind."""
+    """Accepts kubectl's `po x`, `pod/x` and `deploy/x`, and takes a bare name for a pod's."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         word, slash, _ = args[0].partition("/")
@@ -41,6 +41,8 @@ class _AsInKubectl(Group):
             keep = slash or kind.kind in WORKLOAD_KINDS
             args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
         if not self.get_command(ctx, args[0]):
+            if not kind and not parse.resembling(word.lower(), self.commands):
+                return super().resolve_command(ctx, ["pod", *args])
             fix = suggest(word.lower(), self.commands)
             raise PodwakeError(f"{args[0]!r} is not something that `why` explains: {fix}")
         return super().resolve_command(ctx, args)

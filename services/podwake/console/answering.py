@@ -3,18 +3,22 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TypeVar
 
 import structlog
 
+from podwake import metrics
 from podwake.console.guard import Caller
 from podwake.errors import Denied, Outage, PodwakeError
 from podwake.explain import queries
-from podwake.explain.answer import Cluster, QueryContext
+from podwake.explain.answer import QueryContext
 from podwake.explain.scoped import ScopedPast, sees_everything
 from podwake.log.topics import Topics
+from podwake.model.cluster import Cluster
+from podwake.model.health import Health
 from podwake.model.past import Past
 from podwake.runtime import health
 from podwake.runtime.fair import FairSlots
@@ -68,7 +72,7 @@ class Answering:
             if not self._pending[caller.name]:
                 del self._pending[caller.name]
 
-    async def health(self, caller: Caller) -> health.Health:
+    async def health(self, caller: Caller, enforce: Collection[str] = ()) -> Health:
         def authorize(context: QueryContext) -> None:
             if caller.rights and not caller.rights.lists_everywhere("Pod"):
                 raise Denied("podwake's health needs permission to list pods in every namespace")
@@ -76,7 +80,8 @@ class Answering:
         await self.run(caller, authorize)
         if self._topics is None:
             raise Outage(f"podwake's health is read from the log too: set {variable('kafka')}")
-        return await health.check(self._settings, self._database, self._topics)
+        settings = replace(self._settings, enforce=self._settings.enforce.union(enforce))
+        return await health.check(settings, self._database, self._topics)
 
     async def start(self) -> None:
         """Raise if the database is unusable, and learn its cluster."""
@@ -107,3 +112,4 @@ class Answering:
                 "switch its kubeconfig's context"
             )
         self.cluster = cluster
+        metrics.name_cluster(cluster.name)

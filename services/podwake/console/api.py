@@ -45,9 +45,9 @@ def routes(answering: Answering) -> list[web.RouteDef]:
         return web.get(f"{wire.PREFIX}/{query.name}", handle)
 
     async def status(request: web.Request) -> web.Response:
-        (options,) = wire.from_parameters(request.query.items(), wire.Options)
-        report = await answering.health(request[CALLER])
-        answering.cluster.must_be(options.cluster)
+        (options,) = wire.from_parameters(request.query.items(), wire.StatusOptions)
+        report = await answering.health(request[CALLER], options.enforce)
+        report.cluster.must_be(options.cluster)
         return respond(report)
 
     async def cluster(request: web.Request) -> web.Response:

@@ -7,8 +7,8 @@ import msgspec
 
 from podwake.console.answering import MOST_ROWS
 from podwake.explain import queries, wire
-from podwake.explain.answer import Cluster
-from podwake.runtime.health import Health
+from podwake.model.cluster import Cluster
+from podwake.model.health import Health
 
 Schema = dict[str, Any]
 
@@ -33,7 +33,7 @@ def document() -> Schema:
     )
     common = _parameters(wire.Options)
     about = {q.name: (q.request_type.__doc__, _parameters(q.request_type) + common) for q in loaded}
-    about["status"] = "What `podwake status` shows.", common[:1]
+    about["status"] = "What `podwake status` shows.", _parameters(wire.StatusOptions)
     about["cluster"] = "The cluster that this history belongs to.", []
     errors = {status: _response(text, failure) for status, text in _ERRORS.items()}
     paths = {

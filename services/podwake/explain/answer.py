@@ -10,9 +10,10 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from podwake.errors import OtherCluster, PodwakeError
+from podwake.errors import PodwakeError
 from podwake.explain import format
 from podwake.kinds.base import Object
+from podwake.model.cluster import Cluster
 from podwake.model.past import Known, Past, Version, Where
 
 Confidence = Literal["observed", "inferred", "unknown"]
@@ -20,23 +21,6 @@ Confidence = Literal["observed", "inferred", "unknown"]
 
 class NoRecord(PodwakeError):
     """History holds nothing on what was asked."""
-
-
-class Cluster(Struct, frozen=True):
-    """The cluster that an answer is about."""
-
-    uid: str
-    """That of its kube-system namespace. Empty until a service has run against the database."""
-    name: str = ""
-
-    def must_be(self, uid: str) -> None:
-        """Raise if both UIDs are known and differ."""
-        if uid and self.uid and uid != self.uid:
-            raise OtherCluster(
-                f"this is the history of {self.name} (UID {self.uid}), but the kubeconfig's "
-                f"context is another cluster (UID {uid}): pass the --context of {self.name}, "
-                "or ask that cluster's own podwake"
-            )
 
 
 class QueryContext(NamedTuple):

@@ -1,7 +1,9 @@
 """Where the cluster has disagreed with the controllers for long."""
 
+from functools import partial
+
 from podwake.explain.answer import Answer, Coverage, QueryContext, coverage
-from podwake.explain.request import Limit, Request, Time, namespaces, seconds
+from podwake.explain.request import After, Limit, Request, Time, namespaces, page, seconds
 from podwake.kinds.base import Object
 from podwake.model.past import FOREVER, StoredFinding, Where
 from podwake.settings import CONTROLLERS
@@ -15,6 +17,8 @@ class FindingList(Answer, kw_only=True):
     """None if the history service has never run. Findings do not depend on it."""
     not_checking: dict[str, str]
     """The controllers whose findings may be missing or out of date, and why."""
+    after: str = ""
+    """The `after` of the next page's request. Empty on the last page."""
 
     def warning(self) -> str:
         if not self.not_checking:
@@ -34,16 +38,19 @@ class ListFindings(Request[FindingList]):
     namespace: str | None = None
     since: Time | None = None
     limit: Limit = 500
+    after: After = ""
 
 
 def list_findings(context: QueryContext, request: ListFindings) -> FindingList:
     where = Where(Object, namespaces(request.namespace))
-    since, limit = seconds(request.since), request.limit
-    found = context.past.findings(where, since or FOREVER, limit + 1 if limit else None)
+    since = seconds(request.since)
+    read = partial(context.past.findings, where, since or FOREVER)
+    found, after = page(read, request.limit, request.after)
     return FindingList(
         cluster=context.cluster,
-        findings=found[: limit or None],
-        more=0 < limit < len(found),
+        findings=found,
+        more=bool(after),
+        after=after,
         coverage=coverage(context, since) if context.past.extent().begins_at else None,
         not_checking=_not_checking(context),
     )

@@ -1,6 +1,7 @@
 """What the cluster holds, or held at some time."""
 
 import operator
+from dataclasses import replace
 from datetime import datetime
 from functools import cache, reduce
 from types import GenericAlias
@@ -20,7 +21,7 @@ from podwake.explain.answer import (
     summary,
 )
 from podwake.explain.recorded import why_not_recorded
-from podwake.explain.request import Limit, Request, Time, namespaces, seconds
+from podwake.explain.request import After, Limit, Request, Time, namespaces, seconds
 from podwake.kinds.base import Object
 from podwake.kinds.declaration import Scope
 from podwake.kinds.registry import KINDS, TYPES
@@ -40,16 +41,19 @@ class ObjectList(Answer, kw_only=True):
     deleted: ObjectSummary | None
     """The first object that was asked for by name, if it has been deleted."""
     coverage: Coverage
+    after: str = ""
+    """The `after` of the next page's request. Empty on the last page."""
 
     @classmethod
     def json_type(cls) -> Any:
         return reduce(operator.or_, map(_list_of, TYPES))
 
-    def rows(self) -> list[dict[str, str]]:
+    def rows(self, with_labels: bool = False) -> list[dict[str, str]]:
         now = self.at.timestamp()
         return [
             ({"namespace": item.namespace} if item.namespace else {})
             | {"name": item.name, **_columns(item), "age": format.span(now - item.created_at)}
+            | ({"labels": _labels(item)} if with_labels else {})
             for item in self.items
         ]
 
@@ -63,6 +67,7 @@ class ListObjects(Request[ObjectList]):
     selector: str | None = None
     at: Time | None = None
     limit: Limit = 500
+    after: After = ""
 
 
 def list_objects(context: QueryContext, request: ListObjects) -> ObjectList:
@@ -77,21 +82,30 @@ def list_objects(context: QueryContext, request: ListObjects) -> ObjectList:
     where = Where(kind, namespaces(namespace))
     if named:
         where = Where(kind, uids=[known.uid for known in named])
+    if request.after:
+        in_namespace, _, name = parse.clean(request.after).rpartition("/")
+        where = replace(where, beyond=(in_namespace, name))
     at, limit = seconds(request.at), request.limit
     covered = coverage(context, at, at)
     if why := why_not_recorded(context, kind.kind, at):
         raise NoRecord(why)
     items = context.past.states(where, at or FOREVER, limit + 1 if limit else None, [selector])
+    more = 0 < limit < len(items)
     return _list_of(kind.kind)(
         cluster=context.cluster,
         kind=kind.kind,
         namespace=namespace,
         at=moment(at or context.now),
         items=items[: limit or None],
-        more=0 < limit < len(items),
+        more=more,
+        after=f"{items[limit - 1].namespace}/{items[limit - 1].name}" if more else "",
         deleted=summary(named[0]) if named and named[0].deleted_at else None,
         coverage=covered,
     )
+
+
+def _labels(item: Object) -> str:
+    return ",".join(f"{key}={value}" for key, value in sorted(item.labels.items())) or "<none>"
 
 
 def _columns(item: Object) -> dict[str, str]:

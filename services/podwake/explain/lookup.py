@@ -8,6 +8,7 @@ from podwake.explain import format, parse
 from podwake.explain.answer import NoRecord, QueryContext, coverage
 from podwake.explain.recorded import why_not_recorded
 from podwake.kinds.base import Object
+from podwake.kinds.namespace import Namespace
 from podwake.model.past import Known, Past, Where
 
 _SUGGESTIONS = 5
@@ -36,6 +37,16 @@ def namesakes(
     if len(choices := sorted(set(map(format.typable, found)))) > 1:
         raise PodwakeError(f"{name} is ambiguous: give one of {format.listed(choices, 10)}")
     return found
+
+
+def refuse_mistyped_namespace(past: Past, typed: str) -> None:
+    """An empty answer about `shpo` would pass for good news about `shop`."""
+    name = parse.clean(typed)
+    if past.known(Where(Namespace, names=[name]), 1):
+        return
+    known = past.namespaces(Where(Object))
+    if name not in known and (near := parse.resembling(name, known)):
+        raise NoRecord(f"no namespace {name} is on record: did you mean {near[0]}?")
 
 
 def resembling(past: Past, where: Where[Object], name: str) -> list[Known]:

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple, Protocol, cast, get_type_hints
 
 import msgspec
 
-from podwake.explain.answer import Answer, Cluster, QueryContext
+from podwake.explain import lookup
+from podwake.explain.answer import Answer, QueryContext
 from podwake.explain.request import A, Request
+from podwake.model.cluster import Cluster
 from podwake.model.past import Past
-from podwake.settings import name_of_cluster
 
 # Functions are given by name, so that a command imports only the query that it asks.
 QUERIES = {
@@ -62,13 +63,16 @@ def query_of(request: Request[A]) -> Query:
 
 def new_context(past: Past, now: float, stale_after: float) -> QueryContext:
     """`past` should be one snapshot, so that all the reads of an answer agree."""
-    uid = past.cluster()
-    cluster = Cluster(uid, name_of_cluster(uid, past.cluster_name()))
+    cluster = Cluster.named(past.cluster(), past.cluster_name())
     return QueryContext(past, now, stale_after, cluster)
 
 
 def ask(context: QueryContext, request: Request[A]) -> A:
-    return cast(A, query_of(request).function(context, request))
+    answer = query_of(request).function(context, request)
+    # An answer that has a namespace field and leaves it empty did not use the request's.
+    if (namespace := getattr(request, "namespace", None)) and getattr(answer, "namespace", True):
+        lookup.refuse_mistyped_namespace(context.past, namespace)
+    return cast(A, answer)
 
 
 def decode(request: Request[A], encoded: bytes | str) -> A:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 from msgspec import structs
 
 from podwake.errors import Denied
+from podwake.explain import parse
 from podwake.kinds.base import Detail, Object
 from podwake.kinds.declaration import Kind, Scope
 from podwake.kinds.event import Event
@@ -161,7 +162,7 @@ class ScopedPast:
             return where
         if where.namespaces is not None:
             if hidden := set(where.namespaces) - self._among(where.namespaces):
-                raise Denied(f"this needs permission to list pods in namespace {min(hidden)}")
+                raise self._denied(min(hidden))
             return where
         if where.nodes is not None and where.owners is None:
             # With only some of a node's pods, a blocked drain would seem to go through.
@@ -173,6 +174,12 @@ class ScopedPast:
         self.narrowed = True
         wide = any(kind.scope is not Scope.NAMESPACED for kind in kinds)
         return replace(where, namespaces=[name for name in self._visible if name or wide])
+
+    def _denied(self, namespace: str) -> Denied:
+        near = parse.resembling(namespace, self._past.namespaces(Where(Object)))
+        visible = self._among(near)
+        hint = next((f": did you mean {name}?" for name in near if name in visible), "")
+        return Denied(f"this needs permission to list pods in namespace {namespace}{hint}")
 
     def _may_read(self, kind: Kind[Any], where: Where[Object]) -> bool:
         if kind.scope is Scope.NAMESPACED or self._rights.lists_everywhere(kind.name):

@@ -7,7 +7,7 @@ from msgspec import Struct
 from podwake.explain import format, parse
 from podwake.explain.answer import Answer, Coverage, Fact, QueryContext, coverage, moment
 from podwake.explain.recorded import unrecorded_periods
-from podwake.explain.request import Limit, Request, Time, namespaces, seconds
+from podwake.explain.request import After, Limit, Request, Time, namespaces, page_start, seconds
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.event import Event
 from podwake.kinds.registry import KINDS
@@ -34,6 +34,8 @@ class Timeline(Answer, kw_only=True):
     coverage: Coverage
     unrecorded: list[Fact]
     """Periods in which one of the kinds asked about was not recorded, and why."""
+    after: str = ""
+    """The `after` of the request for the changes before these. Empty on the last page."""
 
 
 class ListChanges(Request[Timeline]):
@@ -45,6 +47,7 @@ class ListChanges(Request[Timeline]):
     since: Time | None = None
     until: Time | None = None
     limit: Limit = 500
+    after: After = ""
 
 
 def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
@@ -53,7 +56,15 @@ def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
     where = Where(kind, namespaces(request.namespace), uids=uids)
     since, until, limit = seconds(request.since) or 0, seconds(request.until), request.limit
     covered = coverage(context, since, until)
-    found = context.past.transitions(where, since, until or FOREVER, limit + 1 if limit else None)
+    # A page ends at a time, and says how many of the changes at just that time it has given.
+    end, given = page_start(request.after, 2)
+    most = limit + int(given) + 1 if limit else None
+    found = context.past.transitions(where, since, min(until or FOREVER, end or FOREVER), most)
+    after = ""
+    if limit and len(found) == most:
+        oldest = found[1].new.at
+        after = f"{oldest:.6f}:{sum(new.at == oldest for _, new in found[1:])}"
+    found = found[: max(0, len(found) - int(given))]
     lines = [
         _line(new, text) for old, new in found[-limit:] if (text := _describe(Transition(old, new)))
     ]
@@ -62,6 +73,7 @@ def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
         changes=lines,
         more=0 < limit < len(found),
         coverage=covered,
+        after=after,
         unrecorded=unrecorded_periods(context, where, since, until),
     )
 

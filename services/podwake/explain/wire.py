@@ -7,21 +7,28 @@ import msgspec
 from msgspec import Meta, Struct
 
 from podwake.errors import PodwakeError
-from podwake.explain.answer import Cluster
+from podwake.model.cluster import Cluster
 from podwake.settings import suggest
 
 PREFIX = "/api/v1"
 NARROWED = "Podwake-Narrowed"
 """A response header: a question about every namespace got those that the caller may see."""
 
+_Uid = Annotated[str, Meta(description="Fail unless this is the cluster's UID.")]
+
 
 class Options(Struct, omit_defaults=True):
     """The parameters that every query takes."""
 
-    cluster: Annotated[str, Meta(description="Fail unless this is the cluster's UID.")] = ""
+    cluster: _Uid = ""
     stale_after: Annotated[
         float, Meta(ge=0, le=10**9, description="Seconds after which history counts as stale.")
     ] = 0.0
+
+
+class StatusOptions(Struct, omit_defaults=True):
+    cluster: _Uid = ""
+    enforce: Annotated[list[str], Meta(description="Controllers that must be enforcing.")] = []
 
 
 class Failure(Struct, omit_defaults=True):

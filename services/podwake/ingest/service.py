@@ -17,6 +17,7 @@ from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
 from podwake.log.writer import Writer
+from podwake.model.cluster import Cluster
 from podwake.model.entries import PROGRESS, Fence, Record
 from podwake.runtime.clock import watch_clock
 from podwake.runtime.loop.session import watch_layout
@@ -33,7 +34,9 @@ async def run(settings: Settings) -> None:
     topics = Topics(settings)
     await asyncio.to_thread(topics.layout)
     async with Client(settings.kubeconfig or None, settings.context or None) as api:
-        ingest = Ingest(settings, topics, api, await access.cluster_uid(api))
+        cluster = Cluster.named(await access.cluster_uid(api), settings.cluster_name)
+        metrics.name_cluster(cluster.name)
+        ingest = Ingest(settings, topics, api, cluster.uid)
         await _check_permissions(api)
         metrics.STANDINGS["ingest"] = ingest.standing
         log.info("started")

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from podwake.errors import PodwakeError
-from podwake.kube import kubeconfig, plugin, proxy
+from podwake.kube import kubeconfig, plugin
 from podwake.settings import Settings
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -64,6 +64,8 @@ def pin_context(settings: Settings) -> Settings:
 
 def load(given: str | None, context: str | None) -> Credentials:
     """Runs exec plugins, so it blocks."""
+    from podwake.kube import proxy  # It imports aiohttp, which callers of `find` need not wait for.
+
     choice = find(given, context)
     if any(key == "as" or key.startswith("as-") for key in choice.user):
         # Ignoring it would act with more rights than the user meant to give.

@@ -95,6 +95,8 @@ class Where(Generic[T_co]):
     """A part of its name."""
     after: str = ""
     """A name that its own sorts after."""
+    beyond: tuple[str, str] | None = None
+    """A namespace and name that its own sort after."""
 
 
 class Known(NamedTuple):

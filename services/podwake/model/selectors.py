@@ -10,6 +10,8 @@ _Term = tuple[str, ...]
 """An index key: (namespace,), (namespace, label key) or (namespace, label key, value)."""
 
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
+_SIGNS = {"Gt": ">", "Lt": "<"}
+"""Only a typed selector can have these operators."""
 
 
 def valid(selector: Selector) -> bool:
@@ -21,10 +23,20 @@ def matches(selector: Selector | None, labels: Mapping[str, str]) -> bool:
     if selector is None:
         return False
     for r in selector:
+        if r.operator in _SIGNS:
+            if not _compares(r, labels.get(r.key, "")):
+                return False
+            continue
         holds = labels.get(r.key) in r.values if r.values else r.key in labels
         if holds != (r.operator == "In" or r.operator == "Exists"):
             return False
     return True
+
+
+def _compares(r: Requirement, value: str) -> bool:
+    if len(r.values) != 1 or not (value.isdecimal() and r.values[0].isdecimal()):
+        return False
+    return int(value) > int(r.values[0]) if r.operator == "Gt" else int(value) < int(r.values[0])
 
 
 def render(selector: Selector) -> str:
@@ -33,6 +45,8 @@ def render(selector: Selector) -> str:
     def one(r: Requirement) -> str:
         if not r.values:
             return r.key if r.operator == "Exists" else f"!{r.key}"
+        if r.operator in _SIGNS:
+            return f"{r.key}{_SIGNS[r.operator]}{r.values[0]}"
         if len(r.values) == 1:
             return f"{r.key}{'=' if r.operator == 'In' else '!='}{r.values[0]}"
         return f"{r.key} {r.operator.lower()} ({','.join(r.values)})"

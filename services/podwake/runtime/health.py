@@ -4,53 +4,21 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
-
-from msgspec import Struct
+from typing import Literal, NamedTuple
 
 from podwake.kinds.registry import KINDS
 from podwake.log.membership import has_members
 from podwake.log.reader import read_claims
 from podwake.log.topics import Layout, Topics
-from podwake.model.audit import Feed
 from podwake.model.clock import TOLERANCE, clock_problem, in_future
 from podwake.model.entries import KINDS_OF, Progress, Stream
+from podwake.model.health import Health, ServiceHealth
 from podwake.model.roster import Partition, Roster
 from podwake.settings import CONTROLLERS, Settings, variable
 from podwake.store import audit, health
 from podwake.store.database import Database
 
 _STALE_LOG = "the log is stale"
-
-
-class ServiceHealth(Struct):
-    service: str
-    state: Literal["fresh", "stale", "waiting", "stopped"]
-    """`waiting` is stale only because ingest is. `stopped` has left in good order."""
-    mode: str = ""
-    note: str = ""
-    age: float | None = None
-    """Seconds since its oldest view was proven complete."""
-    lag: int | None = None
-    """Records that it has yet to commit."""
-    owners: dict[str, int] = {}
-    """By live worker, how many partitions it has."""
-
-
-class Health(Struct):
-    healthy: bool
-    fresh: bool
-    problems: list[str]
-    """Each cause once, after the services that it affects. Empty exactly when `healthy`."""
-    services: list[ServiceHealth]
-    never_started: list[str]
-    absent_kinds: list[str]
-    gaps: list[dict[str, Any]]
-    unreadable: list[dict[str, Any]]
-    unrecorded_kinds: dict[str, str] = {}
-    """By kind, why ingest is not recording it."""
-    audit: Feed | None = None
-    """What the audit log covers, if podwake has been given any."""
 
 
 class Log(NamedTuple):
@@ -74,6 +42,7 @@ async def check(settings: Settings, database: Database, topics: Topics) -> Healt
     )
     report = assess(settings, Log(layout, ends, claims.latest, ingest_runs), recorded, time.time())
     report.audit = await asyncio.to_thread(audit.feed, database)
+    report.cluster = await asyncio.to_thread(database.cluster)
     return report
 
 

@@ -16,7 +16,8 @@ async def serve(address: str, services: Collection[str]) -> None:
     """/healthz ignores Kafka and Postgres, since restarting podwake would not end their outage."""
 
     async def scrape(request: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        body = generate_latest(metrics.Labelled())
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def healthy(request: web.Request) -> web.Response:
         return web.Response(text="ok\n")

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Engine, exc, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.errors import Outage, PodwakeError
+from podwake.model.cluster import Cluster
 from podwake.settings import Settings, variable
 from podwake.store import tables
 from podwake.store.connection import describe, open_engine, parse_url
@@ -99,6 +100,12 @@ class Database:
             if name:
                 renamed = table.update().where(table.c.name.is_distinct_from(name))
                 connection.execute(renamed.values(name=name))
+
+    def cluster(self) -> Cluster:
+        columns = tables.installation.c
+        with self.statement() as connection:
+            row = connection.execute(select(columns.cluster, columns.name)).first()
+        return Cluster.named(*row) if row else Cluster("")
 
     def _revision(self, connection: Connection) -> str | None:
         found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))

@@ -13,6 +13,7 @@ from sqlalchemy import (
     DateTime,
     Executable,
     FromClause,
+    Numeric,
     Select,
     Text,
     and_,
@@ -307,6 +308,8 @@ def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[b
         found.append(table.c.uid.in_(owned))
     if where.after:
         found.append(table.c.name > where.after)
+    if where.beyond:
+        found.append(tuple_(table.c.namespace, table.c.name) > where.beyond)
     if where.containing:
         found.append(table.c.name.contains(where.containing, autoescape=True))
     return found
@@ -326,6 +329,10 @@ def _required(selector: Selector) -> dict[str, str]:
 def _matching(state: ColumnElement[Any], selector: Selector) -> ColumnElement[bool]:
     def meets(r: Requirement) -> ColumnElement[bool]:
         value = func.jsonb_extract_path_text(state, "labels", r.key)
+        if r.operator in ("Gt", "Lt"):
+            number = cast(func.substring(value, "^[0-9]+$"), Numeric)
+            bound = int(r.values[0])
+            return (number > bound if r.operator == "Gt" else number < bound).is_(True)
         holds = (value.in_(r.values) if r.values else value.is_not(None)).is_(True)
         return holds if r.operator in ("In", "Exists") else ~holds
 

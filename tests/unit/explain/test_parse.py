@@ -35,6 +35,9 @@ def in_berlin():
         ("01T23:00", ["23:00", "11pm", "yesterday 23:00", "22:00z"]),
         ("02T00:00", ["2027-11-02", "today", "12am"]),
         ("02T09:00", ["now", "0s"]),
+        ("02T08:58", ["now-2m", "now - 2 min", "1825142280", "1825142280000", "1825142280.0"]),
+        ("02T08:37:11", ["Nov 02 08:37:11", "nov 2, 2027 8:37:11", "November 2 07:37:11 UTC"]),
+        ("02T08:41", ["08:41 CET", "9:41 cest", "2:41 AM EST", "2027-11-02 08:41:00 +0100 CET"]),
     ],
 )
 def test_times(meant, forms):
@@ -45,7 +48,9 @@ def test_times(meant, forms):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        *((text, "give a time such as") for text in ("10", "", "01/02/2027", "3:12 EST", "1w")),
+        *((text, "give a time such as") for text in ("10", "", "01/02/2027", "1w")),
+        ("3:12 CST", "give an offset"),
+        ("Nov 03 08:00", "in the future"),
         ("25:00", "hour must be in"),
         ("13pm", "from 1 to 12"),
         ("2027-02-30", "out of range|must be in range"),
@@ -83,6 +88,30 @@ def test_a_name_that_is_unclear_is_refused(given):
         parse.target([given], (Pod,), "shop")
 
 
+def test_a_day_without_a_year_can_be_last_years():
+    assert parse.time("Dec 31 23:00", NOW) == parse.time("2026-12-31 23:00", NOW)
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "minutes_ago"),
+    [
+        (None, None, (30, None)),
+        ("", "1h", (90, 60)),
+        (None, "09:05", (30, None)),
+        ("08:00", "09:05", (60, None)),
+        ("08:00", "2027-11-02 09:01", (60, None)),
+        ("yesterday 09:00", "09:05", (1440, 1435)),
+    ],
+)
+def test_periods(since, until, minutes_ago):
+    assert tuple(at and (NOW - at) / 60 for at in parse.period(since, until, NOW)) == minutes_ago
+
+
+def test_a_period_cannot_end_before_it_starts():
+    with pytest.raises(PodwakeError, match="not after the start"):
+        parse.period("10m", "03:00", NOW)
+
+
 def test_kinds():
     assert {parse.kind(word) for word in ("pdb", "PodDisruptionBudgets.policy")} == {Budget}
     with pytest.raises(PodwakeError, match="did you mean deployments"):
@@ -92,6 +121,6 @@ def test_kinds():
 def test_selectors():
     found = parse.selector("a=1, b == 2,c!=3,d in (x, y),e notin (z,w),k8s.io/f,!g,h=")
     assert selectors.render(found) == "a=1,b=2,c!=3,d in (x,y),e notin (z,w),k8s.io/f,!g,h="
-    for text in "", "a=1,", "a=1 b=2", "a in x", "a: 1":
+    for text in "", ",", "a>x", "a=1 b=2", "a in x", "a: 1":
         with pytest.raises(PodwakeError, match="not a label selector"):
             parse.selector(text)

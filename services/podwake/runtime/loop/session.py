@@ -15,6 +15,7 @@ from podwake.log.membership import Membership
 from podwake.log.reader import BATCH, Reader, Tap, read_claims
 from podwake.log.topics import Layout, LogMoved, Topics
 from podwake.model.clock import in_future
+from podwake.model.cluster import Cluster
 from podwake.model.entries import (
     NODES,
     PODS,
@@ -215,6 +216,7 @@ class Session:
         await asyncio.to_thread(context.database.check)
         cluster, name = self._progress[-1].cluster, context.settings.cluster_name
         await asyncio.to_thread(context.database.bind, cluster, name)
+        metrics.name_cluster(Cluster.named(cluster, name).name)
         if not (wanted := sorted(self._assigned - set(context.shards))):
             return
         progress = self._progress[-1]
