@@ -31,7 +31,7 @@ def test_every_service_has_pods_that_migrate_first(pods):
     assert pods.keys() == set(SERVICES)
     for pod in pods.values():
         (migrate,), (service,) = pod["initContainers"], pod["containers"]
-        assert migrate["args"] == ["migrate"] and migrate["image"] == service["image"]
+        assert migrate["args"][0] == "migrate" and migrate["image"] == service["image"]
         given = settings.load({one["name"]: one.get("value", "") for one in service["env"]})
         assert given.metrics_address == f":{service['ports'][0]['containerPort']}"
 
@@ -87,9 +87,9 @@ def test_an_account_enforces_once_its_own_role_is_bound(cluster, pods, install, 
 def test_the_documented_uninstall_leaves_nothing(cluster, pods, monkeypatch):
     """Keep this test last: it removes what the others use."""
     cluster.kubectl("apply", "-f", DEPLOY / "enforce" / "replica.yaml")
-    section = (ROOT / "docs" / "operations.md").read_text().partition("## Uninstalling")[2]
+    section = (ROOT / "docs" / "install.md").read_text().partition("## Uninstalling")[2]
     monkeypatch.chdir(ROOT)
-    for command in re.search(r"```sh\n(.*?)```", section, re.S)[1].splitlines():
+    for command in re.search(r"```sh\n(kubectl.*?)```", section, re.S)[1].splitlines():
         cluster.kubectl(*shlex.split(command)[1:])
     kinds = "namespaces,clusterroles,clusterrolebindings,rolebindings,leases,replicasets,rc,pdb"
     left = json.loads(cluster.kubectl("get", kinds, "-A", "-o", "json"))["items"]

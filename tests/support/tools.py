@@ -6,6 +6,8 @@ _PACKAGES = {
     "argo": ("argo", "argo-cli 4.0.*"),
     "bwrap": ("bubblewrap", "bubblewrap"),
     "docker-compose": ("docker-compose", "docker-compose"),
+    "helm": ("helm", "kubernetes-helm 4.*"),
+    "helm3": ("helm", "kubernetes-helm 3.*"),
 }
 _BESIDE = {"etcdctl": "etcd", "psql": "postgres", "pg_dump": "postgres"}
 
@@ -13,5 +15,5 @@ _BESIDE = {"etcdctl": "etcd", "psql": "postgres", "pg_dump": "postgres"}
 def tool(program):
     if program in _PACKAGES:
         name, *specs = _PACKAGES[program]
-        return tools.environment(name, tuple(specs)) / "bin" / program
+        return tools.environment(name, tuple(specs)) / "bin" / program.rstrip("3")
     return tools.tool(_BESIDE.get(program, program)).with_name(program)
