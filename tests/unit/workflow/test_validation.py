@@ -33,8 +33,6 @@ def assert_refused(world, naming):
                 "containerSet": {},
                 "daemon": True,
                 "sidecars": [{"name": "s"}],
-                "synchronization": {},
-                "memoize": {},
                 "podSpecPatch": "{}",
                 "nodeSelecter": {},
             }.items()
@@ -88,8 +86,6 @@ def test_a_call_is_refused_before_the_first_pod(main, naming):
 @pytest.mark.parametrize(
     ("spec", "naming"),
     [
-        ({"volumeClaimTemplates": [{}]}, "spec.volumeClaimTemplates is not supported"),
-        ({"synchronization": {}}, "spec.synchronization"),
         ({"templateDefaults": {"daemon": True}}, "spec.templateDefaults.daemon"),
         ({"parallelism": "many"}, "spec.parallelism"),
         ({"entrypoint": ""}, "spec.entrypoint"),
