@@ -46,6 +46,20 @@ def metering(checkpoint: Callable[[], None]) -> Iterator[None]:
         _current.reset(token)
 
 
+@contextmanager
+def scratch() -> Iterator[None]:
+    """Meter work whose data is dropped afterwards, even outside a pass, and refund its charges."""
+    if (meter := _current.get()) is None:
+        with metering(lambda: None):
+            yield
+        return
+    before = meter.bytes_left
+    try:
+        yield
+    finally:
+        meter.bytes_left = before
+
+
 def tick() -> None:
     if (meter := _current.get()) is None or time.monotonic() < meter.check_at:
         return
@@ -56,7 +70,7 @@ def tick() -> None:
 
 
 def charge(size: int) -> None:
-    """Count `size` bytes. Nothing is given back before the pass ends."""
+    """Count `size` bytes. Only `scratch` gives any back before the pass ends."""
     if meter := _current.get():
         meter.bytes_left -= size
         if meter.bytes_left < 0:

@@ -1,4 +1,4 @@
-"""`{{ name }}` substitution.
+"""Substitutes `{{ name }}` and `{{= expression }}`.
 
 Substitution runs on parsed fields, not on serialized JSON, and scans each field once. So a value
 cannot break out of its field, and a `{{ }}` inside a value is not expanded again.
@@ -6,15 +6,21 @@ cannot break out of its field, and a `{{ }}` inside a value is not expanded agai
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import meter
+from podwake.controllers.workflow.engine import expr, meter
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.expr.values import member, to_string
 
-TAG = re.compile(r"\{\{([^{}]*)\}\}")
+# As in Argo, an expression ends at the first `}}`. The last alternative, for one that never ends,
+# keeps the search linear.
+TAG = re.compile(r"\{\{(?:(?!=)([^{}]*)\}\}|=(.*?)\}\}|=.*)", re.DOTALL)
+"""Group 1 is a variable's name, and group 2 an expression."""
+_MAPS = re.compile(r"item|workflow\.(labels|annotations)|.*\.parameters")
 _ARGO_VARIABLE = re.compile(
     r"(item|retries)$|(inputs|outputs|item|steps|tasks|workflow|pod|node|lastRetry)\."
 )
@@ -42,9 +48,14 @@ def strings(value: Any) -> Iterator[str]:
             yield from strings(item)
 
 
+def expressions_in(value: Any) -> Iterator[str]:
+    tags = (tag for text in strings(value) for tag in TAG.finditer(text))
+    return (tag[2] for tag in tags if tag[2] is not None)
+
+
 def variables_in(value: Any) -> Iterator[str]:
-    """The Argo variables that `value` uses. Any other tag is left as text, for other tools."""
-    tags = (tag.strip() for text in strings(value) for tag in TAG.findall(text))
+    """The Argo variables in the plain tags of `value`. Other tags are left for other tools."""
+    tags = (name.strip() for text in strings(value) for name, _ in TAG.findall(text))
     return filter(_ARGO_VARIABLE.match, tags)
 
 
@@ -53,6 +64,9 @@ class Scope:
     """The variables that are visible at one place in the spec."""
 
     lookup: Lookup
+    now: float = 0
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Variables that only expressions see, which need not be strings."""
 
     def with_values(self, values: Mapping[str, str]) -> "Scope":
         return self.with_lookup(values.get)
@@ -61,7 +75,37 @@ class Scope:
         def lookup(name: str) -> str | None:
             return self.lookup(name) if (value := inner(name)) is None else value
 
-        return Scope(lookup)
+        return Scope(lookup, self.now, self.values)
+
+    def evaluate(self, source: str, extra: Mapping[str, Any] | None = None) -> Any:
+        """The value of an expression. A variable that has no value is nil."""
+        scope = replace(self, values={**self.values, **extra}) if extra else self
+        return expr.evaluate(source, scope._resolve, self.now)
+
+    def holds(self, source: str, extra: Mapping[str, Any] | None = None) -> bool:
+        if not isinstance(value := self.evaluate(source, extra), bool):
+            raise Invalid(f"expression '{source[:500]}' is neither true nor false")
+        return value
+
+    def expression_text(self, source: str) -> str:
+        """Raises `Unresolved` if the expression has no value for want of a variable."""
+        missing: list[str] = []
+
+        def resolve(path: list[Any]) -> Any:
+            if (value := self._resolve(path)) is None:
+                missing.append(".".join(map(to_string, path)))
+            return value
+
+        try:
+            text = expr.as_text(source, expr.evaluate(source, resolve, self.now))
+        except Invalid:
+            optional = {ref.name for ref in expr.variables(source) if not ref.required}
+            for name in missing:
+                if name not in optional:
+                    raise Unresolved(name) from None
+            raise
+        meter.charge(len(text))
+        return text
 
     def text(self, value: Any) -> str:
         if not isinstance(value, str):
@@ -83,10 +127,30 @@ class Scope:
         return [self.render(item) for item in value] if isinstance(value, list) else value
 
     def _replace(self, tag: re.Match[str]) -> str:
-        name = tag[1].strip()
+        if tag[2] is not None:
+            return self.expression_text(tag[2])
+        name = (tag[1] or "").strip()
         if not _ARGO_VARIABLE.match(name):
             return tag[0]
         if (value := self.lookup(name)) is None:
             raise Unresolved(name)
         meter.charge(len(value))  # a recursive template can double a value at each level
         return value
+
+    def _resolve(self, path: list[Any]) -> Any:
+        if path[0] in self.values:
+            value = self.values[path[0]]
+            for key in path[1:]:
+                value = None if value is None else member(value, key)
+            return value
+        name = ".".join(map(to_string, path))
+        text = self.lookup(name)
+        if text and _MAPS.fullmatch(name):
+            # A plain tag gets such a variable as JSON, and an expression as the map of its members.
+            with suppress(msgspec.DecodeError, TypeError, KeyError):
+                found = msgspec.json.decode(text, type=dict[str, Any] | list[Any])
+                keys = found if isinstance(found, dict) else [entry["name"] for entry in found]
+                members = {key: self.lookup(f"{name}.{key}") for key in keys}
+                if None not in members.values() and (members or name != "item"):
+                    return members
+        return text

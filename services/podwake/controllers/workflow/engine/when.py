@@ -7,10 +7,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import re2
 from lark import Lark, LarkError, Token, Tree
 
-from podwake.controllers.workflow.engine import limits, meter
+from podwake.controllers.workflow.engine import limits, meter, regex
 from podwake.controllers.workflow.engine.errors import Invalid
 
 _GRAMMAR = r"""
@@ -106,7 +105,7 @@ def _apply(left: Any, sign: str, right: Any) -> Value:
     if sign in ("==", "!="):
         return (len(kinds) == 1 and left == right) == (sign == "==")
     if sign in ("=~", "!~") and kinds == {str}:
-        return _matches(right, left) == (sign == "=~")
+        return regex.matches(right, left) == (sign == "=~")
     if sign in _ORDERINGS and kinds in ({str}, {float}):
         return bool(_ORDERINGS[sign](left, right))
     if sign in _ARITHMETIC and kinds == {float}:
@@ -114,23 +113,6 @@ def _apply(left: Any, sign: str, right: Any) -> Value:
     if sign == "+" and str in kinds:
         return _text(left) + _text(right)
     raise ValueError(f"'{sign}' does not apply to '{_text(left)[:100]}' and '{_text(right)[:100]}'")
-
-
-def _matches(pattern: str, text: str) -> bool:
-    """RE2 is the dialect that Argo uses, and no pattern can make it backtrack."""
-    options = re2.Options()
-    options.log_errors = False  # it would print the pattern
-    options.max_mem = limits.OBJECT_BYTES  # re2 caches 128 compiled patterns
-    meter.tick()
-    try:
-        compiled = re2.compile(pattern, options)
-    except re2.error:
-        raise ValueError(
-            f"'{pattern[:100]}' is not a regular expression, or is too large"
-        ) from None
-    if compiled.programsize * len(text) > limits.MATCH_STEPS:
-        raise ValueError(f"'{pattern[:100]}' is too complex for so long a text")
-    return compiled.search(text) is not None
 
 
 def _text(value: Value) -> str:

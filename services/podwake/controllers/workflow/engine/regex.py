@@ -1,0 +1,40 @@
+"""Regular expressions. RE2 is the dialect that Argo uses, and no pattern can make it backtrack."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import re2
+
+from podwake.controllers.workflow.engine import limits, meter
+
+_MATCH_BYTES = 128
+
+
+def matches(pattern: str, text: str) -> bool:
+    return _compile(pattern, text).search(text) is not None
+
+
+def find_all(pattern: str, text: str) -> Iterator[Any]:
+    """The matches, but as in Go no empty one directly after another."""
+    end = -1
+    for match in _compile(pattern, text).finditer(text):
+        meter.charge(_MATCH_BYTES)
+        if match.end() != end:
+            yield match
+        end = match.end()
+
+
+def _compile(pattern: str, text: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False  # it would print the pattern
+    options.max_mem = limits.OBJECT_BYTES  # re2 caches 128 compiled patterns
+    meter.tick()
+    try:
+        compiled = re2.compile(pattern, options)
+    except re2.error:
+        raise ValueError(
+            f"'{pattern[:100]}' is not a regular expression, or is too large"
+        ) from None
+    if compiled.programsize * len(text) > limits.MATCH_STEPS:
+        raise ValueError(f"'{pattern[:100]}' is too complex for so long a text")
+    return compiled
