@@ -30,3 +30,12 @@ def test_findings_and_the_deleted_pods_kept_for_them(phase, live, gone, rules, f
     found, spent = examine(workflow, family)
     assert [finding.rule for finding in found] == rules
     assert spent == (gone if finished_at and not rules else [])
+
+
+@pytest.mark.parametrize(("replaced", "rules"), [(1, []), (2, ["step-repeated"])])
+def test_a_pod_that_argo_says_it_replaced_is_no_repeat(replaced, rules):
+    node = WorkflowNode("n", "Pod", "Running", started_at=100, pod_restarts=1)
+    workflow = Workflow(name="wf", uid="w", nodes=(node,))
+    gone = {str(n): pod(str(n), "Failed") for n in range(replaced)}
+    found, _ = examine(workflow, Family(workflow, {"b": pod("b")}, gone))
+    assert [finding.rule for finding in found] == rules

@@ -55,7 +55,8 @@ def _faults(node: WorkflowNode, pods: list[Pod], family: Family) -> Iterator[str
         yield "step-stuck"
     # `argo retry` starts a node afresh under the same ID; earlier pods are another attempt's.
     own = [p for p in pods if p.created_at >= node.started_at or p.finished_at > node.started_at]
-    if len(own) > 1:
+    # Argo's `failedPodRestart` replaces a pod that failed before its step began, and counts it.
+    if len(own) > 1 + (node.pod_restarts or 0):
         yield "step-repeated"
     if node.pod_deleted and any(pod.phase == "Succeeded" for pod in own):
         yield "step-lost"

@@ -9,12 +9,14 @@ import msgspec
 
 from podwake.controllers.workflow.engine import (
     cleanup,
+    hooks,
     limits,
     lock_state,
     meter,
     names,
     packing,
     times,
+    workflow_metadata,
 )
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
@@ -31,10 +33,8 @@ from podwake.controllers.workflow.engine.nodes import (
     Nodes,
 )
 from podwake.controllers.workflow.engine.registry import FEATURES, RUNNERS
-from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, exit_handler, parse
-from podwake.kinds.base import INSTANCE_LABEL
+from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, parse
 
-_RESERVED = (INSTANCE_LABEL, names.PHASE, names.COMPLETED, names.RUN, names.HOLDS_LOCK)
 _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
 
 
@@ -194,10 +194,8 @@ class _Draft:
     def _start(self, evaluator: Evaluator, raw: Json) -> None:
         if len(evaluator.name) > names.MAX_WORKFLOW_NAME:
             raise Invalid(f"the name is longer than {names.MAX_WORKFLOW_NAME} characters")
-        extra = evaluator.spec.workflow_metadata
-        for part, entries in (("labels", extra.labels), ("annotations", extra.annotations)):
-            rendered = evaluator.globals.scope.render(entries)
-            self._metadata[part] |= {k: v for k, v in rendered.items() if k not in _RESERVED}
+        wanted = evaluator.spec.workflow_metadata
+        workflow_metadata.apply(wanted, self._metadata, evaluator.globals.scope)
         self._metadata["annotations"][names.POD_NAME_FORMAT] = "v2"
         evaluator.validator.check_workflow(raw)
 
@@ -218,24 +216,21 @@ def _evaluate_until_blocked(evaluator: Evaluator) -> tuple[str, str] | None:
 
 
 def _evaluate_roots(evaluator: Evaluator) -> tuple[str, str] | None:
-    """Evaluate the entrypoint and, once it has finished, the workflow's exit handler."""
+    """Evaluate the entrypoint, and the workflow's hooks and exit handler."""
     scope = evaluator.globals.scope
     root = evaluator.execute(
         Call(evaluator.name, Invocation(template=evaluator.spec.entrypoint), scope)
     )
-    if root is None or not root.finished:
+    if root is None:
         return None
-    phase = evaluator.globals.outcome = root.phase if root.phase in FAILED_OR_ERROR else SUCCEEDED
-    if handler := exit_handler(evaluator.spec):
-        name = names.handler_name(evaluator.name)
-        if not evaluator.handle_exit(Call(name, handler, scope, hooked=True)):
-            return None
-        if (
-            phase == SUCCEEDED
-            and (node := evaluator.nodes.named(name))
-            and node.phase in FAILED_OR_ERROR
-        ):
-            root, phase = node, node.phase
+    phase = root.phase if root.phase in FAILED_OR_ERROR else SUCCEEDED
+    if root.finished:
+        evaluator.globals.outcome = phase
+    if not hooks.run(evaluator, evaluator.spec, root, None, scope):
+        return None
+    on_exit = evaluator.nodes.named(names.handler_name(evaluator.name))
+    if phase == SUCCEEDED and on_exit and on_exit.phase in FAILED_OR_ERROR:
+        root, phase = on_exit, on_exit.phase
     if phase == SUCCEEDED:
         return phase, ""
     return phase, evaluator.stopped if evaluator.spec.shutdown else root.message

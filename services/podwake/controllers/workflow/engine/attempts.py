@@ -3,15 +3,33 @@
 from dataclasses import replace
 
 from podwake.controllers.workflow.engine import retry, times
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution
+from podwake.controllers.workflow.engine.feature import Feature
+from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, SUCCEEDED
+
+
+class LastRetry(Feature):
+    """Gives each attempt the variables that describe the one before it."""
+
+    def defines(self, name: str, resolved: ResolvedTemplate) -> bool:
+        return name in retry.last_retry(None) and bool(self.evaluator.retry_strategy(resolved))
+
+    def variable(self, name: str, call: Call, target: ResolvedTemplate) -> str | None:
+        if not name.startswith("lastRetry.") or not self.evaluator.retry_strategy(target):
+            return None
+        previous = None
+        if call.attempt:
+            parent = call.name.rpartition("(")[0]
+            previous = self.evaluator.nodes.named(f"{parent}({call.attempt - 1})")
+        return retry.last_retry(previous).get(name)
 
 
 def evaluate(evaluator: Evaluator, execution: Execution) -> None:
     node, call, target, scope, _ = execution
     strategy = evaluator.retry_strategy(target)
     assert strategy
-    policy = retry.Policy(strategy, scope)
+    policy = retry.Policy(strategy, scope, evaluator.cluster.transient_pattern)
     attempts = evaluator.nodes.attempts(node)
     index = int(attempts[-1].name[len(node.name) + 1 : -1]) if attempts else 0
     deadline = policy.deadline(times.parse_time((attempts or [node])[0].started_at))

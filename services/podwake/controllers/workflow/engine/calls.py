@@ -1,11 +1,10 @@
-"""What steps and DAG tasks have in common: `when`, loops, exit handlers and outputs."""
+"""What steps and DAG tasks have in common: `when`, loops, handlers and outputs."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import loops, meter, names, parameters, variables, when
+from podwake.controllers.workflow.engine import hooks, loops, meter, parameters, variables, when
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
 from podwake.controllers.workflow.engine.nodes import (
@@ -16,7 +15,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Node,
     Values,
 )
-from podwake.controllers.workflow.engine.spec import Parameter, Step, exit_handler
+from podwake.controllers.workflow.engine.spec import Parameter, Step, handlers
 from podwake.controllers.workflow.engine.substitution import Scope, Unresolved
 
 _FAILED_FAST = "template has failed or errored children and failFast enabled"
@@ -37,10 +36,11 @@ class Calls:
         self._frame = frame
         self._locate = locate
         self._steps = {step.name: step for step in frame.resolved.template.calls}
-        self.scope = frame.scope.with_lookup(cache(self._lookup))
+        self._values: dict[str, str | None] = {}
+        self.scope = frame.scope.with_lookup(self._cached)
 
     def run_step(self, step: Step, name: str, after: Sequence[Node], scope: Scope) -> bool:
-        """Run a step or one loop item. Returns whether it and its exit handler have finished."""
+        """Run a step or one loop item. Returns whether it and its handlers have finished."""
         meter.tick()
         result = self._frame.resolved.uses_result_of(step)
         call = Call(name, step, scope, self._frame, after, result=result)
@@ -52,25 +52,22 @@ class Calls:
             except Invalid as error:
                 node = self.skip(call, ERROR, str(error))
         node = self._evaluator.execute(call)
-        if node is None or not node.finished:
-            return False
-        handler = exit_handler(step)
-        if handler is None or node.type == "Skipped":
-            return True
-        own, ended = f"{self._frame.resolved.call_prefix}.{step.name}.", node
+        if node is None or node.type == "Skipped" or not handlers(step):
+            return node is not None and node.finished
+        own, subject = f"{self._frame.resolved.call_prefix}.{step.name}.", node
 
         def of_itself(name: str) -> str | None:
             if not name.startswith(own):
                 return None
-            value = variables.of_node(ended, name[len(own) :])
+            value = variables.of_node(subject, name[len(own) :])
             # The outer scope would answer with the outputs of the whole, unfinished loop.
             if value is None and step.loops:
                 raise Unresolved(name)
             return value
 
-        scope = scope.with_lookup(of_itself)
-        call = Call(names.handler_name(name), handler, scope, self._frame, [node], hooked=True)
-        return self._evaluator.handle_exit(call)
+        # A hook can read steps that have yet to finish, whose values must not be cached.
+        scope = scope.with_lookup(self._lookup).with_lookup(of_itself)
+        return hooks.run(self._evaluator, step, node, self._frame, scope)
 
     def expand(self, step: Step, name: str, after: Sequence[Node]) -> Sequence[object]:
         """Return a loop's items. If there are none, add a node whose message says why."""
@@ -92,7 +89,7 @@ class Calls:
         """Run the items as children of `group`. Returns whether all have finished."""
         # Items are matched to nodes by index, so an item whose text has changed does not run twice.
         started = self._nodes.items(group, name)
-        plain = exit_handler(step) is None
+        plain = not handlers(step)
         over, held = True, False
         for index in range(max(len(items), max(started, default=-1) + 1)):
             node = started.get(index)
@@ -124,6 +121,10 @@ class Calls:
         """Finish the Steps or DAG node. What follows it will be attached to the nodes `last`."""
         node = self._frame.node
         node.outbound_nodes = [out.id for out in self._nodes.outbounds(last)]
+        # `continueOn` forgives a step's own failure, but not a shutdown or the workflow's deadline.
+        forgiven = phase == SUCCEEDED and node.id in self._nodes.has_failure
+        if forgiven and self._evaluator.interrupt(node, self._frame.in_handler):
+            return
         declared = self._frame.resolved.template.outputs.parameters
         if phase == SUCCEEDED and declared:
             node.outputs = Values([self._output(output) for output in declared])
@@ -133,7 +134,10 @@ class Calls:
     def _output(self, output: Parameter) -> Parameter:
         source = output.value_from
         try:
-            value = self.scope.text(source.parameter if source else output.value)
+            if source and source.expression:
+                value = self.scope.expression_text(self.scope.text(source.expression))
+            else:
+                value = self.scope.text(source.parameter if source else output.value)
         except Unresolved:
             if source is None or source.default is None:
                 raise
@@ -151,6 +155,11 @@ class Calls:
             return bool(step.when) and not when.holds(self.scope.text(step.when))
         except Invalid:
             return False
+
+    def _cached(self, variable: str) -> str | None:
+        if self._values.get(variable) is None:
+            self._values[variable] = self._lookup(variable)
+        return self._values[variable]
 
     def _lookup(self, variable: str) -> str | None:
         """Resolve a variable such as `steps.NAME.outputs.result` or `tasks.NAME.status`."""

@@ -12,7 +12,7 @@ from podwake.controllers.workflow.engine.errors import Ended, Invalid
 from podwake.controllers.workflow.engine.evaluator import Evaluator
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.nodes import ERROR, PENDING, SUCCEEDED
-from podwake.controllers.workflow.engine.spec import Json, exit_handler
+from podwake.controllers.workflow.engine.spec import Json, handlers
 from podwake.controllers.workflow.engine.spec.claims import ClaimTemplate
 from podwake.kinds.volume import VolumeClaim
 
@@ -65,7 +65,7 @@ class Claims(Feature):
         """Whether claims are missing from the status because they are being deleted."""
         name = self.evaluator.name
         last = self.evaluator.nodes.named(
-            names.handler_name(name) if exit_handler(self.evaluator.spec) else name
+            names.handler_name(name) if "exit" in handlers(self.evaluator.spec) else name
         )
         return last is not None and last.finished
 

@@ -105,6 +105,8 @@ class ClusterState:
     """Each value is the object, the reason why it cannot be read, or None if it does not exist."""
     unsent_bytes: int = 0
     """The size of the manifests that the caller still holds from earlier passes."""
+    transient_pattern: str = ""
+    """The operator's regular expression for the messages of transient errors."""
     write_problems: Mapping[ResourceRef, LaunchProblem] = field(default_factory=dict)
     """Why the latest `ObjectWrite` to an object failed."""
     lock_places: Mapping[str, Place] = field(default_factory=dict)

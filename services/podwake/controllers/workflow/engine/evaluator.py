@@ -82,7 +82,7 @@ class Call:
     after: Sequence[Node] = ()
     """The nodes that will list the new node among their `children`."""
     hooked: bool = False
-    """Whether the call is an exit handler."""
+    """Whether the call is an exit handler or a hook."""
     result: bool = False
     """Whether the caller uses `outputs.result`, so that stdout must be captured."""
     attempt: int | None = None
@@ -226,7 +226,7 @@ class Evaluator:
         return target.template.retry_strategy or self.spec.retry_strategy
 
     def handle_exit(self, call: Call) -> bool:
-        """Run an exit handler. Returns whether it has finished, or is not to run at all."""
+        """Run a handler. Returns whether it has finished, or is not to run at all."""
         if self.spec.shutdown == "Terminate" and not self.nodes.named(call.name):
             return True
         node = self.execute(call)
@@ -304,7 +304,7 @@ class Evaluator:
         def argument(declared: Parameter) -> str | None:
             value = given(declared)
             if value is None and call.frame is None:
-                return self.globals.parameter(declared.name)
+                return scope.lookup(f"workflow.parameters.{declared.name}")
             return value
 
         inputs = parameters.bind(template.inputs, argument, scope, self.cluster)

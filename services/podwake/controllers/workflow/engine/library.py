@@ -7,7 +7,7 @@ on first use, so that later edits do not affect a running workflow.
 from dataclasses import dataclass
 from functools import cached_property
 
-from podwake.controllers.workflow.engine import meter
+from podwake.controllers.workflow.engine import expression_checks, meter
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import (
@@ -42,7 +42,7 @@ class ResolvedTemplate:
 
     @cached_property
     def variables(self) -> frozenset[str]:
-        return frozenset(variables_in(self.raw))
+        return frozenset((*variables_in(self.raw), *expression_checks.variables(self.raw)))
 
     @property
     def call_prefix(self) -> str:
@@ -50,7 +50,8 @@ class ResolvedTemplate:
         return "tasks" if self.template.dag else "steps"
 
     def uses_result_of(self, step: Step) -> bool:
-        return f"{self.call_prefix}.{step.name}.outputs.result" in self.variables
+        names = (step.name, "*")  # an expression can compute the name
+        return any(f"{self.call_prefix}.{name}.outputs.result" in self.variables for name in names)
 
 
 def effective_spec(workflow: Json, status: Json, cluster: ClusterState) -> Json:

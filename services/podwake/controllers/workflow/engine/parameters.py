@@ -45,7 +45,7 @@ def argument_lookup(arguments: Parameters, scope: Scope, cluster: ClusterState) 
             # If the argument is just an output that its step did not produce, use the input's
             # default.
             whole = TAG.fullmatch(as_text(given.value)) if given else None
-            if whole and ".outputs." in whole[1] and declared.default is not None:
+            if whole and ".outputs." in whole[0] and declared.default is not None:
                 return None
             raise
 

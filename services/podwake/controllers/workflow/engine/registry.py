@@ -7,6 +7,7 @@ from podwake.controllers.workflow.engine.claims import Claims
 from podwake.controllers.workflow.engine.container_checks import ContainerChecks
 from podwake.controllers.workflow.engine.evaluator import Runner
 from podwake.controllers.workflow.engine.feature import Feature
+from podwake.controllers.workflow.engine.late_arguments import LateArguments
 from podwake.controllers.workflow.engine.locks import Locks
 from podwake.controllers.workflow.engine.memoize import Memoize
 
@@ -21,6 +22,8 @@ RUNNERS: Mapping[str, Runner] = {
 
 FEATURES: tuple[type[Feature], ...] = (
     # They are called in this order.
+    attempts.LastRetry,
+    LateArguments,
     ContainerChecks,
     Locks,
     Claims,

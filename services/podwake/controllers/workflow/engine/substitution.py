@@ -89,20 +89,18 @@ class Scope:
 
     def expression_text(self, source: str) -> str:
         """Raises `Unresolved` if the expression has no value for want of a variable."""
-        missing: list[str] = []
+        missing: set[str] = set()
 
         def resolve(path: list[Any]) -> Any:
             if (value := self._resolve(path)) is None:
-                missing.append(".".join(map(to_string, path)))
+                missing.add(".".join(map(to_string, path)))
             return value
 
         try:
             text = expr.as_text(source, expr.evaluate(source, resolve, self.now))
         except Invalid:
-            optional = {ref.name for ref in expr.variables(source) if not ref.required}
-            for name in missing:
-                if name not in optional:
-                    raise Unresolved(name) from None
+            for name in sorted(missing.intersection(expr.required_variables(source))):
+                raise Unresolved(name) from None
             raise
         meter.charge(len(text))
         return text

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import depends, meter, times
+from podwake.controllers.workflow.engine import depends, expression_checks, meter, times
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
@@ -24,7 +24,7 @@ from podwake.controllers.workflow.engine.spec import (
     Step,
     Task,
     Template,
-    exit_handler,
+    handlers,
     parse,
     unsupported,
 )
@@ -39,7 +39,6 @@ from podwake.controllers.workflow.engine.variables import NODE_FIELDS, PARAMETER
 IsDefined = Callable[[str], bool]
 
 _STEP_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,127}")
-_EXPRESSION = re.compile(r"\{\{\s*=")
 _LOCALS = ("node.name", "pod.name", "retries", "steps.name", "tasks.name", "inputs.parameters")
 _OUTPUT_SOURCE = {"Pod": "path", "Steps": "parameter", "DAG": "parameter", "Suspend": "supplied"}
 
@@ -56,7 +55,7 @@ class Validator:
 
     def check_workflow(self, raw: Json) -> None:
         spec = self._spec
-        _refuse_expressions({k: v for k, v in raw.items() if k != "templates"}, "spec")
+        expression_checks.check({k: v for k, v in raw.items() if k != "templates"}, "spec")
         parse(spec.template_defaults, Template, "spec.templateDefaults")
         times.parse_duration(
             str(spec.pod_gc.delete_delay_duration), "spec.podGC.deleteDelayDuration"
@@ -65,9 +64,9 @@ class Validator:
         for argument in spec.arguments.parameters:
             value = self._workflow.lookup(f"workflow.parameters.{argument.name}")
             where = f"spec.arguments.parameters.{argument.name}"
-            if value is None:
+            if value is None and argument.value is None:
                 raise Invalid(f"{where} needs a value")
-            if argument.enum and value not in map(as_text, argument.enum):
+            if argument.enum and value is not None and value not in map(as_text, argument.enum):
                 raise Invalid(f"{where} has a value that is not in its enum")
         template_names = [str(template.get("name") or "") for template in spec.templates]
         _check_unique(template_names, "spec.templates")
@@ -75,10 +74,10 @@ class Validator:
             self.check_template(self._library.named(name, self._library.home))
         if not spec.entrypoint:
             raise Invalid("spec.entrypoint is required")
-        for call in (Invocation(template=spec.entrypoint), exit_handler(spec)):
-            if call:
-                _check_variables(msgspec.to_builtins(call), self._is_global, "spec")
-                self._check_call(call, None, "spec", spec.arguments.parameters)
+        _check_hooks(spec, "spec")
+        for call in (Invocation(template=spec.entrypoint), *handlers(spec).values()):
+            _check_variables(msgspec.to_builtins(call), self._is_global, "spec")
+            self._check_call(call, None, "spec", spec.arguments.parameters)
         for feature in self._features:
             feature.check_workflow()
 
@@ -88,7 +87,7 @@ class Validator:
             return
         self._checked.add(resolved.where)
         template, where = resolved.template, resolved.where
-        _refuse_expressions(resolved.raw, where)
+        expression_checks.check(resolved.raw, where)
         _check_parameters(template.inputs.parameters, f"{where}.inputs", "configMapKeyRef")
         _check_outputs(template, f"{where}.outputs")
         own = {*_LOCALS, *(f"inputs.parameters.{p.name}" for p in template.inputs.parameters)}
@@ -142,7 +141,7 @@ class Validator:
             raise Invalid(f"{where}: a name is at most 128 letters, digits and hyphens")
         if (step.with_items is not None) + bool(step.with_param) + bool(step.with_sequence) > 1:
             raise Invalid(f"{where} has more than one of withItems, withParam and withSequence")
-        if step.on_exit and step.hooks and step.hooks.exit:
+        if step.on_exit and "exit" in step.hooks:
             raise Invalid(f"{where} has both onExit and hooks.exit")
 
         def known(name: str) -> bool:
@@ -155,8 +154,9 @@ class Validator:
         target = self._check_call(step, caller, where, outer=known)
         for feature in self._features:
             feature.check_step(step, caller, target)
-        if handler := exit_handler(step):
-            self._check_call(handler, caller, f"{where}.hooks.exit")
+        _check_hooks(step, where)
+        for name, handler in handlers(step).items():
+            self._check_call(handler, caller, f"{where}.hooks.{name}")
 
     def _check_call(
         self,
@@ -208,24 +208,31 @@ def _check_depends(task: Task, graph: depends.Graph) -> None:
             raise Invalid(f"task {task.name} depends on {name}.{result}, but {name} has no loop")
 
 
+def _check_hooks(owner: Step | Spec, where: str) -> None:
+    for name, hook in owner.hooks.items():
+        if name != "exit" and not hook.expression:
+            raise Invalid(f"{where}.hooks.{name} needs an expression")
+
+
 def _check_outputs(template: Template, where: str) -> None:
     source = _OUTPUT_SOURCE[template.type]
-    _check_parameters(template.outputs.parameters, where, source)
+    others = ("expression",) if source == "parameter" else ()
+    _check_parameters(template.outputs.parameters, where, source, *others)
     for output in template.outputs.parameters:
         if (output.value is None) == (output.value_from is None):
             raise Invalid(f"{where}.parameters.{output.name} needs value or valueFrom.{source}")
 
 
-def _check_parameters(parameters: list[Parameter], where: str, source: str) -> None:
+def _check_parameters(parameters: list[Parameter], where: str, *sources: str) -> None:
     _check_unique([parameter.name for parameter in parameters], f"{where}.parameters")
     for parameter in parameters:
         if parameter.value_from:
             place = f"{where}.parameters.{parameter.name}.valueFrom"
             fields = msgspec.to_builtins(parameter.value_from).keys()
-            for field in sorted(fields - {source, "default"}):
+            for field in sorted(fields - {*sources, "default"}):
                 raise unsupported(f"{place}.{field}")
-            if source not in fields:
-                raise Invalid(f"{place} needs {source}")
+            if len(fields & set(sources)) != 1:
+                raise Invalid(f"{place} needs {' or '.join(sources)}")
 
 
 def _check_unique(names: list[str], where: str) -> None:
@@ -235,19 +242,7 @@ def _check_unique(names: list[str], where: str) -> None:
 
 
 def _check_variables(value: Any, known: IsDefined, where: str) -> None:
-    for name in variables_in(value):
+    for name in (*variables_in(value), *expression_checks.required_variables(value)):
         meter.tick()
         if not known(name):
             raise Invalid(f"{where}: {Unresolved(name)}")
-
-
-def _refuse_expressions(value: Any, where: str) -> None:
-    meter.tick()
-    if isinstance(value, str) and _EXPRESSION.search(value):
-        raise unsupported(f"{where}: a {{{{= }}}} expression")
-    if isinstance(value, dict):
-        for key, item in value.items():
-            _refuse_expressions([key, item] if "{{" in key else item, f"{where}.{key}")
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            _refuse_expressions(item, f"{where}[{index}]")

@@ -19,7 +19,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Values,
 )
 from podwake.controllers.workflow.engine.spec import Json, Spec
-from podwake.controllers.workflow.engine.substitution import Scope, as_text
+from podwake.controllers.workflow.engine.substitution import Scope, as_text, variables_in
 
 _STRFTIME = frozenset("aAbBcdHIjmMpSwxXyYzZ")
 NODE_FIELDS: dict[str, Callable[[Node], str | None]] = {
@@ -31,6 +31,7 @@ NODE_FIELDS: dict[str, Callable[[Node], str | None]] = {
     "finishedAt": lambda node: node.finished_at,
     "exitCode": lambda node: node.outputs.exit_code if node.outputs else None,
 }
+_OF_A_STEP = ("pod.", "node.", "retries", "lastRetry.", "steps.name", "tasks.name")
 PARAMETER = "outputs.parameters."
 
 
@@ -46,7 +47,7 @@ class Globals:
         cluster: ClusterState,
         now: float,
     ) -> None:
-        self.scope = Scope(self._lookup)
+        self.scope = Scope(self._lookup, now)
         self.outcome = "Running"
         self._metadata = metadata
         self._spec = spec
@@ -55,10 +56,18 @@ class Globals:
         self._cluster = cluster
         self._now = now
         self._arguments = {p.name: p for p in spec.arguments.parameters}
+        self.late = {
+            f"workflow.parameters.{name}": argument.value
+            for name, argument in self._arguments.items()
+            if any(used.startswith(_OF_A_STEP) for used in variables_in(argument.value))
+        }
+        """The text of the arguments that only a template can resolve. See `late_arguments`."""
         self._values: dict[str, str | None] = {}
         self._exported = 0
 
     def parameter(self, name: str) -> str | None:
+        if f"workflow.parameters.{name}" in self.late:
+            return None
         if name in self._arguments and name not in self._values:
             self._values[name] = None  # a parameter that refers to itself stays unresolved
             try:

@@ -1,4 +1,4 @@
-"""The expression language of `{{= }}` and of `expression` fields: expr-lang 1.17, as Argo sets it up.
+"""The expression language of `{{= }}` and of `expression` fields: expr-lang 1.17.
 
 `syntax` parses, `analysis` finds what an expression uses without running it, and `interpreter`
 runs it. `functions` lists what it can call.
@@ -36,6 +36,14 @@ def variables(source: str) -> list[analysis.Reference]:
         return list(analysis.references(syntax.parse(source)))
     except (ValueError, RecursionError):
         return []
+
+
+def required_variables(source: str) -> list[str]:
+    """Those whose absence the expression nowhere allows for, as with `??` or `in`."""
+    found = variables(source)
+    optional = {reference.name for reference in found if not reference.required}
+    names = {reference.name for reference in found}
+    return sorted(n for n in names - optional if n.rpartition(".")[0] not in names)
 
 
 def as_text(source: str, value: Any) -> str:

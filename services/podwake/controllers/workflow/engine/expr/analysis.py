@@ -21,7 +21,7 @@ class Reference(NamedTuple):
 def check_calls(tree: Node) -> None:
     for node in tree.iter_subtrees():
         if node.data == "call":
-            name, *arguments = node.children
+            name, arguments = str(node.children[0]), node.children[1:]
             if name not in FUNCTIONS:
                 raise ValueError(f"the function {name} is not supported by podwake")
             FUNCTIONS[name].check_count(name, len(arguments))
@@ -35,10 +35,12 @@ def references(
     children = [child for child in node.children if isinstance(child, Tree)]
     if node.data == "let":
         yield from references(children[0], bound, required)
-        yield from references(children.pop(), bound | {node.children[0]}, required)
+        yield from references(children.pop(), bound | {str(node.children[0])}, required)
         return
     if node.data == "fallback":
         yield from references(children.pop(0), bound, required=False)
+    elif _tests_for_nil(node):
+        required = False
     head, *links = children if node.data == "chain" else [node]
     if head.data == "name":
         children = links
@@ -49,6 +51,12 @@ def references(
             yield Reference(".".join([root, *keys]), required and certain)
     for child in children:
         yield from references(child, bound, required)
+
+
+def _tests_for_nil(node: Node) -> bool:
+    if node.data == "call":
+        return node.children[0] in ("sprig.default", "sprig.empty", "sprig.coalesce")
+    return node.data == "comparison" and Tree("literal", [None]) in node.children
 
 
 def _key(node: Node) -> str:

@@ -75,7 +75,7 @@ def parse_time(text: str, layout: str | None = None, zone: str = "UTC") -> datet
         time = datetime.fromisoformat(text)
     else:
         try:
-            time = datetime.strptime(text, _translate(layout, directive))
+            time = datetime.strptime(text, _translate(layout, directive))  # noqa: DTZ007
         except re.error:
             raise ValueError(f"the layout '{layout}' repeats a part") from None
     return time if time.tzinfo else time.replace(tzinfo=time_zone(zone))

@@ -58,8 +58,12 @@ _BUILT_IN = {
     "floor": Function(lambda number: float(math.floor(number)), NUMBER),
     "round": Function(_round, NUMBER),
     "trim": Function(strings.strip, STRING, STRING, optional=1),
-    "trimPrefix": Function(lambda s, prefix=" ": s.removeprefix(prefix), STRING, STRING, optional=1),
-    "trimSuffix": Function(lambda s, suffix=" ": s.removesuffix(suffix), STRING, STRING, optional=1),
+    "trimPrefix": Function(
+        lambda s, prefix=" ": s.removeprefix(prefix), STRING, STRING, optional=1
+    ),
+    "trimSuffix": Function(
+        lambda s, suffix=" ": s.removesuffix(suffix), STRING, STRING, optional=1
+    ),
     "upper": Function(str.upper, STRING),
     "lower": Function(str.lower, STRING),
     "split": Function(strings.split, STRING, STRING, INT, optional=1),

@@ -124,5 +124,5 @@ class Interpreter:
         if link.data.endswith("method"):
             name, arguments = link.children
             given = [value, *map(self.value, arguments.children)]
-            return METHODS[name].apply(name, given, self._now)
+            return METHODS[str(name)].apply(str(name), given, self._now)
         return values.member(value, self.value(link.children[0]))

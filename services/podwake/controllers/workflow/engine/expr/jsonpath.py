@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from lark import Lark, LarkError, Tree
+from lark import Lark, LarkError, Token, Tree
 
 from podwake.controllers.workflow.engine import limits, meter
 from podwake.controllers.workflow.engine.expr import operators, values
@@ -66,7 +66,8 @@ class _Query:
         return value
 
     def _fan_out(self, value: Any, step: Node, rest: list[Node]) -> Any:
-        picks = bool(rest) and rest[0].data == "key" and rest[0].children[0].type == "INDEX"
+        key = rest[0].children[0] if rest and rest[0].data == "key" else None
+        picks = isinstance(key, Token) and key.type == "INDEX"
         if picks and step.data in ("filter", "slice", "union"):
             # The index counts among the matches, not inside each of them.
             return self.follow(self._fan_out(value, step, []), rest)
@@ -76,7 +77,7 @@ class _Query:
                 item = self.follow(match, rest)
                 spread = step.data == "descend" and isinstance(item, list)
                 found += values.charged(item if spread else [item])
-        return [item for item in found if item is not None]
+        return [item for item in found if item is not None or not rest]
 
     def _select(self, value: Any, step: Node) -> Iterator[Any]:
         meter.tick()
@@ -88,7 +89,7 @@ class _Query:
             case "all":
                 yield from _children(value)
             case "slice":
-                bounds = (None if bound is None else int(bound) for bound in step.children)
+                bounds = (None if bound is None else int(str(bound)) for bound in step.children)
                 yield from _children(value)[slice(*bounds)]
             case "filter":
                 yield from (v for v in _children(value) if self._holds(v, step.children[0]))
@@ -119,7 +120,7 @@ class _Query:
 
     def _operand(self, item: Any, operand: Node) -> Any:
         if operand.data == "literal":
-            token = operand.children[0]
+            token: Any = operand.children[0]
             return token[1:-1] if token.type == "STRING" else values.from_json(str(token))
         return self.follow(item if operand.data == "current" else self._root, operand.children)
 

@@ -1,4 +1,4 @@
-"""How a function declares its parameters. Each is a function that checks or converts an argument."""
+"""How a function declares its parameters. Each checks or converts an argument."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta

@@ -253,7 +253,9 @@ FUNCTIONS: dict[str, Function] = {
     "untilStep": Function(_steps, INT, INT, INT),
     # Defaults
     "empty": Function(operator.not_, anything),
-    "default": Function(lambda default, given=None: given or default, anything, anything, optional=1),
+    "default": Function(
+        lambda default, given=None: given or default, anything, anything, optional=1
+    ),
     "coalesce": Function(lambda *items: next(filter(None, items), None), rest=anything),
     "ternary": Function(lambda yes, no, test: yes if test else no, anything, anything, BOOL),
     # Lists
@@ -291,7 +293,9 @@ FUNCTIONS: dict[str, Function] = {
     "now": Function(anything, clock=True),
     "date": Function(_date, STRING, anything, clock=True),
     "dateInZone": Function(_date, STRING, anything, STRING, clock=True),
-    "dateModify": Function(lambda by, time: dates.add(time, dates.parse_duration(by)), STRING, TIME),
+    "dateModify": Function(
+        lambda by, time: dates.add(time, dates.parse_duration(by)), STRING, TIME
+    ),
     "toDate": Function(lambda layout, text: dates.parse_time(text, layout), STRING, STRING),
     "unixEpoch": Function(lambda time: str(dates.unix(time)), TIME),
 }

@@ -1,4 +1,4 @@
-"""String operations that expr-lang and sprig share. Each charges for its result before making it."""
+"""String operations that expr-lang and sprig share. Each charges for its result beforehand."""
 
 import base64
 import re

@@ -26,6 +26,7 @@ __all__ = ["Json", "parse", "unsupported"]
 class ValueFrom(SpecStruct):
     path: str = ""
     parameter: str = ""
+    expression: str = ""
     config_map_key_ref: KeyRef | None = None
     supplied: Json | None = None
     default: Any = None
@@ -50,6 +51,14 @@ class Metadata(SpecStruct):
     annotations: dict[str, str] = {}
 
 
+class LabelSource(SpecStruct):
+    expression: str
+
+
+class WorkflowMetadata(Metadata):
+    labels_from: dict[str, LabelSource] = {}
+
+
 class TemplateRef(SpecStruct):
     name: str
     template: str = ""
@@ -64,8 +73,8 @@ class Invocation(SpecStruct):
     arguments: Parameters = field(default_factory=Parameters)
 
 
-class Hooks(SpecStruct):
-    exit: Invocation | None = None
+class Hook(Invocation):
+    expression: str = ""
 
 
 class Sequence(SpecStruct):
@@ -91,7 +100,7 @@ class Step(Invocation, kw_only=True):
     with_sequence: Sequence | None = None
     continue_on: ContinueOn | None = None
     on_exit: str = ""
-    hooks: Hooks | None = None
+    hooks: dict[str, Hook] = {}
 
     @property
     def loops(self) -> bool:
@@ -122,7 +131,8 @@ class Backoff(SpecStruct):
 
 class RetryStrategy(SpecStruct):
     limit: Number | None = None
-    retry_policy: Literal["", "OnFailure", "OnError", "Always"] = ""
+    retry_policy: Literal["", "OnFailure", "OnError", "OnTransientError", "Always"] = ""
+    expression: str = ""
     backoff: Backoff | None = None
 
 
@@ -214,7 +224,7 @@ class Spec(Placement):
     workflow_template_ref: TemplateRef | None = None
     arguments: Parameters = field(default_factory=Parameters)
     on_exit: str = ""
-    hooks: Hooks | None = None
+    hooks: dict[str, Hook] = {}
     active_deadline_seconds: Count | None = None
     suspend: bool = False
     shutdown: Literal["", "Stop", "Terminate"] = ""
@@ -225,7 +235,7 @@ class Spec(Placement):
     pod_gc: PodGC = field(default_factory=PodGC, name="podGC")
     ttl_strategy: TtlStrategy = field(default_factory=TtlStrategy)
     pod_metadata: Metadata = field(default_factory=Metadata)
-    workflow_metadata: Metadata = field(default_factory=Metadata)
+    workflow_metadata: WorkflowMetadata = field(default_factory=WorkflowMetadata)
     pod_priority_class_name: str | None = None
     image_pull_secrets: list[Json] | None = None
     host_network: bool | None = None
@@ -233,10 +243,9 @@ class Spec(Placement):
     dns_config: Json | None = None
 
 
-def exit_handler(owner: Step | Spec) -> Invocation | None:
-    if owner.hooks and owner.hooks.exit:
-        return owner.hooks.exit
-    return Invocation(template=owner.on_exit) if owner.on_exit else None
+def handlers(owner: Step | Spec) -> dict[str, Hook]:
+    """Its hooks by name. `onExit` is the hook `exit`."""
+    return ({"exit": Hook(template=owner.on_exit)} if owner.on_exit else {}) | owner.hooks
 
 
 _MERGE_KEYS = {

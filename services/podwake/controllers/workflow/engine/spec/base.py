@@ -6,6 +6,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from podwake.controllers.workflow.engine import meter
 from podwake.controllers.workflow.engine.errors import Invalid
 
 Json = dict[str, Any]
@@ -28,14 +29,29 @@ class KeyRef(SpecStruct):
 
 
 def parse(raw: object, cls: type[T], where: str) -> T:
-    try:
-        return msgspec.convert(_without_nulls(raw), cls)
-    except msgspec.ValidationError as error:
-        problem, _, path = str(error).partition(" - at `$")
-        where += path.removesuffix("`")
-        if unknown := re.fullmatch("Object contains unknown field `(.*)`", problem):
-            raise unsupported(f"{where}.{unknown[1]}") from None
-        raise Invalid(f"{where}: {problem}") from None
+    copy = _without_nulls(raw)
+    while True:
+        meter.tick()
+        try:
+            return msgspec.convert(copy, cls)
+        except msgspec.ValidationError as error:
+            problem, _, path = str(error).removesuffix("`").partition("` - at `$")
+            if not (unknown := re.fullmatch("Object contains unknown field `(.*)", problem)):
+                problem, _, path = str(error).partition(" - at `$")
+                raise Invalid(f"{where}{path.removesuffix('`')}: {problem}") from None
+        # An empty list asks for nothing, and tools that generate specs write many of them.
+        if not _drop_empty(copy, re.findall(r"\[[^]]*\]|\w+", path), unknown[1]):
+            raise unsupported(f"{where}{path}.{unknown[1]}")
+
+
+def _drop_empty(value: Any, path: list[str], name: str) -> bool:
+    """Remove the field `name` where it is an empty list. An index in `path` stands for any."""
+    if not path:
+        return isinstance(value, dict) and value.get(name) == [] and value.pop(name) == []
+    if isinstance(value, dict):
+        value = list(value.values()) if path[0].startswith("[") else [value.get(path[0])]
+    items = value if isinstance(value, list) else []
+    return sum(_drop_empty(item, path[1:], name) for item in items) > 0
 
 
 def unsupported(what: str) -> Invalid:
