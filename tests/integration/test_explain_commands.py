@@ -125,7 +125,7 @@ def test_kubectl_habits_get_the_same_answers(podwake, api):
     as_yaml = yaml.safe_load(ask(podwake, f"-n{ns}", "get", "pods", "-oyaml"))
     assert as_yaml["items"] == ask(podwake, "get", "pods", "-n", ns, "-ojson")["items"] != []
     assert ask(podwake, "get", "pods", "-n", ns, "-owide").startswith("NAMESPACE")
-    assert "No such Pod existed in namespace defualt" in ask(podwake, "get", "po", "-ndefualt")
+    assert "did you mean default?" in ask(podwake, "get", "po", "-ndefualt", code=2)
     assert "did you mean drain?" in ask(podwake, "why", "drian", "n1", code=2)
     assert ask(podwake, "--version") == f"podwake {version('podwake')}\n"
 

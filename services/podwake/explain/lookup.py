@@ -44,7 +44,9 @@ def refuse_mistyped_namespace(past: Past, typed: str) -> None:
     name = parse.clean(typed)
     if past.known(Where(Namespace, names=[name]), 1):
         return
-    known = past.namespaces(Where(Object))
+    known = set(past.namespaces(Where(Object)))
+    if past.sees(Namespace):
+        known |= {one.name for one in past.known(Where(Namespace), _NAMES_COMPARED)}
     if name not in known and (near := parse.resembling(name, known)):
         raise NoRecord(f"no namespace {name} is on record: did you mean {near[0]}?")
 
