@@ -9,6 +9,7 @@ from podwake.explain.answer import NoRecord, QueryContext, coverage
 from podwake.explain.recorded import why_not_recorded
 from podwake.kinds.base import Object
 from podwake.kinds.namespace import Namespace
+from podwake.kinds.pod import Pod
 from podwake.model.past import Known, Past, Where
 
 _SUGGESTIONS = 5
@@ -42,7 +43,7 @@ def namesakes(
 def refuse_mistyped_namespace(past: Past, typed: str) -> None:
     """An empty answer about `shpo` would pass for good news about `shop`."""
     name = parse.clean(typed)
-    if past.known(Where(Namespace, names=[name]), 1):
+    if past.known(Where(Pod, [name]), 1) or past.known(Where(Namespace, names=[name]), 1):
         return
     known = set(past.namespaces(Where(Object)))
     if past.sees(Namespace):
