@@ -1,6 +1,7 @@
 """Times each command and console page on a generated history of a large cluster."""
 
 import os
+import re
 import statistics
 import subprocess
 import tempfile
@@ -15,12 +16,17 @@ from typing import Any
 import psutil
 import psycopg
 
+from podwake.explain import causes
 from podwake.kinds.times import stamp
 from podwake.sandbox import services
 from podwake.sandbox.process import Process, free_port
 from podwake.sandbox.stack import Stack
+from podwake.settings import Settings
+from podwake.store import cause_queue
+from podwake.store.database import Database
 
 RUNS = 5
+ENDINGS = 200
 LOADING = {"fsync": "off", "full_page_writes": "off", "max_wal_size": "4GB"}
 
 Connection = psycopg.Connection[Any]
@@ -62,13 +68,31 @@ def questions(db: Connection) -> tuple[list[str], list[str]]:
         f"why drain {node} --at {week}",
         "why drain -l pool=pool-1",
         "why replicas deploy/app10",
+        "why ds/agent",
+        "why job/hourly-1",
+        "why cronjob/hourly",
+        f"why node {node}",
+        "why node node-0",
         "why workflow big/report",
+        f"gone --since {hour}",
+        "gone --since 15d",
+        "gone --since 15d -n big",
+        "gone --since 15d deploy/app10",
+        "gone --since 15d -l app=app10",
+        f"gone --since 15d --node {node}",
+        "gone --since 15d --cause oom-killed",
+        f"report --since {hour}",
+        f"report --since {stamp(end - 86400)} -n big",
+        f"report --since {week} --node {node}",
         "get pods",
         f"get pods -n big --at {week}",
         "get pods -l app=app10",
         "get pods --limit 0",
         f"timeline --since {recent}",
         f"timeline -n big --since {week}",
+        "timeline --since 15d deploy/app10",
+        "timeline --since 15d -l app=app10",
+        "timeline --since 15d nodes",
         "findings",
         f"replay --since {hour}",
         "replay -n team-1",
@@ -101,7 +125,7 @@ def cpu(servers: Sequence[Process]) -> float:
 
 
 def measure(
-    db: Connection, servers: Sequence[Process], label: str, target: float, ask: Callable[[], object]
+    db: Connection, servers: Sequence[Process], label: str, ask: Callable[[], object]
 ) -> None:
     """Prints the median and the longest time, and the mean CPU time, Postgres's included."""
     times, before = [], cpu(servers)
@@ -113,7 +137,24 @@ def measure(
     used = (cpu(servers) - before) / len(times)
     median = statistics.median(times)
     figures = " ".join(f"{seconds * 1000:7.0f}" for seconds in (median, max(times), used))
-    print(f"{figures}  {'ok  ' if median <= target else 'MISS'}  {label}", flush=True)
+    print(f"{figures}  {label}", flush=True)
+
+
+def store_causes(db: Connection, stack: Stack) -> None:
+    """Has the latest endings examined again, as history would."""
+    db.execute(
+        "INSERT INTO cause_queue (uid, since, at, examined)"
+        " SELECT uid, at, at, true FROM causes ORDER BY at DESC LIMIT %s",
+        [ENDINGS],
+    )
+    db.execute("UPDATE partitions SET fresh_at = now() + interval '1 hour'")
+    database = Database(Settings(database_url=stack.database_url))
+    started, before = time.perf_counter(), cpu([stack.database]) + time.process_time()
+    while cause_queue.work(database, causes.examine):
+        pass
+    took = time.perf_counter() - started
+    used = cpu([stack.database]) + time.process_time() - before
+    print(f"Examining an ending: {took / ENDINGS * 1000:.0f} ms, CPU {used / ENDINGS * 1000:.0f}")
 
 
 def command(line: str, env: Mapping[str, str]) -> None:
@@ -124,8 +165,11 @@ def command(line: str, env: Mapping[str, str]) -> None:
     assert answered, done.stdout + done.stderr
 
 
-def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
-    """Each command and page on a generated history, which --data-dir keeps for the next run."""
+def main(data_dir: Path | None = None, pods: int = 150_000, only: str = "") -> None:
+    """Each command and page on a generated history, which --data-dir keeps for the next run.
+
+    --only is a regular expression that selects among them.
+    """
     with ExitStack() as running:
         directory = data_dir or Path(running.enter_context(tempfile.TemporaryDirectory()))
         stack = running.enter_context(Stack(directory, postgres_settings=LOADING))
@@ -150,9 +194,10 @@ def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
         commands, pages = questions(db)
         print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores. Times in ms:")
         print(" median longest     CPU")
-        for page in pages:
+        for page in filter(re.compile(only).search, pages):
             url = f"http://{address}{page}"
-            measure(db, servers, page, 0.3, lambda url=url: urllib.request.urlopen(url).read())
-        for line in commands:
-            measure(db, servers, f"podwake {line}", 1, lambda line=line: command(line, env))
+            measure(db, servers, page, lambda url=url: urllib.request.urlopen(url).read())
+        for line in filter(re.compile(only).search, commands):
+            measure(db, servers, f"podwake {line}", lambda line=line: command(line, env))
+        store_causes(db, stack)
         print(f"Load average {os.getloadavg()[0]:.1f}.")

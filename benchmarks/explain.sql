@@ -1,6 +1,7 @@
 -- Fills history with 14 days of a cluster in which every Deployment has been rolled out five times.
 -- A Deployment has 20 pods and a budget. One in ten is in the namespace "big", and one in ten
--- has a crashing pod that uses its budget up. A revision and an offset are the time in ms.
+-- has a crashing pod that uses its budget up. A DaemonSet has a pod on each node, and a CronJob has
+-- run hourly. node-0 failed and was deleted. A revision and an offset are the time in ms.
 
 CREATE TEMP TABLE rollouts AS
 SELECT g, d, t, name, hash, ns, g = 4 AND d %% 10 = 3 AS sick,
@@ -46,7 +47,7 @@ UNION ALL
 UNION ALL
   SELECT 'Deployment', r.t, false, jsonb_build_object(
            'namespace', r.ns, 'name', r.name, 'uid', r.deployment, 'created_at', floor(r.t - r.g * 241900),
-           'replicas', 20, 'generation', r.g + 1, 'rollout', (r.g + 1)::text)
+           'replicas', 20, 'ready_replicas', 20 - r.sick::int, 'generation', r.g + 1, 'rollout', (r.g + 1)::text)
 UNION ALL
   SELECT 'PodDisruptionBudget', r.t + 15, false, jsonb_build_object(
            'namespace', r.ns, 'name', r.name, 'uid', md5(r.deployment)::uuid, 'max_unavailable', 1,
@@ -79,6 +80,26 @@ FROM (
              'started_at', %(end)s - 50, 'finished_at', %(end)s - 5)))
   FROM generate_series(1, 1000) n
   UNION ALL
+  SELECT 'Node', %(end)s - ago, ago < 900, jsonb_build_object(
+           'name', 'node-0', 'uid', md5('node-0')::uuid, 'created_at', %(end)s - 1209601, 'ready_at', %(end)s - 86400)
+  FROM (VALUES (86400), (600)) _(ago)
+  UNION ALL
+  SELECT kind, %(end)s - 1209600, false, fields::jsonb || jsonb_build_object(
+           'namespace', 'big', 'name', name, 'uid', md5(name)::uuid, 'created_at', %(end)s - 1209600, 'desired', %(nodes)s)
+  FROM (VALUES ('DaemonSet', 'agent', '{}'), ('CronJob', 'hourly', '{"schedule": "0 * * * *"}')) _(kind, name, fields)
+  UNION ALL
+  SELECT 'Pod', %(end)s - 1209600, false, jsonb_build_object(
+           'namespace', 'big', 'name', 'agent-' || n, 'uid', md5('agent-' || n)::uuid, 'created_at', %(end)s - 1209600,
+           'node', 'node-' || n, 'phase', CASE WHEN n %% 100 = 0 THEN 'Pending' ELSE 'Running' END, 'ready', n %% 100 > 0,
+           'owner_api', 'apps/v1', 'owner_kind', 'DaemonSet', 'owner_name', 'agent', 'owner_uid', md5('agent')::uuid)
+  FROM generate_series(0, %(nodes)s - 1) n
+  UNION ALL
+  SELECT 'Job', at, false, jsonb_build_object(
+           'namespace', 'big', 'name', 'hourly-' || n, 'uid', md5('hourly-' || n)::uuid, 'created_at', at, 'backoff_limit', 6,
+           'conditions', format('[{"type": "Failed", "status": "True", "reason": "BackoffLimitExceeded", "at": %%s}]', at)::jsonb,
+           'owner_api', 'batch/v1', 'owner_kind', 'CronJob', 'owner_name', 'hourly', 'owner_uid', md5('hourly')::uuid)
+  FROM generate_series(1, 335) n, LATERAL (SELECT %(end)s - 3600 * n AS at) _
+  UNION ALL
   SELECT s.* FROM rollouts r, pg_temp.states(r) s
   OFFSET 0
 ) states, LATERAL (SELECT ((at - %(end)s + 1209700) * 1000)::bigint AS ms) _;
@@ -87,11 +108,20 @@ WITH known AS (
   SELECT uid, kind, namespace, min(state->>'name') AS name, coalesce(max(state->>'node'), '') AS node,
          to_timestamp(min((state->'created_at')::float)) AS created_at, max(at) FILTER (WHERE deleted) AS deleted_at,
          min(coalesce(state->>'owner_uid', state->>'subject_uid')) AS owner_uid
-  FROM versions WHERE kind <> 'Pod' OR deleted OR state->>'phase' = 'Pending'
+  FROM versions WHERE kind <> 'Pod' OR deleted OR state->>'phase' = 'Pending' OR state->>'owner_kind' = 'DaemonSet'
   GROUP BY uid, kind, namespace ORDER BY created_at
 ), owned AS (INSERT INTO owners SELECT owner_uid, uid FROM known WHERE owner_uid IS NOT NULL)
 INSERT INTO objects (uid, partition, kind, namespace, name, node, created_at, deleted_at)
 SELECT uid, 0, kind, namespace, name, node, created_at, deleted_at FROM known;
+
+INSERT INTO causes (id, at, namespace, name, uid, node, labels, owner_kind, owner_name, workload_kind, workload_name,
+                    restart, container, times, cause, chain, confidence, summary, settled)
+SELECT uid, at - interval '2s', namespace, state->>'name', uid, state->>'node', state->'labels',
+       'ReplicaSet', state->>'owner_name', 'Deployment', state->'labels'->>'app', false, '', 1,
+       'rollout', '["rollout"]', 'inferred', 'was replaced in a rollout of Deployment ' || (state->'labels'->>'app'), true
+FROM versions WHERE kind = 'Pod' AND deleted ORDER BY at;
+
+INSERT INTO recordings SELECT kind, to_timestamp(0), 2 FROM unnest('{Job,CronJob,DaemonSet}'::text[]) kind;
 
 INSERT INTO decisions (service, partition, at, kind, namespace, name, uid, rule, enforced, given, outcome, log_id, position)
 SELECT 'replica', 0, to_timestamp(t + 10.5), 'ReplicaSet', ns, name || '-' || old_hash, old_rs, 'delete', false,

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0002"
 down_revision = "0001"
@@ -25,6 +26,7 @@ ALWAYS_RECORDED = (
 def upgrade() -> None:
     _create_audit_tables()
     op.add_column("installation", sa.Column("name", sa.Text(collation="C")))
+    _create_cause_tables()
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
     op.add_column("versions", sa.Column("delayed_since", sa.DateTime(timezone=True)))
     op.add_column("versions", sa.Column("happened_at", sa.DateTime(timezone=True)))
@@ -55,10 +57,70 @@ def upgrade() -> None:
     )
 
 
-def _create_audit_tables() -> None:
-    def required(kind: sa.types.TypeEngine[Any], *names: str) -> list[sa.Column[Any]]:
-        return [sa.Column(name, kind, nullable=False) for name in names]
+def required(kind: sa.types.TypeEngine[Any], *names: str) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, nullable=False) for name in names]
 
+
+def _create_cause_tables() -> None:
+    text, time = sa.Text(collation="C"), sa.DateTime(timezone=True)
+    op.create_table(
+        "causes",
+        *required(text, "id"),
+        *required(time, "at"),
+        sa.Column("since", time),
+        *required(text, "namespace", "name", "uid", "node"),
+        *required(JSONB(), "labels"),
+        *required(text, "owner_kind", "owner_name", "workload_kind", "workload_name"),
+        *required(sa.Boolean(), "restart"),
+        *required(text, "container"),
+        *required(sa.Integer(), "times"),
+        *required(text, "cause"),
+        *required(JSONB(), "chain"),
+        *required(text, "confidence"),
+        sa.Column("actor", text),
+        *required(text, "summary"),
+        *required(sa.Boolean(), "settled"),
+        sa.PrimaryKeyConstraint("id"),
+        comment="A pod's ending or a container's restart, with its cause and actor.",
+    )
+    for columns in ("at", "id"), ("namespace", "at"), ("node", "at"):
+        op.create_index(f"causes_by_{'_'.join(columns)}", "causes", columns)
+    in_gap = sa.text("since IS NOT NULL")
+    op.create_index("causes_in_gaps", "causes", ["since"], postgresql_where=in_gap)
+    op.create_index(
+        "causes_by_labels",
+        "causes",
+        ["labels"],
+        postgresql_using="gin",
+        postgresql_ops={"labels": "jsonb_path_ops"},
+    )
+    op.create_table(
+        "cause_queue",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), primary_key=True),
+        *required(text, "uid"),
+        *required(time, "since", "at"),
+        *required(sa.Boolean(), "examined"),
+        sa.Column("due_at", time),
+        comment="A pod whose causes between `since` and `at` are yet to be stored or revised.",
+    )
+    for column in "uid", "at":
+        op.create_index(f"cause_queue_by_{column}", "cause_queue", [column])
+    op.create_table(
+        "cause_reviews",
+        sa.Column("id", sa.BigInteger(), sa.Identity(), primary_key=True),
+        *required(text, "namespace"),
+        *required(time, "since", "until"),
+        comment="A time whose endings are to be examined again, since its audited calls changed.",
+    )
+    op.create_table(
+        "cause_backfill",
+        sa.Column("after_uid", text, primary_key=True),
+        comment="After an upgrade, the UID from which stored pods are yet to be queued.",
+    )
+    op.execute("INSERT INTO cause_backfill SELECT '' WHERE EXISTS (SELECT FROM objects)")
+
+
+def _create_audit_tables() -> None:
     text, time = sa.Text(collation="C"), sa.DateTime(timezone=True)
     op.create_table(
         "audit_calls",

@@ -120,6 +120,7 @@ def test_daemon_set_pods_stay_and_stale_history_tells_nothing(story, web):
 
 
 def test_replicas_name_the_refusal_and_the_state_of_the_pods(story):
+    story.node()
     deployment = story.add(Deployment, "web", replicas=1)
     owner = story.selecting(ReplicaSet, "web-1", deployment, replicas=1)
     story.pod("a", owner)
@@ -135,7 +136,11 @@ def test_replicas_name_the_refusal_and_the_state_of_the_pods(story):
     assert replicas(story, deployment, before).settled
     story.wait(10)
     story.delete(deployment)
-    assert "has since been deleted" in replicas(story, deployment).conclusion
+    assert "has since been deleted" in replicas(story, deployment, before).conclusion
+    story.wait(60)
+    answer = replicas(story, deployment)
+    assert answer.conclusion.startswith("Deployment shop/web was deleted 1m ago.")
+    assert (answer.label, answer.settled) == ("deleted", False)
 
 
 def test_replicas_at_a_time_in_a_gap_are_not_observed(story, web):
@@ -179,6 +184,8 @@ def test_a_workflow_blames_the_step_that_no_retry_saved(story):
     story.wait(10)
     story.delete(workflow)
     answer = story.ask(WhyWorkflow("report"))
-    assert answer.conclusion.endswith("failed: step crunch exited with 137 (OOMKilled) in pod p.")
+    assert answer.conclusion.endswith(
+        "failed: step crunch exited with 137 (OOMKilled) in pod p. It was deleted 0s ago."
+    )
     tree = [("main", 0), ("fetch", 1), ("try-1", 2), ("try-2", 2), ("crunch", 1)]
     assert [(step.id, step.depth) for step in answer.steps] == tree

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 from msgspec import structs
 
-from podwake.explain import queries
+from podwake.explain import causes, queries
 from podwake.history.service import History
 from podwake.kinds.base import Requirement
 from podwake.kinds.budget import Budget
@@ -22,7 +22,7 @@ from podwake.model.entries import Marker
 from podwake.model.view import View
 from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
-from podwake.store import tables
+from podwake.store import cause_queue, tables
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership
 from podwake.store.past import snapshot
@@ -142,6 +142,14 @@ class Story:
         state = structs.replace(state, revision=number)
         self._history.changed(self._view.apply(state, deleted, self.now, number), None)
         return state
+
+
+def store_causes(story):
+    """Commits the story, works off the queue of causes, and returns a `QueryContext`."""
+    context = story.context()
+    while cause_queue.work(story.database, causes.examine):
+        pass
+    return context
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from podwake.cli import show
 from podwake.cli.options import Format, ListFormat, ListOutput, NoHeaders, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
+from podwake.cli.querying import After, At, Everywhere, Labels, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
 from podwake.kinds.pod import POD
@@ -65,26 +65,32 @@ def get(
 @querying
 def timeline(
     ask: "Ask",
+    what: Annotated[list[str] | None, typer.Argument(metavar="[KIND | KIND/NAME]")] = None,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
+    selector: Labels = None,
     since: Annotated[str | None, typer.Option(help="Otherwise 30m before the end.")] = None,
     until: At = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as changes come.")] = False,
     limit: Limit = 500,
+    after: After = "",
     output: Output = Format.text,
 ) -> None:
     """List changes, oldest first. With -f, JSON comes one change to a line."""
     from podwake.explain.answer import moment
     from podwake.explain.timeline import ListChanges
 
-    if follow and until:
-        raise PodwakeError("-f never ends, so cannot go with --until")
+    if follow and (until or after):
+        raise PodwakeError("-f never ends, so cannot go with --until or --after")
     start, end = parse.period(since, until, time.time())
     request = ListChanges(
         None if everywhere else namespace,
         since=moment(start),
         until=moment(end) if end else None,
         limit=limit,
+        after=after,
+        name="/".join(what or ()) or None,
+        selector=selector,
     )
     found = ask(request)
     if output.is_data and not follow:
@@ -92,7 +98,10 @@ def timeline(
     else:
         _lines(found.changes, output)
         show.coverage(found.coverage, gaps=True, unrecorded=found.unrecorded)
-    _cut_short(found.more, limit)
+        if found.minor:
+            minor = format.counted(found.minor, "change")
+            show.line(f"Not shown: {minor} to minor fields; see the table versions.", err=True)
+    show.more(found.after, limit)
     if follow:
         _follow(ask, request, found, output)
 

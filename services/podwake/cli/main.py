@@ -12,6 +12,7 @@ from podwake.cli import (
     connect,
     demo,
     history,
+    incidents,
     kubeconfig,
     migrate,
     run,
@@ -42,6 +43,8 @@ app.command()(run.run)
 app.command()(status.status)
 app.add_typer(why.app, name="why")
 app.add_typer(audit.app, name="audit")
+app.command()(incidents.gone)
+app.command()(incidents.report)
 app.command()(history.get)
 app.command()(history.timeline)
 app.command()(history.findings)

@@ -23,6 +23,8 @@ Namespace = Annotated[
 Everywhere = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Overrides -n.")]
 Labels = Annotated[str | None, typer.Option("--selector", "-l", help="A label selector.")]
 At = Annotated[str | None, typer.Option(help="A time such as 10m, 03:12 or RFC 3339.")]
+After = Annotated[str, typer.Option(help="Continue a list that was cut short.")]
+Since = Annotated[str | None, typer.Option(help="Otherwise an hour before the end.")]
 Limit = Annotated[int, typer.Option(min=0, max=10**9, help="The most to show; 0 for all.")]
 
 
@@ -48,3 +50,10 @@ def querying(command: Callable[..., None]) -> Callable[..., None]:
 def when(typed: str | None) -> datetime | None:
     """A time as it was typed, read in this terminal's time zone."""
     return None if typed is None else datetime.fromtimestamp(parse.time(typed, time.time()), UTC)
+
+
+def period(since: str | None, until: str | None) -> tuple[datetime, datetime | None]:
+    """The start and any end, as they were typed. Without a start it lasts an hour."""
+    start, end = parse.period(since, until, time.time())
+    start = start if since else (end or time.time()) - 3600
+    return datetime.fromtimestamp(start, UTC), datetime.fromtimestamp(end, UTC) if end else None

@@ -19,9 +19,10 @@ from podwake.settings import CONTROLLERS, Settings, suggest
 
 SERVICES = ("ingest", "history", *CONTROLLERS, "console")
 """What an installation runs."""
-_RUNNABLE = (*SERVICES, "audit")
+_RUNNABLE = (*SERVICES, "audit", "causes")
 
 _STOP_WITHIN = 10
+_CAUSES_AFTER = 5
 
 
 @with_settings()
@@ -62,10 +63,12 @@ async def _run(names: list[str], settings: Settings) -> None:
         else _serve(name, settings)
         for name in names
     ]
+    if "history" in names:
+        work.append(_store_causes_apart(settings))
     if settings.metrics_address:
         from podwake.runtime import probes
 
-        work.append(probes.serve(settings.metrics_address, set(names) - {"console"}))
+        work.append(probes.serve(settings.metrics_address, set(names) - {"console", "causes"}))
     loop, running = asyncio.get_running_loop(), asyncio.create_task(together(*work))
     # Calls that wait on a server which is down must leave threads for the others.
     loop.set_default_executor(ThreadPoolExecutor(64))
@@ -96,19 +99,31 @@ async def _serve(name: str, settings: Settings) -> None:
 
 
 async def _serve_console_apart(settings: Settings) -> None:
-    """In a child process, so that no page takes the interpreter lock from a controller."""
     import structlog
 
+    while (code := await _serve_apart("console", settings)) <= 0:
+        structlog.get_logger().error("the console was stopped; starting it again")
+        await asyncio.sleep(1)
+    raise typer.Exit(code)  # it has said why
+
+
+async def _store_causes_apart(settings: Settings) -> None:
+    """History starts first, and goes on whatever becomes of this."""
+    import structlog
+
+    while True:
+        await asyncio.sleep(_CAUSES_AFTER)
+        await _serve_apart("causes", settings)
+        structlog.get_logger().error("the process that stores causes ended; starting it again")
+
+
+async def _serve_apart(name: str, settings: Settings) -> int:
+    """In a child process, so that it never takes the interpreter lock from a controller."""
     from podwake.sandbox import process, services
 
     env = os.environ | services.variables(replace(settings, metrics_address=""))
-    while True:
-        child = process.spawn([*services.PODWAKE, "run", "console"], env=env)
-        try:
-            await asyncio.to_thread(child.wait)
-        finally:
-            process.end(child, signal.SIGKILL)  # it stores nothing, so has nothing to finish
-        if child.returncode > 0:  # it has said why
-            raise typer.Exit(child.returncode)
-        structlog.get_logger().error("the console was stopped; starting it again")
-        await asyncio.sleep(1)
+    child = process.spawn([*services.PODWAKE, "run", name], env=env)
+    try:
+        return await asyncio.to_thread(child.wait)
+    finally:
+        process.end(child, signal.SIGKILL)  # neither has anything that it must finish

@@ -61,6 +61,12 @@ def coverage(found: "Coverage", *, gaps: bool = False, unrecorded: Sequence["Fac
     line(f"{found.freshness()}{cluster} Times are {datetime.now().astimezone():%Z}.", err=gaps)
 
 
+def more(after: str, limit: int) -> None:
+    if after:
+        text = f"There are more than these {limit}: --after {after} shows the earlier ones"
+        line(f"{text}, and --limit 0 shows all.", err=True)
+
+
 def _facts(facts: Sequence["Fact"]) -> None:
     table([(clock(fact.at, fact.since), fact.text) for fact in facts], "  ")
 

@@ -10,6 +10,9 @@ from podwake.cli.options import Format, Output
 from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import parse
+from podwake.kinds.cron_job import CRON_JOB
+from podwake.kinds.daemon_set import DAEMON_SET
+from podwake.kinds.job import JOB
 from podwake.kinds.node import NODE
 from podwake.kinds.pod import POD
 from podwake.kinds.workflow import WORKFLOW
@@ -25,7 +28,10 @@ Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=Fal
 _DRAIN_FLAGS = ("--ignore-daemonsets", "--force", "--delete-emptydir-data")
 _ABOUT = {
     POD: "pod",
-    NODE: "drain",
+    NODE: "node",
+    JOB: "job",
+    CRON_JOB: "job",
+    DAEMON_SET: "replicas",
     WORKFLOW: "workflow",
     **dict.fromkeys(WORKLOAD_KINDS, "replicas"),
 }
@@ -38,7 +44,7 @@ class _AsInKubectl(Group):
         word, slash, _ = args[0].partition("/")
         kind = parse.KINDS.get(word.lower().partition(".")[0])
         if args[0] not in self.commands and kind and kind.kind in _ABOUT:
-            keep = slash or kind.kind in WORKLOAD_KINDS
+            keep = slash or _ABOUT[kind.kind] in ("replicas", "job")
             args = [_ABOUT[kind.kind], *(args if keep else args[1:])]
         if not self.get_command(ctx, args[0]):
             if not kind and not parse.resembling(word.lower(), self.commands):
@@ -49,7 +55,9 @@ class _AsInKubectl(Group):
 
 
 app = typer.Typer(
-    cls=_AsInKubectl, help="Explain a pod, a drain, a workload or a workflow.", no_args_is_help=True
+    cls=_AsInKubectl,
+    help="Explain a pod, node, drain, workload, Job or workflow.",
+    no_args_is_help=True,
 )
 
 
@@ -109,11 +117,47 @@ def replicas(
     at: At = None,
     output: Output = Format.text,
 ) -> None:
-    """Why a Deployment, ReplicaSet, ReplicationController or StatefulSet has the pods it has."""
+    """Why a Deployment, StatefulSet, DaemonSet or ReplicaSet has the pods it has."""
     from podwake.explain.workload.why import WhyReplicas
 
     request = WhyReplicas("/".join(name), None if everywhere else namespace, when(at))
     _show(ask(request), output)
+
+
+@app.command()
+@querying
+def job(
+    ask: "Ask",
+    name: Name,
+    namespace: Namespace = None,
+    everywhere: Everywhere = False,
+    at: At = None,
+    output: Output = Format.text,
+) -> None:
+    """Why a Job failed or waits, or why a CronJob (cronjob/NAME) has or has not run."""
+    from podwake.explain.workload.job import WhyJob
+
+    _show(ask(WhyJob("/".join(name), None if everywhere else namespace, when(at))), output)
+
+
+@app.command()
+@querying
+def node(
+    ask: "Ask",
+    name: Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)],
+    at: At = None,
+    output: Output = Format.text,
+) -> None:
+    """What happened to a node, and what it cost. For a live one, it exits as `why drain` does."""
+    from podwake.explain.node.why import WhyNode
+
+    if name[1:]:
+        raise PodwakeError("`why node` takes one node: to drain several, ask `why drain`")
+    answer = ask(WhyNode(name[0], when(at)))
+    _show(answer, output)
+    # `why node` was once another name for `why drain`, and a script may gate a drain on it.
+    if found := answer.drain:
+        raise typer.Exit(3 if found.confidence == "unknown" else 0 if found.goes_through else 1)
 
 
 @app.command()

@@ -58,3 +58,9 @@ def span(seconds: float) -> str:
         if number or parts:
             parts.append(f"{number}{unit}" if number else "")
     return "".join(parts[:2]) or "0s"
+
+
+def ago(when: tuple[float | None, float], now: float) -> str:
+    """Such as `3m ago`, for a version's `when`."""
+    since, at = when
+    return f"{span(now - since)} to {span(now - at)} ago" if since else f"{span(now - at)} ago"

@@ -9,6 +9,7 @@ from podwake.explain.answer import NoRecord, QueryContext, coverage
 from podwake.explain.recorded import why_not_recorded
 from podwake.kinds.base import Object
 from podwake.kinds.namespace import Namespace
+from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model.past import Known, Past, Where
 
@@ -50,6 +51,16 @@ def refuse_mistyped_namespace(past: Past, typed: str) -> None:
         known |= {one.name for one in past.known(Where(Namespace), _NAMES_COMPARED)}
     if name not in known and (near := parse.resembling(name, known)):
         raise NoRecord(f"no namespace {name} is on record: did you mean {near[0]}?")
+
+
+def node_name(context: QueryContext, typed: str, namespace: str | None) -> str:
+    """The name of a node that is on record, or that a pod on record was bound to."""
+    name = parse.target([typed], (Node,), None).name
+    if context.past.known(
+        Where(Pod, [parse.clean(namespace)] if namespace else None, nodes=[name]), 1
+    ):
+        return name
+    return namesakes(context, (Node,), name)[0].name
 
 
 def resembling(past: Past, where: Where[Object], name: str) -> list[Known]:

@@ -18,8 +18,11 @@ from podwake.explain import parse
 from podwake.kinds.base import Detail, Object
 from podwake.kinds.declaration import Kind, Scope
 from podwake.kinds.event import Event
+from podwake.kinds.node import Node
+from podwake.kinds.pod import Pod
 from podwake.kinds.registry import KINDS
 from podwake.model.audit import Call, Minute, RefusedEvictions
+from podwake.model.causes import CauseCount, CauseFilter, StoredCause, Unexamined
 from podwake.model.past import (
     FOREVER,
     Decision,
@@ -42,6 +45,11 @@ V = TypeVar("V", bound=Object)
 
 _SERVICE_ACCOUNT = re.compile(r"system:serviceaccount:([^:]*):.*", re.DOTALL)
 _HIDDEN_ACCOUNT = "a service account of another namespace"
+_ACCOUNT_IN_TEXT = re.compile(r"system:serviceaccount:([^:\s]*):[\w.-]*")
+_FROM_NODES = frozenset(
+    ("node-cordoned", "node-tainted", "node-failed", "node-removal", "node-maintenance")
+) | {"node-missing", "node-out-of-service", "node-reboot", "spot-interruption", "reported"}
+"""The causes whose sentences can tell what only a node's record or Events show."""
 
 
 class Rights(Protocol):
@@ -153,6 +161,41 @@ class ScopedPast:
         found = self._past.refused_evictions(self._narrow(where), since, until, budget)
         return [row._replace(**self._users(row)) for row in found]
 
+    def causes(
+        self, which: CauseFilter, limit: int | None, before: tuple[float, str] | None = None
+    ) -> list[StoredCause]:
+        return [*map(self._cause, self._past.causes(self._narrow_causes(which), limit, before))]
+
+    def cause_counts(self, which: CauseFilter) -> list[CauseCount]:
+        return self._past.cause_counts(self._narrow_causes(which))
+
+    def unexamined(self, which: CauseFilter, limit: int) -> Unexamined:
+        return self._past.unexamined(self._narrow_causes(which), limit)
+
+    def _narrow_causes(self, which: CauseFilter) -> CauseFilter:
+        if which.cause in _FROM_NODES and not self.sees(Node):
+            raise Denied(f"the cause {which.cause} needs permission to list nodes")
+        where = Where(Pod, which.namespaces, nodes=[which.node] if which.node else None)
+        return replace(which, namespaces=self._narrow(where).namespaces)
+
+    def _cause(self, row: StoredCause) -> StoredCause:
+        """History worked it out with every right, so its sentence may tell too much."""
+        of_node = _FROM_NODES.intersection(row.chain) or "node-shutdown" in row.chain[1:]
+        if (of_node and not self.sees(Node)) or (row.cause == "preemption" and not self.sees(Pod)):
+            did = "restarted" if row.restart else "ended"
+            summary = f"{did}; `why pod` tells as much of the cause as you may see"
+            return structs.replace(row, chain=[row.cause], actor=None, summary=summary)
+
+        def shown(account: re.Match[str]) -> str:
+            return account[0] if self._sees_account_in(account[1]) else _HIDDEN_ACCOUNT
+
+        actor = row.actor and _ACCOUNT_IN_TEXT.sub(shown, row.actor)
+        return structs.replace(row, actor=actor, summary=_ACCOUNT_IN_TEXT.sub(shown, row.summary))
+
+    def _sees_account_in(self, namespace: str) -> bool:
+        """Every cluster has kube-system, so that name tells nothing."""
+        return namespace == "kube-system" or self._sees_all([namespace])
+
     def _narrow(self, where: Where[T]) -> Where[T]:
         asked = [kind for kind in KINDS.values() if issubclass(kind.record, where.kind)]
         if not (kinds := [kind for kind in asked if self._may_read(kind, where)]):
@@ -217,10 +260,10 @@ class ScopedPast:
         )
 
     def _users(self, call: Call | RefusedEvictions) -> dict[str, Any]:
-        """The fields to replace. Every cluster has kube-system, so that name tells nothing."""
+        """The fields to replace."""
         changes: dict[str, Any] = {}
         for field in "username", "impersonated":
             account = _SERVICE_ACCOUNT.fullmatch(getattr(call, field))
-            if account and account[1] != "kube-system" and not self._sees_all([account[1]]):
+            if account and not self._sees_account_in(account[1]):
                 changes |= {field: _HIDDEN_ACCOUNT, "user_agent": ""}
         return changes

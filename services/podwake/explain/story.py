@@ -2,23 +2,25 @@
 
 from podwake.explain import parse
 from podwake.explain.answer import Answer, Coverage, NoRecord, ObjectSummary, QueryContext, summary
-from podwake.explain.drain.why import DrainAnswer, WhyDrain, why_drain
+from podwake.explain.node.why import NodeAnswer, explain_node
 from podwake.explain.pod.why import PodAnswer, explain_pod
 from podwake.explain.request import Request
 from podwake.explain.timeline import ListChanges, Timeline, list_changes
 from podwake.explain.workflow.why import WorkflowAnswer, explain_workflow
-from podwake.explain.workload.why import ReplicasAnswer, explain_replicas
+from podwake.explain.workload.job import JobAnswer, explain_job
+from podwake.explain.workload.why import KINDS, ReplicasAnswer, explain_replicas
 from podwake.kinds.base import Object
+from podwake.kinds.cron_job import CRON_JOB
+from podwake.kinds.job import JOB
 from podwake.kinds.node import NODE
 from podwake.kinds.pod import POD
 from podwake.kinds.registry import TYPES
 from podwake.kinds.workflow import WORKFLOW
-from podwake.kinds.workload import WORKLOAD_KINDS
 from podwake.model.past import Known, Where
 
 _ROWS = 100
 
-Why = PodAnswer | ReplicasAnswer | WorkflowAnswer | DrainAnswer
+Why = PodAnswer | ReplicasAnswer | WorkflowAnswer | JobAnswer | NodeAnswer
 
 
 class Story(Answer, kw_only=True):
@@ -59,8 +61,10 @@ def _why(context: QueryContext, known: Known) -> Why | None:
         return explain_pod(context, known.uid)
     if known.kind == WORKFLOW:
         return explain_workflow(context, known)
-    if known.kind in WORKLOAD_KINDS:
+    if known.kind in KINDS:
         return explain_replicas(context, known, None)
-    if known.kind == NODE and not known.deleted_at:
-        return why_drain(context, WhyDrain([known.name]))
+    if known.kind in (JOB, CRON_JOB):
+        return explain_job(context, known, None)
+    if known.kind == NODE:
+        return explain_node(context, known, None)
     return None

@@ -1,16 +1,21 @@
 """Changes, in words."""
 
 from datetime import datetime
+from itertools import chain
 
 from msgspec import Struct
 
-from podwake.explain import format, parse
+from podwake.explain import format, lookup, parse
 from podwake.explain.answer import Answer, Coverage, Fact, QueryContext, coverage, moment
 from podwake.explain.recorded import unrecorded_periods
 from podwake.explain.request import After, Limit, Request, Time, namespaces, page_start, seconds
+from podwake.explain.workload import edits
 from podwake.kinds.base import CANARY_LABEL, Object
+from podwake.kinds.declaration import Scope
 from podwake.kinds.event import Event
-from podwake.kinds.registry import KINDS
+from podwake.kinds.namespace import Namespace
+from podwake.kinds.node import NODE
+from podwake.kinds.registry import KINDS, TYPES
 from podwake.model.past import FOREVER, Transition, Version, Where
 
 _SEEN_WITHIN = 3
@@ -36,6 +41,8 @@ class Timeline(Answer, kw_only=True):
     """Periods in which one of the kinds asked about was not recorded, and why."""
     after: str = ""
     """The `after` of the request for the changes before these. Empty on the last page."""
+    minor: int = 0
+    """How many more changes this page covers, for which there are no words."""
 
 
 class ListChanges(Request[Timeline]):
@@ -48,18 +55,21 @@ class ListChanges(Request[Timeline]):
     until: Time | None = None
     limit: Limit = 500
     after: After = ""
+    name: str | None = None
+    """A kind, or KIND/NAME for the objects of that name and the Events about them."""
+    selector: str | None = None
 
 
 def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
-    kind = parse.kind(request.kind) if request.kind else Object
-    uids = [parse.clean(request.uid)] if request.uid else None
-    where = Where(kind, namespaces(request.namespace), uids=uids)
+    where, *others = _selected(context, request)
     since, until, limit = seconds(request.since) or 0, seconds(request.until), request.limit
     covered = coverage(context, since, until)
     # A page ends at a time, and says how many of the changes at just that time it has given.
     end, given = page_start(request.after, 2)
     most = limit + int(given) + 1 if limit else None
-    found = context.past.transitions(where, since, min(until or FOREVER, end or FOREVER), most)
+    end = min(until or FOREVER, end or FOREVER)
+    parts = (context.past.transitions(one, since, end, most) for one in (where, *others))
+    found = sorted(chain(*parts), key=_position)[-(most or 0) :]
     after = ""
     if limit and len(found) == most:
         oldest = found[1].new.at
@@ -74,8 +84,43 @@ def list_changes(context: QueryContext, request: ListChanges) -> Timeline:
         more=0 < limit < len(found),
         coverage=covered,
         after=after,
+        minor=sum(CANARY_LABEL not in new.state.labels for _, new in found[-limit:]) - len(lines),
         unrecorded=unrecorded_periods(context, where, since, until),
     )
+
+
+def _selected(context: QueryContext, request: ListChanges) -> list[Where[Object]]:
+    """What was asked for, then what belongs with it."""
+    selector = parse.selector(request.selector) if request.selector else ()
+    kind_word, name = request.kind, parse.clean(request.name or "")
+    if name.partition(".")[0] in parse.KINDS and "/" not in name:
+        kind_word = name
+    elif name:
+        kinds = tuple(cls for cls in TYPES.values() if cls is not Event)
+        named = parse.target([name], kinds, request.namespace).kinds
+        namespace = request.namespace if all(map(_has_namespace, named)) or named[1:] else None
+        known = lookup.namesakes(context, kinds, name, namespace)
+        uids = [one.uid for one in known]
+        # The kubelet gives its node's name in place of a UID.
+        subjects = [*uids, known[0].name] if known[0].kind == NODE else uids
+        own = Where(TYPES[known[0].kind], uids=uids, labelled=selector)
+        return [own, Where(Event, owners=subjects)]
+    kind = parse.kind(kind_word) if kind_word else Object
+    place = namespaces(request.namespace) if kind is Object or _has_namespace(kind) else None
+    uid = [parse.clean(request.uid)] if request.uid else None
+    where = Where(kind, place, uids=uid, labelled=selector)
+    if kind is Object and place:
+        return [where, Where(Namespace, names=place, uids=uid, labelled=selector)]
+    return [where]
+
+
+def _has_namespace(kind: type[Object]) -> bool:
+    return KINDS[kind.kind].scope is Scope.NAMESPACED
+
+
+def _position(change: Transition) -> tuple[float, int, bool, str]:
+    new = change.new
+    return new.at, new.state.revision, new.deleted, new.state.uid
 
 
 def _line(version: Version[Object], text: str) -> Line:
@@ -100,6 +145,9 @@ def _describe(change: Transition) -> str:
         return "; ".join([how, *filter(None, now.values())])
     before = _traits(old)
     texts = [now[name] or f"no {name}" for name in now if now[name] != before.get(name, now[name])]
+    if change.old:
+        rollouts = (edit for edit in edits.between(change.old, change.new) if not edit.scaled)
+        texts += [f"new template{edit.text and ': '}{edit.text}" for edit in rollouts]
     if labels := sorted({key for key, _ in old.labels.items() ^ new.labels.items()}):
         changed = [f"{key}={new.labels[key]}" if key in new.labels else f"{key}-" for key in labels]
         texts.append(f"labelled {format.listed(changed)}")

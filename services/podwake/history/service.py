@@ -5,7 +5,7 @@ from functools import partial
 
 from prometheus_client import Counter, Gauge
 
-from podwake.history import late_changes
+from podwake.history import cause_queue, late_changes
 from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
@@ -63,12 +63,13 @@ class History(Controller[None]):
         reprojected = old is not None and not change.deleted and old.reprojected_as(new)
         unwatched = change.listed and not reprojected
         late = not change.listed and 0 < change.since < at
+        since = self._since(topic, change.since, at) if unwatched else None
         version = {
             "uid": new.uid,
             "at": at,
             "revision": new.revision,
             "deleted": change.deleted,
-            "since": self._since(topic, change.since, at) if unwatched else None,
+            "since": since,
             "delayed_since": late_changes.earliest(change) if late else None,
             "happened_at": late_changes.own_time(change) if late else None,
             "reprojected": reprojected or None,
@@ -79,6 +80,8 @@ class History(Controller[None]):
             "state": new,
         }
         shard.journal.append(tables.versions, version)
+        if queued := cause_queue.row(change, at, since):
+            shard.journal.append(tables.cause_queue, queued)
 
     def listed(self, marker: Marker, offset: int, out: Output) -> None:
         topic = TOPIC_OF[marker.kind]

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from podwake.kinds.base import Object
 from podwake.model.audit import Call, Minute, RefusedEvictions
+from podwake.model.causes import CauseCount, CauseFilter, StoredCause, Unexamined
 from podwake.model.roster import Roster
 from podwake.model.selectors import Selector
 
@@ -97,6 +98,8 @@ class Where(Generic[T_co]):
     """A name that its own sorts after."""
     beyond: tuple[str, str] | None = None
     """A namespace and name that its own sort after."""
+    labelled: Selector = ()
+    """A selector that it has matched at some time."""
 
 
 class Known(NamedTuple):
@@ -241,6 +244,17 @@ class Past(Protocol):
 
     def audited(self, since: float, until: float) -> list[Minute]:
         """The minutes of that time for which the audit log had entries, oldest first."""
+
+    def causes(
+        self, which: CauseFilter, limit: int | None, before: tuple[float, str] | None = None
+    ) -> list[StoredCause]:
+        """The latest first. `before` is the `at` and `id` of the row to continue after."""
+
+    def cause_counts(self, which: CauseFilter) -> list[CauseCount]:
+        """The commonest first."""
+
+    def unexamined(self, which: CauseFilter, limit: int) -> Unexamined:
+        """Of the filter, only the time, namespace, name and node apply."""
 
     def findings(
         self, where: Where[Object], open_since: float = FOREVER, limit: int | None = None

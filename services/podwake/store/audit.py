@@ -1,16 +1,17 @@
 """The audit tables. Every function blocks."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 import msgspec
-from sqlalchemy import delete, exists, func, select
+from sqlalchemy import FromClause, Insert, delete, exists, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.kinds.pod import POD
 from podwake.model.audit import Batch, Call, Feed
 from podwake.store import bulk
 from podwake.store.database import Database
-from podwake.store.tables import audit_calls, audit_minutes, objects, versions
+from podwake.store.tables import audit_calls, audit_minutes, cause_reviews, objects, versions
 
 _ADD_CALLS = bulk.appending(audit_calls, lambda columns: bulk.source("rows", columns))
 _minutes = insert(audit_minutes).from_select(
@@ -24,6 +25,21 @@ _ADD_MINUTES = _minutes.on_conflict_do_update(
     },
 )
 _WRITER_LOCK = 0x61756469
+_EXPLAINS = timedelta(seconds=-10), timedelta(minutes=5)
+"""From and until how long after a call a pod's ending may be explained by it."""
+
+
+def _reviewing(calls: FromClause) -> Insert:
+    """Has the stored causes revised that these calls bear on."""
+    c = calls.c
+    since, until = func.min(c.at) + _EXPLAINS[0], func.max(c.at) + _EXPLAINS[1]
+    periods = select(c.namespace, since, until).where(c.namespace != "")
+    periods = periods.group_by(c.namespace, func.date_trunc(text("'hour'"), c.at))
+    return insert(cause_reviews).from_select(["namespace", "since", "until"], periods)
+
+
+_added = _ADD_CALLS.returning(audit_calls.c.namespace, audit_calls.c.at).cte("added")
+_ADD_AND_COUNT = select(func.count()).select_from(_added).add_cte(_reviewing(_added).cte("review"))
 
 
 def add(database: Database, batch: Batch) -> int:
@@ -35,12 +51,13 @@ def add(database: Database, batch: Batch) -> int:
         # Two writers of overlapping logs would deadlock on each other's rows.
         connection.execute(select(func.pg_advisory_xact_lock(_WRITER_LOCK)))
         connection.execute(_ADD_MINUTES, minutes)
-        counting = {"preserve_rowcount": True}
-        return connection.execute(_ADD_CALLS, calls, execution_options=counting).rowcount
+        return connection.execute(_ADD_AND_COUNT, calls).scalar_one()
 
 
 def forget(database: Database, clusters: Sequence[str]) -> None:
     with database.transaction() as connection:
+        calls = select(audit_calls).where(audit_calls.c.cluster.in_(clusters))
+        connection.execute(_reviewing(calls.subquery()))
         for table in audit_calls, audit_minutes:
             connection.execute(delete(table).where(table.c.cluster.in_(clusters)))
 

@@ -68,6 +68,8 @@ def prune(database: Database, before: float) -> None:
         (tables.decisions, tables.decisions.c.at < cutoff),
         (tables.findings, tables.findings.c.closed_at < cutoff),
         (tables.workflow_attempts, tables.workflow_attempts.c.deleted_at < cutoff),
+        (tables.causes, tables.causes.c.at < cutoff),
+        (tables.cause_reviews, tables.cause_reviews.c.until < cutoff),
         (tables.gaps, tables.gaps.c.until < cutoff),
         (tables.audit_calls, tables.audit_calls.c.at < cutoff),
         (tables.audit_minutes, tables.audit_minutes.c.last_at < cutoff),

@@ -358,3 +358,65 @@ audit_minutes = Table(
     _has("last_at", _TIME),
     comment="A minute for which the audit log had entries, kept or not.",
 )
+
+causes = Table(
+    "causes",
+    metadata,
+    _key("id"),
+    _has("at", _TIME),
+    _may("since", _TIME),
+    *_named(),
+    _has("uid"),
+    _has("node"),
+    _has("labels", _JSON),
+    _has("owner_kind"),
+    _has("owner_name"),
+    _has("workload_kind"),
+    _has("workload_name"),
+    _has("restart", Boolean),
+    _has("container"),
+    _has("times", Integer),
+    _has("cause"),
+    _has("chain", _JSON),
+    _has("confidence"),
+    _may("actor"),
+    _has("summary"),
+    _has("settled", Boolean),
+    Index(None, "at", "id"),
+    Index(None, "namespace", "at"),
+    Index(None, "node", "at"),
+    Index("causes_in_gaps", "since", postgresql_where=text("since IS NOT NULL")),
+    Index(None, "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}),
+    comment="A pod's ending or a container's restart, with its cause and actor.",
+)
+
+cause_queue = Table(
+    "cause_queue",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _has("uid"),
+    _has("since", _TIME),
+    _has("at", _TIME),
+    _has("examined", Boolean),
+    _may("due_at", _TIME),
+    Index(None, "uid"),
+    Index(None, "at"),
+    comment="A pod whose causes between `since` and `at` are yet to be stored or revised.",
+)
+
+cause_reviews = Table(
+    "cause_reviews",
+    metadata,
+    Column("id", BigInteger, Identity(), primary_key=True),
+    _has("namespace"),
+    _has("since", _TIME),
+    _has("until", _TIME),
+    comment="A time whose endings are to be examined again, since its audited calls changed.",
+)
+
+cause_backfill = Table(
+    "cause_backfill",
+    metadata,
+    _key("after_uid"),
+    comment="After an upgrade, the UID from which stored pods are yet to be queued.",
+)

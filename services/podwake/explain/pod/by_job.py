@@ -6,16 +6,17 @@ from podwake.explain import format
 from podwake.explain.answer import Fact, fact, moment
 from podwake.explain.pod.cause import Cause, Mechanism
 from podwake.explain.pod.ending import Ending, finish
-from podwake.explain.pod.events import detail_of, reported
+from podwake.explain.pod.events import Events, detail_of, reported
 from podwake.explain.pod.owner_record import deletion_record
 from podwake.kinds.base import Condition
 from podwake.kinds.job import Job
 from podwake.kinds.workflow import Workflow
+from podwake.model.past import Version
 
 _CONDITION_WITHIN = 3
 """The Job controller deletes a Job's pods first, and then writes the condition that says why."""
 _TTL_WITHIN = 60
-_FAILED = ("FailureTarget", "Failed")
+FAILED = ("FailureTarget", "Failed")
 _SUCCEEDED = ("SuccessCriteriaMet", "Complete")
 
 
@@ -30,13 +31,13 @@ def job_stopped_it(ending: Ending) -> Cause | None:
         text = f"was deleted because {title} {why}"
         return Cause(mechanism, record.confidence, text, [sign, *record.facts], record.actor)
 
-    outcome = _outcome(job if job.suspended else track.state)
+    outcome = outcome_of(job if job.suspended else track.state)
     if outcome and outcome.at <= ending.asked_at + (_CONDITION_WITHIN if record.facts else 1):
         sign = Fact(
             f"{title} was marked {outcome.type}: {outcome.reason}", moment(outcome.at), uid=job.uid
         )
-        if outcome.type in _FAILED:
-            return cause("job-failed", _failure(job, outcome), sign)
+        if outcome.type in FAILED:
+            return cause("job-failed", failure(job, outcome), sign)
         return cause("job-succeeded", "had met its success criteria", sign)
     seen = track.until(ending.start)
     if job.suspended:
@@ -52,9 +53,9 @@ def job_stopped_it(ending: Ending) -> Cause | None:
 def job_failed_too(ending: Ending) -> str:
     """A sentence on what became of the Job of a pod that failed, or nothing."""
     track = ending.ancestor(Job)
-    outcome = track and _outcome(track.state)
-    if track and outcome and outcome.type in _FAILED:
-        return f"{format.titled(track.state)} then {_failure(track.state, outcome)}."
+    outcome = track and outcome_of(track.state)
+    if track and outcome and outcome.type in FAILED:
+        return f"{format.titled(track.state)} then {failure(track.state, outcome)}."
     return ""
 
 
@@ -63,9 +64,14 @@ def job_removed(ending: Ending) -> Cause | None:
     track = ending.ancestor(Job)
     if track is None or (gone := track.deletion) is None or ending.start.precedes(gone):
         return None
-    job, outcome = gone.state, _outcome(gone.state)
-    lead = f", along with {format.titled(job)}," if ending.had_finished else ""
-    for version in ending.owner_events:
+    lead = f", along with {format.titled(gone.state)}," if ending.had_finished else ""
+    return why_deleted(gone, ending.owner_events, lead)
+
+
+def why_deleted(gone: Version[Job], events: Events, lead: str = "") -> Cause | None:
+    """A CronJob's or a TTL's part in a Job's deletion. `events` are those about its CronJob."""
+    job, outcome = gone.state, outcome_of(gone.state)
+    for version in events:
         event = version.state
         if detail_of(event).category == "deleted-job" and detail_of(event).names["job"] == job.name:
             by, facts = f"{lead} by CronJob {event.subject_name}".lstrip(), [reported(version)]
@@ -75,7 +81,7 @@ def job_removed(ending: Ending) -> Cause | None:
             text = f"{by}, to make way for its next run (concurrencyPolicy Replace)"
             return Cause("cronjob-replace", "observed", text, facts, event.source or None)
     if outcome and job.ttl_seconds is not None:
-        ended_at = max(c.at for c in job.conditions if c.type in (*_FAILED, *_SUCCEEDED))
+        ended_at = max(c.at for c in job.conditions if c.type in (*FAILED, *_SUCCEEDED))
         if -1 <= gone.at - (ended_at + job.ttl_seconds) <= _TTL_WITHIN:
             text = (
                 f"{lead} when its ttlSecondsAfterFinished of {format.span(job.ttl_seconds)} ran out"
@@ -142,12 +148,12 @@ def _why_over(workflow: Workflow) -> str:
     return f"had ended as {workflow.phase}" if workflow.finished_at else ""
 
 
-def _outcome(job: Job) -> Condition | None:
-    final = (c for c in job.conditions if c.type in (*_FAILED, *_SUCCEEDED) and c.status == "True")
+def outcome_of(job: Job) -> Condition | None:
+    final = (c for c in job.conditions if c.type in (*FAILED, *_SUCCEEDED) and c.status == "True")
     return min(final, key=lambda condition: condition.at, default=None)
 
 
-def _failure(job: Job, condition: Condition) -> str:
+def failure(job: Job, condition: Condition) -> str:
     match condition.reason:
         case "BackoffLimitExceeded":
             return f"passed its backoffLimit of {job.backoff_limit}"

@@ -1,4 +1,4 @@
-"""Why a workflow is as it is. Steps are named by template: their own names can hold secrets."""
+"""Why a workflow is as it is."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -17,14 +17,18 @@ from podwake.explain.answer import (
     moment,
     open_findings,
 )
-from podwake.explain.pod.why import explain_pod
+from podwake.explain.deletion import deletion
+from podwake.explain.pod.wording import filled
 from podwake.explain.request import Request
-from podwake.explain.workflow import tree
+from podwake.explain.workflow import steps, tree
 from podwake.kinds.pod import Pod
-from podwake.kinds.workflow import Workflow, WorkflowNode
+from podwake.kinds.workflow import Workflow
 from podwake.model.past import Known, Where
 
-_FAILED = ("Failed", "Error")
+_WITHOUT_A_STEP = {
+    "invalid-spec": " because its spec is not valid; `argo get` has the message",
+    "deadline": " because it ran past its deadline",
+}
 _EXPLAINED = 5
 _SHOWN = 200
 
@@ -39,6 +43,8 @@ class StepReport(Struct):
     seconds: int | None
     pods: dict[str, str]
     """Names by UID."""
+    name: str
+    """That of its step or task, with the index of any loop item; or else its template's."""
 
 
 class WorkflowAnswer(Explanation, kw_only=True):
@@ -48,15 +54,18 @@ class WorkflowAnswer(Explanation, kw_only=True):
     phase: str
     steps: list[StepReport]
     """Each below the steps, DAG or retry that it belongs to."""
+    deleted_at: datetime | None = None
 
     @property
     def label(self) -> str:
+        if self.deleted_at and self.phase not in ("Succeeded", *steps.FAILED):
+            return "deleted"
         return self.phase or "unclaimed"
 
     def details(self) -> Sections:
         facts = [
             Fact(
-                f"{'  ' * s.depth}{s.template or s.id} ({s.type}): {s.phase}"
+                f"{'  ' * s.depth}{s.name} ({s.type}): {s.phase}"
                 + (f" after {format.span(s.seconds)}" if s.seconds is not None else ""),
                 s.started_at,
             )
@@ -88,29 +97,28 @@ def explain_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
     for pod in sorted((t.state for t in past.tracks(owned)), key=lambda pod: pod.created_at):
         pods[pod.workflow_node].append(pod)
     nodes = {node.id: node for node in workflow.nodes}
-    retried = {
-        child
-        for node in workflow.nodes
-        if node.type == "Retry" and node.phase not in _FAILED
-        for child in node.children
-    }
-    leaves = [node for node in workflow.nodes if node.type in ("Pod", "Suspend")]
-    suspects = [node for node in leaves if node.phase in _FAILED and node.id not in retried]
-    if not workflow.finished_at:
-        suspects = [node for node in leaves if node.phase in ("Pending", "Running")] + suspects
-    described = [_describe(context, node, pods[node.id]) for node in suspects[:_EXPLAINED]]
+    suspects = steps.suspects(workflow, pods)
+    described = [steps.describe(context, one, pods[one.node.id]) for one in suspects[:_EXPLAINED]]
+    gone, gone_facts = deletion(context, workflow) if known.deleted_at else ("", [])
+    cut_short = bool(gone) and not workflow.finished_at
     conclusion = f"Workflow {format.path(workflow)} {_status(workflow)}"
     confidence: Confidence = "observed"
-    if described and workflow.phase != "Succeeded":
+    if cut_short:
+        conclusion = f"Workflow {format.path(workflow)} {gone}, before it had finished"
+    elif described and workflow.phase != "Succeeded":
         others = f" (and {format.counted(len(suspects) - 1, 'more step')})" if suspects[1:] else ""
         conclusion += f": {described[0][0].text}{others}"
         confidence = described[0][1]
-    elif workflow.phase in _FAILED and not workflow.shutdown:
-        conclusion += ", though none of its pods did; `argo get` has the message"
-        confidence = "unknown"
+    elif workflow.phase in steps.FAILED and not workflow.shutdown:
+        why = filled(_WITHOUT_A_STEP, workflow.detail)
+        conclusion += why or ", though none of its pods did; `argo get` has the message"
+        confidence = "observed" if why else "unknown"
+    if gone and not cut_short:
+        conclusion += f". It {gone}"
     evidence = [Fact("it was created", moment(workflow.created_at)), *(one for one, _ in described)]
-    for at, text in (workflow.finished_at, "it ended"), (known.deleted_at, "it was deleted"):
-        evidence += [Fact(text, moment(at))] if at else []
+    evidence += [Fact("it ended", moment(workflow.finished_at))] if workflow.finished_at else []
+    evidence += [Fact("it was deleted", moment(known.deleted_at))] if known.deleted_at else []
+    evidence += gone_facts[1:]
     return WorkflowAnswer(
         cluster=context.cluster,
         conclusion=f"{conclusion}.",
@@ -121,6 +129,7 @@ def explain_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
         name=workflow.name,
         uid=workflow.uid,
         phase=workflow.phase,
+        deleted_at=moment(known.deleted_at) if known.deleted_at else None,
         steps=[
             StepReport(
                 node.id,
@@ -131,6 +140,7 @@ def explain_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
                 moment(node.started_at) if node.started_at else None,
                 node.finished_at - node.started_at if node.finished_at else None,
                 {pod.uid: pod.name for pod in pods[node.id]},
+                steps.name(node),
             )
             for node, depth in tree.depth_first(nodes)
         ],
@@ -146,28 +156,3 @@ def _status(workflow: Workflow) -> str:
         return "is suspended"
     ended = {"Succeeded": "succeeded", "Failed": "failed", "Error": "ended in an error"}
     return ended.get(workflow.phase, f"is {workflow.phase}")
-
-
-def _describe(
-    context: QueryContext, node: WorkflowNode, pods: list[Pod]
-) -> tuple[Fact, Confidence]:
-    step, pod = f"step {node.template or node.id}", pods[-1] if pods else None
-    at = moment(node.finished_at or node.started_at) if node.started_at else None
-    confidence: Confidence = "observed"
-    if node.type == "Suspend":
-        text = f"{step} is a pause ({node.phase})"
-    elif pod is None:
-        text, confidence = f"{step} is {node.phase}, and no pod of it is on record", "unknown"
-    elif _disturbed(node, pod) and (answer := explain_pod(context, pod.uid)).cause:
-        text, confidence = f"{step} lost its pod: {answer.conclusion[:-1]}", answer.confidence
-    elif failed := [container for container in pod.containers if container.exit_code]:
-        why = f" ({failed[0].reason})" if failed[0].reason not in ("", "Error") else ""
-        text = f"{step} exited with {failed[0].exit_code}{why} in pod {pod.name}"
-    else:
-        text = f"{step} is {node.phase}, and its pod {pod.name} is {format.running_state(pod)}"
-    return Fact(text, at, uid=pod.uid if pod else ""), confidence
-
-
-def _disturbed(node: WorkflowNode, pod: Pod) -> bool:
-    deleted = node.pod_deleted or (pod.terminating and node.phase not in _FAILED)
-    return deleted or bool(pod.disruption_reason)

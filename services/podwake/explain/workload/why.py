@@ -1,10 +1,9 @@
 """Why a workload has the pods that it has."""
 
 from collections import defaultdict
-from itertools import pairwise
+from datetime import datetime
 
 from podwake.controllers.replica import rules
-from podwake.controllers.replica.index import Index
 from podwake.explain import format, lookup
 from podwake.explain.answer import (
     Explanation,
@@ -13,25 +12,26 @@ from podwake.explain.answer import (
     QueryContext,
     Sections,
     coverage,
-    fact,
     in_order,
     moment,
     open_findings,
 )
+from podwake.explain.deletion import deletion
+from podwake.explain.pod.events import events_about
 from podwake.explain.request import Request, Time, seconds
+from podwake.explain.workload import edits, obstacles, rollout
 from podwake.explain.workload.owners import replica_index
-from podwake.kinds.event import Event
+from podwake.kinds.base import Object
+from podwake.kinds.daemon_set import DAEMON_SET, DaemonSet
 from podwake.kinds.pod import Pod
 from podwake.kinds.registry import TYPES
 from podwake.kinds.workload import DEPLOYMENT, WORKLOAD_KINDS, ReplicaSet, Workload
-from podwake.model.past import FOREVER, Known, Track, Version, Where
+from podwake.model.past import FOREVER, Known, Past, Track, Where
 
+KINDS = (*WORKLOAD_KINDS, DAEMON_SET)
 _RECENT = 3600
 _SHOWN = 10
-_FAILURES = {
-    "FailedCreate": "the API server refuses its pods (FailedCreate), as a quota or a policy does",
-    "FailedDelete": "the API server refuses to delete its pods (FailedDelete)",
-}
+_TROUBLES_IN_CONCLUSION = 2
 
 
 class ReplicasAnswer(Explanation, kw_only=True):
@@ -45,13 +45,18 @@ class ReplicasAnswer(Explanation, kw_only=True):
     ready: int
     terminating: int
     unready: list[Fact]
+    """The pods that are not ready, by state."""
+    troubles: list[Fact] = []
+    """Why they are not."""
+    deleted_at: datetime | None = None
+    """Set if it no longer exists and no time was asked for. The numbers are then its last."""
 
     @property
     def label(self) -> str:
-        return "settled" if self.settled else "unsettled"
+        return "deleted" if self.deleted_at else "settled" if self.settled else "unsettled"
 
     def details(self) -> Sections:
-        return [("Pods that are not ready", self.unready)]
+        return [("Pods that are not ready", self.unready), ("Why they are not", self.troubles)]
 
 
 class WhyReplicas(Request[ReplicasAnswer]):
@@ -63,7 +68,7 @@ class WhyReplicas(Request[ReplicasAnswer]):
 
 
 def why_replicas(context: QueryContext, request: WhyReplicas) -> ReplicasAnswer:
-    kinds, at = tuple(TYPES[kind] for kind in WORKLOAD_KINDS), seconds(request.at)
+    kinds, at = tuple(TYPES[kind] for kind in KINDS), seconds(request.at)
     found = lookup.namesakes(context, kinds, request.name, request.namespace)
     known = next((one for one in found if at and one.created_at <= at), found[0])
     return explain_replicas(context, known, at)
@@ -71,92 +76,127 @@ def why_replicas(context: QueryContext, request: WhyReplicas) -> ReplicasAnswer:
 
 def explain_replicas(context: QueryContext, known: Known, at: float | None) -> ReplicasAnswer:
     """A deleted workload is shown as it last was."""
-    past = context.past
-    if at is None and known.deleted_at:
-        at = known.deleted_at - 1e-6
+    past, deleted_at = context.past, known.deleted_at if at is None else None
+    at = deleted_at - 1e-6 if deleted_at else at
     now, when = at or context.now, at or FOREVER
     covered = coverage(context, now - _RECENT, now)
-    tracks = past.tracks(Where(Workload, uids=[known.uid]), now - _RECENT, when)
+    where: Where[Workload | DaemonSet] = Where((Workload, DaemonSet), uids=[known.uid])
+    tracks = past.tracks(where, now - _RECENT, when)
     if not tracks or tracks[0].versions[-1].deleted:
         raise NoRecord(f"{known.kind} {format.path(known)} did not exist at that time")
     workload = tracks[0].state
-    owners: list[Workload] = [workload]
-    if workload.kind == DEPLOYMENT:
-        owners = [*past.states(Where(ReplicaSet, owners=[workload.uid]), when)]
+    desired = workload.desired if isinstance(workload, DaemonSet) else workload.replicas
+    is_deployment = workload.kind == DEPLOYMENT
+    sets = past.states(Where(ReplicaSet, owners=[workload.uid]), when) if is_deployment else []
+    owners: list[Workload | DaemonSet] = [*sets] if is_deployment else [workload]
     uids = {owner.uid for owner in owners}
     pods = [p for p in past.states(Where(Pod, owners=uids), when) if p.owner_uid in uids]
     active = [pod for pod in pods if pod.active]
     ready = sum(pod.ready for pod in active)
-    events = past.tracks(Where(Event, owners=uids), now - _RECENT, when)
-    refusals = [t.versions[-1] for t in events if t.state.reason in _FAILURES]
-    reasons = _reasons(workload, owners, replica_index([*owners, *pods]), active, now)
-    settled = not reasons and ready == len(active) == workload.replicas
+    refused = obstacles.refusals(events_about(past, uids, now - _RECENT, when), known.namespace)
+    written = [(edit, edits.writer(past, edit)) for edit in _latest_edits(past, tracks[0], when)]
+    troubles, trouble_facts = obstacles.troubles(past, pods, now)
+
+    reasons = ["it is being deleted"] if workload.terminating else []
+    reasons += filter(None, (edits.fight(written, now), rollout.in_progress(workload, sets)))
+    failures = _failures(owners)
+    if not failures and len(active) != desired:
+        failures = obstacles.still_refused(refused, (pod.created_at for pod in pods))
+    reasons += [*failures, *_controller_problems(owners, pods, now)]
+    reasons += [one.clause() for one in troubles[:_TROUBLES_IN_CONCLUSION]]
+    settled = not reasons and ready == len(active) == desired
     if not settled and not reasons:
-        reasons = [_FAILURES[v.state.reason] for v in refusals[-1:]]
-    had = f"wants {workload.replicas} and has {len(active)}, of which {ready} ready"
-    conclusion = f"{workload.kind} {format.path(workload)} {had}"
-    if not settled:
-        conclusion += f": {'; '.join(reasons) or 'its controller has not acted on that yet'}"
-    evidence = [*_scalings(tracks[0]), *(_refusal(version) for version in refusals[-_SHOWN:])]
+        leaving = [pod.name for pod in pods if pod.terminating]
+        waits = f"it has pods that are still Terminating ({format.listed(leaving)})"
+        reasons = [waits if leaving else "its controller has not acted on that yet"]
+    reasons += filter(None, [rollout.held(workload)])
+
+    evidence = [edit.fact(by) for edit, by in written]
+    evidence += map(obstacles.refusal_fact, refused[-_SHOWN:])
     evidence += [
-        Fact(f"{format.titled(o)} (revision {o.rollout}) wants {o.replicas}", uid=o.uid)
-        for o in owners
-        if o is not workload and o.replicas
+        Fact(f"{format.titled(one)} (revision {one.rollout}) wants {one.replicas}", uid=one.uid)
+        for one in sets
+        if one.replicas
     ]
     if at is None:
         evidence += open_findings(context, {workload.uid, *uids})
-    if known.deleted_at and now < known.deleted_at:
-        conclusion += ". It has since been deleted"
+    title = f"{workload.kind} {format.path(workload)}"
+    if deleted_at:
+        how, facts = deletion(context, workload)
+        evidence += facts
+        conclusion = f"{title} {how}. It last wanted {desired} and had {len(active)}."
+    else:
+        conclusion = f"{title} wants {desired} and has {len(active)}, of which {ready} ready"
+        conclusion += f": {'; '.join(reasons)}." if reasons else "."
+        conclusion += _last_rollout(written, now, settled)
+        conclusion += " It has since been deleted." if known.deleted_at else ""
     unseen = covered.stale or any(gap.since < moment(now) < gap.until for gap in covered.gaps)
     return ReplicasAnswer(
         cluster=context.cluster,
-        conclusion=f"{conclusion}.",
-        confidence="unknown" if unseen else "observed" if settled else "inferred",
+        conclusion=conclusion,
+        confidence="unknown" if unseen else "observed" if settled or deleted_at else "inferred",
         evidence=in_order(evidence),
         coverage=covered,
         kind=workload.kind,
         namespace=workload.namespace,
         name=workload.name,
         uid=workload.uid,
-        settled=settled,
-        desired=workload.replicas,
+        settled=settled and not deleted_at,
+        desired=desired,
         active=len(active),
         ready=ready,
         terminating=sum(pod.terminating for pod in pods),
         unready=_unready(pods),
+        troubles=trouble_facts,
+        deleted_at=moment(deleted_at) if deleted_at else None,
     )
 
 
-def _reasons(
-    workload: Workload, owners: list[Workload], index: Index, active: list[Pod], now: float
+def _latest_edits(past: Past, recent: Track[Object], when: float) -> list[edits.Edit]:
+    """The latest of the recent ones, and the template's latest however old it is."""
+    found = edits.edits(recent)
+    rollouts = [edit for edit in found if not edit.scaled]
+    template = edits.template_of(recent.state)
+    if not rollouts and template and template.change:
+        (whole,) = past.tracks(Where(Object, uids=[recent.state.uid]), 0, when)
+        rollouts = [edit for edit in edits.edits(whole) if not edit.scaled][-1:]
+    scalings = [edit for edit in found if edit.scaled]
+    return [*scalings[-_SHOWN:], *rollouts[-_SHOWN:]]
+
+
+def _last_rollout(written: list[tuple[edits.Edit, str | None]], now: float, settled: bool) -> str:
+    """A sentence on the template's latest change, unless that is old and all is well."""
+    if not written or written[-1][0].scaled:
+        return ""
+    edit, by = written[-1]
+    if settled and now - edit.new.at > _RECENT:
+        return ""
+    return f" {format.ago(edit.new.when, now).capitalize()} {edit.fact(by).text}."
+
+
+def _failures(owners: list[Workload | DaemonSet]) -> list[str]:
+    """The refusals that a ReplicaFailure condition reports."""
+    found = set()
+    for owner in owners:
+        if isinstance(owner, Workload) and owner.failure:
+            said = (c for c in owner.conditions or () if c.type == "ReplicaFailure")
+            detail = next((detail for c in said for detail in c.details), None)
+            known = owner.failure in obstacles.FAILURES
+            found.add(obstacles.refusal(owner.failure, detail) if known else owner.failure)
+    return sorted(found)
+
+
+def _controller_problems(
+    owners: list[Workload | DaemonSet], pods: list[Pod], now: float
 ) -> list[str]:
-    found = ["it is being deleted"] if workload.terminating else []
-    if len(sized := [owner for owner in owners if owner.replicas]) > 1:
-        found.append(f"a rollout is under way across {len(sized)} ReplicaSets")
-    found += sorted({_FAILURES.get(o.failure, o.failure) for o in owners if o.failure})
+    index, found = replica_index([*(o for o in owners if isinstance(o, Workload)), *pods]), []
     for family in index.families.values():
         plan = rules.plan(index, family, rules.Pending(), now)
         findings = rules.findings(family, plan, rules.counts(family, now)[0], now)
         found += [one.summary for one in findings if one.rule == "hot-loop"]
         if plan.rule == "claim":
             found.append(f"{format.titled(family.owner)} has pods to release")
-    if unready := [format.running_state(pod) for pod in active if not pod.ready]:
-        commonest = max(sorted(set(unready)), key=unready.count)
-        found.append(f"{unready.count(commonest)} {commonest}")
     return found
-
-
-def _scalings(track: Track[Workload]) -> list[Fact]:
-    return [
-        fact(new, f"it was scaled from {old.state.replicas} to {new.state.replicas}")
-        for old, new in pairwise(track.versions)
-        if old.state.replicas != new.state.replicas
-    ][-_SHOWN:]
-
-
-def _refusal(version: Version[Event]) -> Fact:
-    event = version.state
-    return fact(version, f"{event.subject_name}: {event.reason}, {event.count} times")
 
 
 def _unready(pods: list[Pod]) -> list[Fact]:

@@ -1,0 +1,1 @@
+"""Stores the cause of each ending and restart that history has seen."""

@@ -1,0 +1,1 @@
+"""An incident, told for a post-mortem."""
