@@ -37,7 +37,7 @@ CLUSTER = {"users": ("podwake", "alice", "bob", "carol", "dave")}
 SHARED, PROXY = "the-shared-token", "the-proxys-secret"
 LONG_AGO = "2020-01-01T00:00:00Z"
 NAMES = ["web-0", "web", "rs/web", "ds/agent", "report", "victim", "hit", "stuck", "pending", "n1"]
-NAMES += [f"web{SECRET}-0", f"web{SECRET[:2]}-0", "winner", f"{OTHER}/web-0"]
+NAMES += [f"web{SECRET}-0", f"web{SECRET[:2]}-0", "winner", f"{OTHER}/web-0", "load"]
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +118,8 @@ def requests_of(request_type, uids):
     choices = [values[f.name] if f.required else [None, *values[f.name]] for f in fields]
     for chosen in itertools.product(*choices):
         given = {f.name: value for f, value in zip(fields, chosen, strict=True) if value}
+        if "name" in given and given.keys() & {"kind", "uid", "node", "since"}:
+            continue
         if not ("uid" in given and given.keys() & {"kind", "namespace", "since"}):
             yield given
 

@@ -11,6 +11,7 @@ from podwake.console import service
 from podwake.kinds.base import Detail
 from podwake.kinds.daemon_set import DaemonSet
 from podwake.kinds.event import Event
+from podwake.kinds.job import Job
 from podwake.kinds.namespace import Namespace
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import Workflow, WorkflowNode
@@ -19,6 +20,7 @@ from podwake.model.audit import Batch, Call, Minute
 from podwake.sandbox.process import free_port, is_free
 from podwake.settings import Settings
 from podwake.store import audit, tables
+from tests.support.past import store_causes
 from tests.support.waiting import eventually
 
 SECRET = "zq9"
@@ -58,7 +60,7 @@ def tell(story):
     story.delete(forced)
     story.wait(120)
     story.change(made[1], ready=False, ready_at=story.now)
-    story.context()
+    store_causes(story)
     return {thing.name: thing.uid for thing in (*made, winner, victim, hit, stuck, forced)}
 
 
@@ -70,6 +72,7 @@ def _tenant(story, namespace, mark):
     made = [
         story.add(Namespace, namespace, namespace=""),
         story.selecting(DaemonSet, f"agent{mark}", app="agent", **here),
+        story.add(Job, f"load{mark}", **here),
         story.add(Workflow, f"report{mark}", phase="Failed", nodes=(step,), **here),
         story.add(Pod, f"pending{mark}", phase="Pending", **here),
         story.budget(f"guard{mark}", 2, 2, 2, min_available=2, **here),
