@@ -6,7 +6,7 @@ import gc
 import typer
 
 import podwake
-from benchmarks import api, audit, explain, failover, race, streams, views, workflows
+from benchmarks import api, audit, drain, explain, failover, race, streams, views, workflows
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("race")(race.main)
@@ -18,6 +18,7 @@ app.command("soak")(streams.soak)
 app.command("workflows")(workflows.main)
 app.command("audit")(audit.main)
 app.command("explain")(explain.main)
+app.command("drain")(drain.main)
 app.command("api")(api.main)
 
 

@@ -106,7 +106,7 @@ def questions(db: Connection) -> tuple[list[str], list[str]]:
         *(f"/object/{one}" for one in (uid, node_uid, deployment_uid, workflow_uid)),
         f"/timeline?namespace=big&since={recent}",
         f"/timeline?namespace=big&since={week}",
-        "/drain",
+        "/drain?selector=pool%3Dpool-1",
         "/findings",
         "/health",
     ]
@@ -160,7 +160,7 @@ def store_causes(db: Connection, stack: Stack) -> None:
 def command(line: str, env: Mapping[str, str]) -> None:
     done = subprocess.run([*services.PODWAKE, *line.split()], env=env, capture_output=True)
     answered = (
-        done.returncode == 0 or b"is blocked" in done.stdout or b"near matches" in done.stderr
+        done.returncode in (0, 3) or b"is blocked" in done.stdout or b"near matches" in done.stderr
     )
     assert answered, done.stdout + done.stderr
 

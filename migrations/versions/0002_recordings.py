@@ -28,6 +28,10 @@ def upgrade() -> None:
     op.add_column("installation", sa.Column("name", sa.Text(collation="C")))
     _create_cause_tables()
     op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
+    repelling = '$.spec.pod_anti_affinity[*] ? (@.topology_key != "kubernetes.io/hostname")'
+    op.create_index(
+        "versions_repelling", "versions", ["uid"], postgresql_where=f"state @? '{repelling}'"
+    )
     op.add_column("versions", sa.Column("delayed_since", sa.DateTime(timezone=True)))
     op.add_column("versions", sa.Column("happened_at", sa.DateTime(timezone=True)))
     op.create_table(

@@ -127,7 +127,9 @@ def test_the_timeline_draws_lanes_and_shades_the_gap(page):
 
 def test_the_board_leads_to_why_a_drain_is_blocked(page):
     page.goto("/drain")
-    expect(page.locator(".badge")).to_have_text(["refused", "clear"])
+    expect(page.locator(".badge")).to_have_text(["blocked", "clear"])
+    page.get_by_role("link", name="1 blocked").click()
+    expect(page.locator(".badge")).to_have_text(["blocked"])
     page.get_by_role("link", name="n1").click()
     expect(page.locator(".conclusion")).to_contain_text("blocked by shop/web")
     expect(page.get_by_role("link", name="used up by web-failing on n2")).to_contain_text(MARKUP)

@@ -41,6 +41,8 @@ EXAMPLES = {
     "object-story": ({"uid": "uid-1"}, "why"),
     "list-lanes": ({"since": "2020-01-01T00:00:00Z"}, "pods"),
     "drain-board": ({}, "nodes"),
+    "plan-drain": ({"nodes": ["n1"]}, "batches"),
+    "check-budgets": ({}, "checked"),
 }
 
 

@@ -8,7 +8,17 @@ def changes(old, new):
     """A line for each field of `old` that `new` has lost or changed."""
     question = " ".join(old["question"])
     wanted = {field: old[field] for field in ("exit_code", "answer")}
+    if old["answer"].get("verdict") == "paced":
+        wanted = _without_the_pass(old["answer"])
     return [f"{question}: {change}" for change in _changes(wanted, new, ())]
+
+
+def _without_the_pass(answer):
+    """The release passed a paced drain without knowing whether the replacements would fit."""
+    unsure = {"confidence": "unknown", "verdict": "uncertain", "goes_through": False}
+    unhelped = {"waiting_helps": False}
+    obstacles = [one | unhelped | {"problem": "unknown"} for one in answer["obstacles"]]
+    return {"exit_code": 3, "answer": answer | unsure | unhelped | {"obstacles": obstacles}}
 
 
 def _changes(old, new, path):

@@ -11,6 +11,7 @@ from podwake.cli import (
     completion,
     connect,
     demo,
+    drain,
     history,
     incidents,
     kubeconfig,
@@ -42,6 +43,8 @@ app.command()(migrate.migrate)
 app.command()(run.run)
 app.command()(status.status)
 app.add_typer(why.app, name="why")
+app.add_typer(drain.plan, name="plan")
+app.add_typer(drain.check, name="check")
 app.add_typer(audit.app, name="audit")
 app.command()(incidents.gone)
 app.command()(incidents.report)

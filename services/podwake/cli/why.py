@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podwake.cli import show
+from podwake.cli.drain import drain
 from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
-from podwake.cli.querying import At, Everywhere, Labels, Limit, Namespace, querying, when
+from podwake.cli.querying import At, Everywhere, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import parse
 from podwake.kinds.cron_job import CRON_JOB
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
 
-_DRAIN_FLAGS = ("--ignore-daemonsets", "--force", "--delete-emptydir-data")
 _ABOUT = {
     POD: "pod",
     NODE: "node",
@@ -89,22 +89,7 @@ def pod(
     return show.coverage(answer.coverage)
 
 
-@app.command()
-@querying
-def drain(
-    ask: "Ask",
-    nodes: Annotated[list[str] | None, typer.Argument(metavar="[NODE]...")] = None,
-    selector: Labels = None,
-    at: At = None,
-    output: Output = Format.text,
-    assumed: Annotated[bool, typer.Option(*_DRAIN_FLAGS, help="Always assumed.")] = True,
-) -> None:
-    """Whether a drain would go through. Exit 0 if so, 1 if not, 3 if history cannot tell."""
-    from podwake.explain.drain.why import WhyDrain
-
-    answer = ask(WhyDrain(nodes or [], selector, when(at)))
-    _show(answer, output)
-    raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
+app.command()(drain)
 
 
 @app.command()

@@ -8,6 +8,7 @@ from podwake.console import chart
 from podwake.explain import parse
 from podwake.explain.answer import moment
 from podwake.explain.drain.board import DrainBoard
+from podwake.explain.drain.obstacle import VERDICTS
 from podwake.explain.findings import ListFindings
 from podwake.explain.lanes import ListLanes
 from podwake.explain.pod.latest import LatestDeleted
@@ -48,8 +49,9 @@ def timeline(ask: Ask, parameters: Parameters) -> Page:
 
 def board(ask: Ask, parameters: Parameters) -> Page:
     selector = parameters.get("selector", "").strip()
-    answer = ask(DrainBoard(selector, parameters.get("after", "")))
-    return Page("board", {"answer": answer, "selector": selector})
+    verdict = next((one for one in VERDICTS if one == parameters.get("verdict")), None)
+    answer = ask(DrainBoard(selector, parameters.get("after", ""), verdict=verdict))
+    return Page("board", {"answer": answer, "selector": selector, "verdict": verdict or ""})
 
 
 def findings(ask: Ask, parameters: Parameters) -> Page:

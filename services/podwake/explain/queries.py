@@ -37,6 +37,8 @@ QUERIES = {
     "object-story": "story:object_story",
     "list-lanes": "lanes:list_lanes",
     "drain-board": "drain.board:drain_board",
+    "plan-drain": "drain.plan:plan_drain",
+    "check-budgets": "drain.check:check_budgets",
 }
 
 

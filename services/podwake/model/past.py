@@ -96,6 +96,8 @@ class Where(Generic[T_co]):
     """A part of its name."""
     after: str = ""
     """A name that its own sorts after."""
+    repelling: bool = False
+    """Pods that have had a required anti-affinity whose topology is wider than the hostname."""
     beyond: tuple[str, str] | None = None
     """A namespace and name that its own sort after."""
     labelled: Selector = ()

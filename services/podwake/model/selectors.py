@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from podwake.kinds.base import Requirement
-from podwake.model.index import discard
+from podwake.model.index import count, discard
 
 Selector = tuple[Requirement, ...]
 _Term = tuple[str, ...]
@@ -92,6 +92,8 @@ class Matcher:
         self._groups_with: dict[_Term, set[Group]] = {}
         self._selectors: dict[str, tuple[Selector, list[_Term], set[Group]]] = {}
         self._selectors_at: dict[_Term, set[str]] = {}
+        self.overlapping: dict[str, int] = {}
+        """By selector, how many of its groups another selector matches too. Never zero."""
 
     def add(self, member: str, namespace: str, labels: Mapping[str, str]) -> Group:
         key = _group_key(namespace, labels)
@@ -118,6 +120,8 @@ class Matcher:
                 discard(self._groups_with, term, group)
             for name in group.selected_by:
                 self._selectors[name][2].remove(group)
+                if group.selected_by[1:]:
+                    count(self.overlapping, name, -1)
         return group
 
     def select(self, name: str, namespace: str, selector: Selector | None) -> None:
@@ -127,6 +131,7 @@ class Matcher:
                 discard(self._selectors_at, term, name)
             for group in old[2]:
                 group.selected_by = tuple(n for n in group.selected_by if n != name)
+                self._count_overlap(name, group.selected_by, -1)
         if selector is None or not valid(selector):
             return
         terms = self._rarest(namespace, selector)
@@ -145,7 +150,19 @@ class Matcher:
         selector, _, groups = self._selectors[name]
         if matches(selector, group.labels):
             groups.add(group)
+            self._count_overlap(name, group.selected_by, 1)
             group.selected_by += (name,)
+
+    def _count_overlap(self, name: str, others: tuple[str, ...], delta: int) -> None:
+        if others:
+            count(self.overlapping, name, delta)
+        if len(others) == 1:
+            count(self.overlapping, others[0], delta)
+
+    def paired_with(self, name: str) -> set[str]:
+        """The selectors that share a group with this one alone: it makes or ends their overlap."""
+        groups = self._selectors[name][2] if name in self.overlapping else ()
+        return {n for group in groups if len(group.selected_by) == 2 for n in group.selected_by}
 
     def _rarest(self, namespace: str, selector: Selector) -> list[_Term]:
         options: list[list[_Term]] = [

@@ -92,7 +92,7 @@ def _conditions(rows: FromClause, which: CauseFilter) -> list[ColumnElement[bool
     if which.selector:
         found.append(sql.matching(c.labels, which.selector))
     if labels := sql.required(which.selector):
-        found.append(c.labels.contains(labels))  # for the index
+        found.append(sql.contains_any(c.labels, labels))  # for the index
     if which.cause:
         found.append(c.chain.contains([which.cause]))
     return [*found, *_same_place(rows, which)]

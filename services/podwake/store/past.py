@@ -180,7 +180,8 @@ class StoredPast:
     ) -> list[T]:
         found = _existing(where, at, at)
         if all(required := [sql.required(selector) for selector in selectors]):
-            ever = select(versions.c.uid).where(or_(*map(_labels(versions).contains, required)))
+            options = [one for some in required for one in some]
+            ever = select(versions.c.uid).where(sql.contains_any(_labels(versions), options))
             found = found.where(objects.c.uid.in_(ever))
         known = found.subquery()
         latest = _latest(versions.c.uid == known.c.uid, versions.c.at <= sql.time(at)).lateral()
@@ -324,11 +325,13 @@ def _conditions(table: FromClause, where: Where[Object]) -> list[ColumnElement[b
         labels = _labels(ever)
         matched = select(ever.c.uid).where(sql.matching(labels, where.labelled))
         if required := sql.required(where.labelled):
-            matched = matched.where(labels.contains(required))
+            matched = matched.where(sql.contains_any(labels, required))
         found.append(table.c.uid.in_(matched))
     if where.owners is not None:
         owned = select(tables.owners.c.uid).where(_among(tables.owners.c.owner_uid, where.owners))
         found.append(table.c.uid.in_(owned))
+    if where.repelling:
+        found.append(table.c.uid.in_(select(versions.c.uid).where(text(tables.REPELLING))))
     if where.after:
         found.append(table.c.name > where.after)
     if where.beyond:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     ColumnElement,
     DateTime,
@@ -12,10 +13,13 @@ from sqlalchemy import (
     Select,
     Text,
     and_,
+    any_,
     cast,
     func,
+    literal,
     select,
 )
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from podwake.kinds.base import Requirement
 from podwake.model.selectors import Selector
@@ -23,8 +27,17 @@ from podwake.model.selectors import Selector
 Query = Select[*tuple[Any, ...]]
 
 
-def required(selector: Selector) -> dict[str, str]:
-    return {r.key: r.values[0] for r in selector if r.operator == "In" and len(r.values) == 1}
+def required(selector: Selector) -> list[dict[str, str]]:
+    """Sets of labels, one of which all that match the selector have."""
+    listing = [r for r in selector if r.operator == "In"]
+    if single := {r.key: r.values[0] for r in listing if len(r.values) == 1}:
+        return [single]
+    return [{r.key: value} for r in listing[:1] for value in r.values]
+
+
+def contains_any(labels: ColumnElement[Any], options: list[dict[str, str]]) -> ColumnElement[bool]:
+    encoded = [msgspec.json.encode(one).decode() for one in options]
+    return labels.bool_op("@>")(any_(cast(literal(encoded, ARRAY(Text)), ARRAY(JSONB))))
 
 
 def matching(labels: ColumnElement[Any], selector: Selector) -> ColumnElement[bool]:

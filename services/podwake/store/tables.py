@@ -278,6 +278,10 @@ horizon = Table(
     comment="The time before which history has been pruned.",
 )
 
+REPELLING = (
+    "state @? '$.spec.pod_anti_affinity[*] ? (@.topology_key != \"kubernetes.io/hostname\")'"
+)
+
 versions = Table(
     "versions",
     metadata,
@@ -297,6 +301,7 @@ versions = Table(
     _may("happened_at", _TIME),
     Index(None, "at"),
     Index(None, "namespace", "at"),
+    Index("versions_repelling", "uid", postgresql_where=literal_column(REPELLING)),
     Index(
         "versions_by_labels",
         literal_column("(state -> 'labels')").label("labels"),

@@ -56,8 +56,7 @@ class Index:
             assert old is None or isinstance(old, Workload)
             return self._apply_workload(old, new, change.deleted)
         if isinstance(new, Budget):
-            self._apply_budget(new, change.deleted or is_canary(new))
-            return (new.uid,)
+            return {new.uid, *self._apply_budget(new, change.deleted or is_canary(new))}
         return ()
 
     def scale(self, tally: Tally, readings: Mapping[str, Reading] | None = None) -> Scale:
@@ -74,6 +73,9 @@ class Index:
     def budgets_of(self, pod: Pod) -> tuple[str, ...]:
         """The budgets that select a pod of the view."""
         return self._matcher.group(pod.namespace, pod.labels).selected_by
+
+    def overlaps(self, budget: Budget) -> bool:
+        return budget.uid in self._matcher.overlapping
 
     def pods_of(self, budget: Budget) -> list[Pod]:
         return [self.view.pods[uid] for uid in self._matcher.selected(budget.uid)]
@@ -127,18 +129,21 @@ class Index:
             self._budgets_by_owner.setdefault(owner.uid, set()).add(tally.budget.uid)
             tally.scale = None
 
-    def _apply_budget(self, budget: Budget, deleted: bool) -> None:
+    def _apply_budget(self, budget: Budget, deleted: bool) -> set[str]:
+        """Return the budgets whose overlap with it may have begun or ended."""
         if tally := self.tallies.get(budget.uid):
             if not deleted and tally.budget.selector == budget.selector:
                 tally.budget = budget
-                return
+                return set()
             for owner in self.tallies.pop(budget.uid).owners:
                 discard(self._budgets_by_owner, owner.uid, budget.uid)
+        before = self._matcher.paired_with(budget.uid)
         self._matcher.select(budget.uid, budget.namespace, None if deleted else budget.selector)
         if not deleted:
             tally = self.tallies[budget.uid] = Tally(budget)
             for pod in self.pods_of(budget):
                 self._tally(tally, pod, 1)
+        return before | self._matcher.paired_with(budget.uid)
 
     def _apply_workload(self, old: Workload | None, new: Workload, deleted: bool) -> set[str]:
         if old and not deleted and _SCALE_FIELDS(old) == _SCALE_FIELDS(new):

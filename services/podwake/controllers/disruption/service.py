@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import structs
 
-from podwake.controllers.disruption import bodies, rules
+from podwake.controllers.disruption import bodies, faults, rules
 from podwake.controllers.disruption.confirmation import Confirmation
 from podwake.controllers.disruption.index import Index, Tally
 from podwake.controllers.disruption.scale import DENIED, Reading, logged
@@ -127,6 +127,7 @@ class Disruption(Controller[Memory]):
             return Verdict(wake_at=wake_at, effects=effects, memory=memory)
         cannot_know = status.error.endswith(DENIED) and not self.partition.enforcing
         found = [] if cannot_know else rules.findings(budget, status)
+        found += faults.findings(self._index, tally, status)
         return Verdict({"budgets": _row(budget, status)}, found, wake_at, effects, notes, memory)
 
     def _announce(

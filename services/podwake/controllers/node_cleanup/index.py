@@ -39,6 +39,9 @@ class Index:
             return True
         return pod.phase != "Running" and rules.collectable(pod)
 
+    def pods_on(self, node: str) -> Iterable[str]:
+        return self._pods_on.get(node, ())
+
     def _apply_node(self, node: Node, change: Change) -> Iterable[str]:
         before = self.nodes.get(node.name)
         if not change.deleted:

@@ -1,12 +1,14 @@
-"""The node-cleanup controller. Its keys are pods, and one key for the finished-pod threshold."""
+"""The node-cleanup controller. Its keys are pods, cordoned nodes, and the pod threshold."""
 
 import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from podwake.controllers.node_cleanup import removal, rules
+from podwake.controllers.node_cleanup.drains import LOOK_EVERY, Drains
 from podwake.controllers.node_cleanup.index import Index
 from podwake.errors import Outage
+from podwake.kinds.budget import BUDGET, Budget
 from podwake.kinds.node import NODE, Node
 from podwake.kinds.pod import POD, Pod
 from podwake.model.findings import Finding
@@ -23,6 +25,7 @@ from podwake.runtime.api import (
     Verdict,
 )
 
+_CORDONED = "cordoned/"
 _THRESHOLD = "finished-pod-threshold"
 # The threshold is the whole cluster's, so all partitions count their finished pods in Postgres.
 _READ_EXCESS = ExcessFinishedPods(shared=True, expects=(Outage,))
@@ -45,12 +48,18 @@ class NodeCleanup(Controller[Memory]):
     def __init__(self, partition: Partition) -> None:
         super().__init__(partition)
         self._index = Index(partition.nodes.of(Node).values())
+        self._drains = Drains()
         self._finished: set[str] = set()
         self._excess: set[str] = set()
         self._count_at = 0.0
 
     def changed(self, change: Change, out: Output) -> None:
+        if isinstance(change.new, Budget):
+            self._drains.apply(change.new, change.deleted)
+            return
         out.mark(self._index.apply(change))
+        if any(isinstance(one, Node) and one.unschedulable for one in (change.old, change.new)):
+            out.mark((_CORDONED + change.new.name,))
         if isinstance(pod := change.new, Pod):
             if change.deleted or not rules.collectable(pod):
                 self._finished.discard(pod.uid)
@@ -60,11 +69,14 @@ class NodeCleanup(Controller[Memory]):
                 out.mark((_THRESHOLD,))
 
     def keys(self) -> Iterable[str]:
-        return (uid for uid, pod in self.partition.view.pods.items() if self._index.suspect(pod))
+        yield from (_CORDONED + name for name, n in self._index.nodes.items() if n.unschedulable)
+        yield from (uid for uid, p in self.partition.view.pods.items() if self._index.suspect(p))
 
     def decide(self, key: str, now: float, memory: Memory | None, live: Live) -> Verdict:
         if key == _THRESHOLD:
             return self._decide_count(now)
+        if key.startswith(_CORDONED):
+            return self._decide_drain(key.removeprefix(_CORDONED), now)
         if (pod := self.partition.view.pods.get(key)) is None:
             return Verdict()
         memory = self._recall(pod, memory or Memory(), live, now)
@@ -106,6 +118,12 @@ class NodeCleanup(Controller[Memory]):
             self._excess, self._count_at = excess, math.floor(outcome.ended_at) + 1
         return memory
 
+    def _decide_drain(self, name: str, now: float) -> Verdict:
+        if (node := self._index.nodes.get(name)) is None or not node.unschedulable:
+            return Verdict()
+        pods = (self.partition.view.pods[uid] for uid in self._index.pods_on(name))
+        return Verdict(findings=self._drains.findings(pods, now), wake_at=now + LOOK_EVERY)
+
     def _decide_count(self, now: float) -> Verdict:
         if not self._finished or not self.settings.finished_pod_threshold:
             return Verdict()
@@ -137,7 +155,7 @@ def _rows(pod: Pod, due: rules.Due | None) -> dict[str, dict[str, Any]]:
 
 SERVICE = Service(
     "node-cleanup",
-    (POD,),
+    (POD, BUDGET),
     NodeCleanup,
     tables=("cleanups", "finished_pods"),
     shares_nodes=True,

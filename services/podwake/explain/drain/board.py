@@ -1,77 +1,83 @@
-"""Whether each of many nodes could be drained now, judged by the budgets' statuses alone."""
+"""Whether each of many nodes could be drained now, taken alone."""
 
-from collections import defaultdict
-from typing import Literal, get_args
+from collections import Counter
 
 from msgspec import Struct
 
 from podwake.explain import parse
 from podwake.explain.answer import Answer, Coverage, QueryContext, coverage
-from podwake.explain.drain import eviction
-from podwake.explain.drain.eviction import Prediction
-from podwake.explain.pod import stuck
+from podwake.explain.drain.assess import assess
+from podwake.explain.drain.flags import Flags
+from podwake.explain.drain.obstacle import VERDICTS, Obstacle, Verdict
+from podwake.explain.drain.survey import Survey
+from podwake.explain.placement.records import Records
 from podwake.explain.request import Limit, Request
-from podwake.kinds.budget import Budget
 from podwake.kinds.node import Node
-from podwake.model.past import FOREVER, Where
-
-Label = Literal["refused", "hangs", "paced", "clear"]
-"""The worst comes first."""
+from podwake.model import selectors
+from podwake.model.eviction import EVICTED
+from podwake.model.past import FOREVER
 
 
 class NodeReadiness(Struct):
     node: Node
-    label: Label
+    verdict: Verdict
+    outcome: str
+    """Continues `A drain of the node`."""
     pods: int
     """How many a drain would evict."""
     refused: int
-    obstacles: list[list[Budget]]
-    """For each group of pods that is held back, the budgets that cover it."""
+    obstacles: list[Obstacle]
 
 
 class Board(Answer, kw_only=True):
+    totals: dict[Verdict, int]
+    """Of all the nodes that the selector and the name match, whatever the page or the verdict."""
     nodes: list[NodeReadiness]
-    """The worst first."""
+    """The worst first, across pages."""
     after: str
     """The `after` of the next page's request. Empty on the last page."""
     coverage: Coverage
 
 
 class DrainBoard(Request[Board]):
-    """A page of nodes, chosen in order of name, each judged as if it alone were drained."""
+    """A page of nodes, the worst first, each with the verdict of `why drain` for it alone."""
 
     selector: str | None = None
     after: str = ""
     limit: Limit = 25
+    verdict: Verdict | None = None
+    containing: str = ""
 
 
 def drain_board(context: QueryContext, request: DrainBoard) -> Board:
-    past, covered, limit = context.past, coverage(context), request.limit
+    records, covered = Records(context.past, FOREVER), coverage(context)
     selector = parse.selector(request.selector) if request.selector else ()
-    where = Where(Node, after=parse.clean(request.after))
-    found = past.states(where, limit=limit + 1 if limit else None, selectors=[selector])
-    nodes = found[: limit or None]
-    present = eviction.pods_on(past, [node.name for node in nodes], FOREVER)
-    pods = [pod for pod in present if not eviction.skipped_by_drain(pod)]
-    by_node: defaultdict[str, list[Prediction]] = defaultdict(list)
-    for prediction in eviction.predict_all(past, pods, FOREVER):
-        by_node[prediction.pod.node].append(prediction)
-    rows = [_readiness(node, by_node[node.name]) for node in nodes]
+    part, after = parse.clean(request.containing), parse.clean(request.after)
+    names = [
+        name
+        for name, node in records.nodes.items()
+        if part in name and selectors.matches(selector, node.labels)
+    ]
+    if len(names) == len(records.nodes):
+        records.read_all_pods()
+    survey = Survey(context, records, names, Flags())
+    rows = [_readiness(survey, name, covered) for name in names]
+    totals = Counter(row.verdict for row in rows)
+    rows.sort(key=lambda row: VERDICTS.index(row.verdict))
+    start = next((n + 1 for n, row in enumerate(rows) if row.node.name == after), 0)
+    rows = [row for row in rows[start:] if request.verdict in (None, row.verdict)]
+    page = rows[: request.limit or None]
     return Board(
         cluster=context.cluster,
-        nodes=sorted(rows, key=lambda row: get_args(Label).index(row.label)),
-        after=nodes[-1].name if len(found) > len(nodes) else "",
+        totals={verdict: totals[verdict] for verdict in VERDICTS},
+        nodes=page,
+        after=page[-1].node.name if len(rows) > len(page) else "",
         coverage=covered,
     )
 
 
-def _readiness(node: Node, predictions: list[Prediction]) -> NodeReadiness:
-    groups = eviction.held_back(predictions)
-    refused = sum(not one.charged for group in groups for one in group)
-    label: Label = "paced" if groups else "clear"
-    if refused:
-        label = "refused"
-    elif predictions and stuck.dead(node):
-        label = "hangs"
-    obstacles = [list(group[0].budgets) for group in groups]
-    return NodeReadiness(node, label, len(predictions), refused, obstacles)
+def _readiness(survey: Survey, name: str, covered: Coverage) -> NodeReadiness:
+    found, pods = assess(survey, [name], covered), survey.on[name]
+    refused = sum(one.status != EVICTED for one in pods)
+    node = survey.records.nodes[name]
+    return NodeReadiness(node, found.verdict, found.outcome, len(pods), refused, found.obstacles)

@@ -22,12 +22,13 @@ from podwake.explain.answer import (
 from podwake.explain.pod import by_audit, by_job, live, rules, stuck
 from podwake.explain.pod.cause import Cause, Mechanism, actor_of, sentence
 from podwake.explain.pod.ending import Ending
+from podwake.explain.pod.fit import fit_facts
 from podwake.explain.pod.incidents import Incident, chain_of, incidents
 from podwake.explain.pod.replacement import replacement
 from podwake.explain.request import Limit, Request
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
-from podwake.model.past import SKEW, Past, Track, Version, Where
+from podwake.model.past import FOREVER, SKEW, Past, Track, Version, Where
 
 _MOST_RESTARTS = 10
 _SETTLES_WITHIN = 600
@@ -167,6 +168,8 @@ def explain_pod(context: QueryContext, uid: str) -> PodAnswer:
         facts.append(Fact(f"what happened to node {pod.node} is left out: you may not list nodes"))
     distinct = {(one.text, one.at): one for one in facts}
     answer.evidence = [Fact("it was created", answer.created_at), *in_order(distinct.values())]
+    if answer.chain and answer.chain[0].mechanism == "unschedulable" and not track.deletion:
+        answer.evidence += fit_facts(context.past, pod, FOREVER)
     return answer
 
 

@@ -1,0 +1,167 @@
+"""Searches for placements of a pod's rivals that leave it no node.
+
+The scheduler may choose any node that passes its filter. So a pod is sure of a node only if no
+choices at all leave it none. The search takes one node that is still open to the pod, and tries
+each placement that works toward closing that node, since any bad outcome must include one of them.
+
+A rival is held only to the rules that do not depend on the order of placements: not to its own
+affinity or spread. So the search may find an outcome that cannot happen, but misses none that can.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import inf
+
+from podwake.explain.placement import node_rules
+from podwake.explain.placement.demand import Demand
+from podwake.explain.placement.node_rules import HOSTNAME
+from podwake.explain.placement.rivals import Rival, Rivals
+from podwake.kinds.node import Node
+
+_NODES_COMPARED = 12
+_DEEPEST = 60
+
+
+class TooHard(Exception):
+    """The search has used up its effort."""
+
+
+class Effort:
+    """A limit on searching, in steps, so that the same question always gets the same answer."""
+
+    def __init__(self, steps: int) -> None:
+        self._left = steps
+
+    @property
+    def spent(self) -> bool:
+        return self._left < 0
+
+    def spend(self, steps: int) -> None:
+        self._left -= steps
+        if self.spent:
+            raise TooHard
+
+
+class Search:
+    """At most `siblings` of the rivals under the pod's own budget are placed. None is no limit."""
+
+    def __init__(self, rivals: Rivals, own: Rival, siblings: int | None, effort: Effort) -> None:
+        effort.spend(len(rivals.all))
+        self._rivals, self._cluster, self._effort = rivals, rivals.cluster, effort
+        self._fit, self._budget = rivals.fit(own.pod), own.budget
+        self._siblings = rivals.number if siblings is None else siblings
+        self._left = {rival: rival.number - (rival is own) for rival in rivals.all}
+        self._keys = {r: self._fit.affected_keys(r.pod) for r in rivals.related(own.pod)}
+        self._moves: list[tuple[int, str]] = []
+        self._seen: set[tuple[tuple[int, str], ...]] = set()
+        self.placed: dict[str, list[Demand]] = {}
+
+    def may_linger(self, rival: Rival, node: Node) -> bool:
+        """Whether one of these pods can be on the drained node, not yet evicted."""
+        if not rival.lingers or not self._left[rival] or node.name not in self._cluster.drained:
+            return False
+        if rival.home:
+            return rival.home == node.name
+        return not node_rules.refusal(rival.pod.rules, node, cordoned=False) and self._fits(
+            rival, node
+        )
+
+    def strands_after(self, rival: Rival, node: Node) -> bool:
+        """Like `strands`, with one of these pods on the node. If so, `placed` tells how."""
+        own = self._is_own(rival)
+        self._left[rival] -= 1
+        self._siblings -= own
+        self._moves.append((id(rival), node.name))
+        self.placed.setdefault(node.name, []).append(rival.pod)
+        if self.strands():
+            return True
+        self.placed[node.name].pop()
+        self._moves.pop()
+        self._siblings += own
+        self._left[rival] += 1
+        return False
+
+    def strands(self) -> bool:
+        """Whether further placements can leave the pod no node."""
+        if (state := tuple(sorted(self._moves))) in self._seen:
+            return False
+        if len(state) > _DEEPEST:
+            raise TooHard
+        self._seen.add(state)
+        nodes = list(islice(self._fit.nodes(self.placed), _NODES_COMPARED))
+        self._effort.spend((1 + len(nodes)) * (len(self._left) + 1) * (1 + len(state) // 8))
+        if not nodes:
+            # The pods that it follows may have yet to arrive.
+            if (awaited := next(filter(self._must_arrive, self._keys), None)) is None:
+                return True
+            self._effort.spend(len(self._cluster.nodes))
+            homes = [node for node in self._cluster.nodes.values() if self._may_go(awaited, node)]
+            return any(self.strands_after(awaited, node) for node in homes)
+        rivals = [
+            rival
+            for rival, left in self._left.items()
+            if left and (self._siblings > 0 or not self._is_own(rival))
+        ]
+        moves = []
+        needed = 0.0
+        for node in nodes:
+            fitting = [rival for rival in rivals if self._may_go(rival, node)]
+            filling, clashing = self._to_fill(node, fitting), list(self._clashing(node, rivals))
+            needed += 0 if clashing else filling
+            moves.append(clashing + [(rival, node) for rival in fitting if filling < inf])
+        if needed > sum(self._left[rival] for rival in rivals):
+            return False
+        return any(self.strands_after(*move) for move in min(moves, key=len))
+
+    def _must_arrive(self, rival: Rival) -> bool:
+        """Whether the pod follows this rival, which is sure to be on some node in the end."""
+        due = self._left[rival] and rival.certain and not self._is_own(rival)
+        if not due or not self._fit.attracted_by(rival.pod):
+            return False
+        sure = self._rivals.sure_of_a_node
+        if rival not in sure:
+            sure[rival] = False  # Pods that follow each other prove nothing for each other.
+            sure[rival] = not Search(self._rivals, rival, None, self._effort).strands()
+        return sure[rival]
+
+    def _to_fill(self, node: Node, rivals: list[Rival]) -> float:
+        """The fewest of these rivals that could leave the node too little of some resource."""
+        free, fewest = self._cluster.free(node) or {}, inf
+        for name, amount in self._fit.pod.requests.items():
+            used = sum(one.requests.get(name, 0) for one in self.placed.get(node.name, ()))
+            slack, count = free[name] - used - amount, 0
+            for rival in sorted(rivals, key=lambda rival: -rival.pod.requests.get(name, 0)):
+                size, number = rival.pod.requests.get(name, 0), self._left[rival]
+                number = min(number, self._siblings) if self._is_own(rival) else number
+                if size * number > slack:
+                    fewest = min(fewest, count + slack // size + 1)
+                    break
+                slack, count = slack - size * number, count + number
+        return fewest
+
+    def _clashing(self, node: Node, rivals: list[Rival]) -> Iterator[tuple[Rival, Node]]:
+        """The placements that bear on the node by a port or a topology rule."""
+        first = None in self._fit.required(self.placed).values()
+        for rival in rivals:
+            if rival not in self._keys:
+                continue
+            near = {node.name: node} if HOSTNAME in self._keys[rival] else {}
+            for key in self._keys[rival] & node.labels.keys():
+                near |= {n.name: n for n in self._cluster.domains(key)[node.labels[key]]}
+            if first and self._fit.attracted_by(rival.pod):
+                near = self._cluster.nodes
+            self._effort.spend(len(near))
+            yield from ((rival, one) for _, one in sorted(near.items()) if self._may_go(rival, one))
+
+    def _may_go(self, rival: Rival, node: Node) -> bool:
+        if self.may_linger(rival, node):
+            return True
+        allowed = rival.replaced and not self._cluster.refusal(rival.pod.rules, node)
+        return allowed and self._fits(rival, node)
+
+    def _fits(self, rival: Rival, node: Node) -> bool:
+        unknown = self._cluster.free(node) is None
+        return unknown or not self._rivals.fit(rival.pod).obstruction(node, self.placed)
+
+    def _is_own(self, rival: Rival) -> bool:
+        return bool(self._budget) and rival.budget == self._budget
