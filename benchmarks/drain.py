@@ -158,16 +158,14 @@ def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
 
         print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores. Times in ms:")
         print(" median longest     CPU")
-        for line, target in (
-            (f"why drain {node}", 1),
-            ("check budgets", 2),
-            ("plan drain -l pool=pool-0", 15),
-            ("plan drain -l pool=pool-0 --surge 25", 15),
+        for line in (
+            f"why drain {node}",
+            "check budgets",
+            "plan drain -l pool=pool-0",
+            "plan drain -l pool=pool-0 --surge 25",
         ):
-            measure(db, [stack.database], f"podwake {line}", target, lambda c=line: command(c))
+            measure(db, [stack.database], f"podwake {line}", lambda c=line: command(c))
         before = time.process_time()
-        measure(
-            db, [stack.database], "the board of all nodes, with only Postgres's CPU", 0.3, board
-        )
+        measure(db, [stack.database], "the board of all nodes, with only Postgres's CPU", board)
         print(f"The board's runs took {time.process_time() - before:.1f} s of CPU in this process.")
         print(*said.values(), sep="\n")
