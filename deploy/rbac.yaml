@@ -8,7 +8,7 @@ rules:
   # BEGIN generated from podwake/kinds by `python -m podwake.kube.role`
   - {apiGroups: [""], resources: [events, namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers], verbs: [get, list, watch]}
   - {apiGroups: ["apps"], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list, watch]}
-  - {apiGroups: ["argoproj.io"], resources: [workflows], verbs: [get, list, watch]}
+  - {apiGroups: ["argoproj.io"], resources: [cronworkflows, workflows], verbs: [get, list, watch]}
   - {apiGroups: ["autoscaling"], resources: [horizontalpodautoscalers], verbs: [get, list, watch]}
   - {apiGroups: ["batch"], resources: [cronjobs, jobs], verbs: [get, list, watch]}
   - {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [get, list, watch]}
@@ -91,7 +91,9 @@ rules:
   - {apiGroups: [argoproj.io], resources: [workflowtemplates, clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}
-  # For volumeClaimTemplates and memoize. Other workflows run without these.
+  # For CronWorkflows, volumeClaimTemplates and memoize. Other workflows run without these.
+  - {apiGroups: [argoproj.io], resources: [cronworkflows, cronworkflows/finalizers], verbs: [update]}
+  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
 ---

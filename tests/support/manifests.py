@@ -212,6 +212,11 @@ MANIFESTS = {
             "nodes": {"w": {"name": "w", "type": "Steps", "children": ["w-1"]}, "w-1": _STEP},
         },
     },
+    "CronWorkflow": {
+        "spec": {"schedules": ["0 0 * * *"], "timezone": "Etc/UTC", "concurrencyPolicy": "Forbid"}
+        | {"suspend": True, "workflowSpec": {"entrypoint": "main"}},
+        "status": {"phase": "Active", "active": [{"name": "w"}], "lastScheduledTime": AT},
+    },
     "Event": {
         "reason": "Evicted",
         "message": "text",
@@ -258,7 +263,7 @@ def create(api, kind, name, manifest, vary=lambda send, body: body):
     body["metadata"] = body.get("metadata", {}) | {"name": name}
     if kind == "Event":
         body["involvedObject"]["namespace"] = namespace
-    status = None if kind == "Workflow" else body.pop("status", None)
+    status = None if kind.endswith("Workflow") else body.pop("status", None)
     post = partial(api.call, "POST", path(kind, namespace))
     made = post(vary(post, body))
     if not status:

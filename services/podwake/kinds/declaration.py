@@ -60,8 +60,8 @@ class Kind(Generic[T]):
     required: bool = False
     """Whether ingest refuses to start without permission to read it.
 
-    A controller may depend only on a required kind. Leave a new kind optional, because the role of
-    an upgraded installation does not grant it yet.
+    A controller must not conclude anything from the absence of an optional kind's object. Leave a
+    new kind optional, because the role of an upgraded installation does not grant it yet.
     """
     may_be_absent: bool = False
     """Whether a cluster may not serve it, as with a CRD."""

@@ -18,7 +18,7 @@ from podwake.controllers.workflow.engine.names import pod_name
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.launcher import Create, Look
 from podwake.controllers.workflow.launches import Launch, Launches, State
-from podwake.controllers.workflow.live_copy import Load
+from podwake.controllers.workflow.live_copy import CONFIRMATION_LASTS, Load
 from podwake.controllers.workflow.lock_queue import LockQueues
 from podwake.controllers.workflow.object_writes import ObjectWrites, WriteObject
 from podwake.controllers.workflow.pacing import Pacing
@@ -47,8 +47,6 @@ log = structlog.get_logger()
 
 _LAUNCHES_PER_ROUND = 2 * AT_ONCE
 """Between rounds the driver can notice a change, such as a shutdown."""
-_CONFIRMATION_LASTS = 1.0
-"""Pods are created only this soon after the API server has shown the workflow unchanged."""
 _REST_AFTER_REFUSALS = 1.0
 
 
@@ -191,7 +189,7 @@ class Driver:
             body = {"preconditions": held}
             return [Expire("DELETE", where, body, decision=decision, expects=(Refusal,))]
         due = self.launches.due(now)[:_LAUNCHES_PER_ROUND] if now >= self._rest_until else []
-        if due and now > self.passes.confirmed_at + _CONFIRMATION_LASTS:
+        if due and now > self.passes.confirmed_at + CONFIRMATION_LASTS:
             return [self.passes.load(self._logged)]
         calls: list[Effect] = [launcher.call_for(launch, self._subject) for launch in due]
         calls += self._objects.calls(now)

@@ -5,6 +5,7 @@ import msgspec
 from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.launches import Launch, State
 from podwake.errors import ApiError, CallError
+from podwake.kinds.base import Object
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, project_pod
 from podwake.kinds.workflow import Workflow
@@ -22,10 +23,10 @@ class Look(Get, frozen=True, kw_only=True):
     launch: Launch
 
 
-def call_for(launch: Launch, workflow: Workflow) -> Create | Look:
+def call_for(launch: Launch, owner: Object, kind: str = POD) -> Create | Look:
     if launch.state is State.UNSURE:
-        return Look(path(POD, workflow.namespace, launch.pod), launch=launch)
-    where = path(POD, workflow.namespace)
+        return Look(path(kind, owner.namespace, launch.pod), launch=launch)
+    where = path(kind, owner.namespace)
     return Create("POST", where, launch.manifest, params=STRICT, launch=launch, expects=(ApiError,))
 
 
@@ -45,7 +46,7 @@ def created(launch: Launch, outcome: Outcome) -> None:
     elif is_temporary(error):
         _postpone(launch, now, error.message or str(error), error.retry_after)
     else:
-        launch.move(State.FAILED, message=error.message or str(error))
+        launch.move(State.FAILED, message=explain(error))
 
 
 def looked(launch: Launch, outcome: Outcome, workflow: Workflow, run: int) -> None:

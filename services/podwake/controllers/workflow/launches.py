@@ -4,6 +4,8 @@ A node is saved as Pending before its pod is created, so the Workflow is the rec
 worker whose write made the node knows that it has had no pod. Anyone else, and that worker after a
 call with no answer, must prove it: a live read finds no pod, and the log then passes the time of
 that read without showing one. A read alone would miss a pod that has run and been deleted.
+
+A CronWorkflow's Workflows are launched in the same way, with their name as both `node` and `pod`.
 """
 
 import math
@@ -20,7 +22,7 @@ from podwake.controllers.workflow.engine.evaluator import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.model.lifecycle import Lifecycle
 
-_UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
+UNKNOWABLE = "the pod is gone, and a gap in podwake's log hides whether it ran"
 
 
 class State(Enum):
@@ -39,7 +41,7 @@ _NEED_A_CALL = (State.CLEAR, State.UNSURE)
 _LIFECYCLE = Lifecycle(
     {
         State.CLEAR: (State.PRESENT, State.UNSURE, State.CLEAR, State.FAILED),  # by a creation
-        State.UNSURE: (State.PRESENT, State.ABSENT, State.CLEAR),  # by a live read
+        State.UNSURE: (State.PRESENT, State.ABSENT, State.CLEAR, State.FAILED),  # by a live read
         State.PRESENT: (State.UNSURE,),  # the log has passed `at` without showing the pod
         State.ABSENT: (State.CLEAR, State.FAILED),  # the same
         State.FAILED: (),
@@ -101,6 +103,13 @@ class Launches:
                 id_, pod, manifest, times.parse_time(nodes[id_].started_at), state
             )
 
+    def replace(self, wanted: Iterable[Launch]) -> None:
+        """Keep just these launches. One that is under way stays as it is."""
+        self._by_node = {one.node: self._by_node.get(one.node, one) for one in wanted}
+
+    def drop(self, node: str) -> None:
+        self._by_node.pop(node, None)
+
     def shown(self, seen: ObservedPod) -> None:
         """Leave the node to the log, now that it shows its pod."""
         if (
@@ -127,7 +136,7 @@ class Launches:
                 continue
             lost = launch.manifest is None or (launch.uid and not never_ran(launch.uid))
             if lost or blind_until > launch.since:
-                launch.move(State.FAILED, message=POD_DELETED if lost else _UNKNOWABLE)
+                launch.move(State.FAILED, message=POD_DELETED if lost else UNKNOWABLE)
                 failed = True
             else:
                 launch.move(State.CLEAR)

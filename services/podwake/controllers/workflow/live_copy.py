@@ -7,6 +7,9 @@ from podwake.kinds.base import INSTANCE_LABEL, Object
 from podwake.kinds.paths import path_of
 from podwake.runtime.api import Get, Outcome
 
+CONFIRMATION_LASTS = 1.0
+"""A launch is made only this soon after the API server has shown its owner unchanged."""
+
 
 class Load(Get, frozen=True, kw_only=True):
     logged: int

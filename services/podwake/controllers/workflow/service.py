@@ -1,202 +1,62 @@
-"""The workflow controller. It runs the workflows of its instance, and follows all the others."""
+"""The workflow service: one controller for Workflows and one for CronWorkflows, on one view."""
 
-import math
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
-from podwake.controllers.workflow import observation
-from podwake.controllers.workflow.driver import Driver
-from podwake.controllers.workflow.family import Family
-from podwake.controllers.workflow.lock_queue import LockQueues
-from podwake.kinds.base import INSTANCE_LABEL, Object
-from podwake.kinds.pod import POD, Pod
+from podwake.controllers.workflow.controller import Memory, Workflows
+from podwake.controllers.workflow.cron.controller import CronMemory, Crons
+from podwake.kinds.base import Object
+from podwake.kinds.cron_workflow import CRON_WORKFLOW
+from podwake.kinds.pod import POD
 from podwake.kinds.workflow import WORKFLOW, Workflow
 from podwake.model.entries import Marker
-from podwake.model.findings import Finding
 from podwake.model.view import Change
-from podwake.runtime.api import (
-    Controller,
-    Done,
-    Forget,
-    Keep,
-    Live,
-    Output,
-    Partition,
-    Put,
-    Service,
-    Verdict,
-)
-
-_RECHECK = 1.0
+from podwake.runtime.api import Controller, Done, Live, Output, Partition, Service, Verdict
 
 
-class Memory(NamedTuple):
-    driver: Driver | None = None
-    """The one whose effects are under way. A change of instance id may replace it meanwhile."""
-    examined_at: float = 0
-    found: Sequence[Finding] = ()
-    missing_since: float = 0
-    """Since when the log has held deleted pods of the workflow, but not the workflow."""
-
-
-class Workflows(Controller[Memory]):
-    """A key is a workflow's UID."""
-
+class WorkflowsAndCrons(Controller[Memory | CronMemory]):
     def __init__(self, partition: Partition) -> None:
         super().__init__(partition)
-        self._families: dict[str, Family] = {}
-        self._drivers: dict[str, Driver] = {}
-        self._launching: set[str] = set()
-        self._woken: set[str] = set()
-        self._locks = LockQueues(self._woken.add)
-        for pod in partition.gone.values():
-            assert isinstance(pod, Pod)
-            self._family(pod.owner_uid).gone[pod.uid] = pod
+        self._workflows, self._crons = Workflows(partition), Crons(partition)
 
     def changed(self, change: Change, out: Output) -> None:
-        old, new = change.old, change.new
-        if isinstance(new, Workflow):
-            self._see_workflow(new, change.deleted)
-            out.mark((new.uid,))
-            self._wake(out)
-            return
-        assert isinstance(new, Pod)
-        if isinstance(old, Pod) and _is_step(old) and _step_of(old) != _step_of(new):
-            self._see_pod(old, True, change, out)  # to its workflow, a pod that is disowned is gone
-        if _is_step(new):
-            self._see_pod(new, change.deleted, change, out)
-            row = observation.attempt(new, change.at if change.deleted else None)
-            same = isinstance(old, Pod) and row == observation.attempt(old, None)
-            if not same and self.partition.is_new(change):
-                out.note(Put("workflow_attempts", row))
+        if change.new.kind != CRON_WORKFLOW:
+            self._workflows.changed(change, out)
+        self._crons.changed(change, out)
 
     def listed(self, marker: Marker, offset: int, out: Output) -> None:
-        if marker.reason == "RESTORED":
-            for driver in self._drivers.values():
-                driver.passes.distrust()
-            out.mark(self._drivers)
+        self._workflows.listed(marker, offset, out)
+        self._crons.listed(marker, offset, out)
 
     def proven(self, out: Output) -> None:
-        running = (key for key in self._launching if key in self._drivers)
-        self._launching = {key for key in running if self._drivers[key].launches}
-        for key in self._launching:
-            self._drivers[key].proven()
-        out.mark(self._launching)
+        self._workflows.proven(out)
+        self._crons.proven(out)
 
     def forgotten(self, deleted: Object) -> None:
-        if family := self._families.get(deleted.owner_uid):
-            family.gone.pop(deleted.uid, None)
-            self._drop_if_empty(deleted.owner_uid)
+        (self._crons if deleted.kind == WORKFLOW else self._workflows).forgotten(deleted)
 
     def keys(self) -> Iterable[str]:
-        return self._families
+        return (*self._workflows.keys(), *self._crons.keys())
 
-    def decide(self, key: str, now: float, memory: Memory | None, live: Live) -> Verdict:
-        if (family := self._families.get(key)) is None:
-            return Verdict()
-        if (workflow := family.workflow) is None:
-            return self._decide_orphans(family, memory or Memory(), now)
-        verdict, driver = Verdict(), self._drivers.get(key)
-        if driver is None:
-            verdict = _examine(workflow, family, memory or Memory(), now)
-        elif self.partition.enforcing:
-            effects = driver.effects(now, live)
-            wake_at = math.inf if effects else driver.wake_at(now)
-            wake = wake_at if wake_at < math.inf else None
-            verdict = Verdict(wake_at=wake, effects=effects, memory=Memory(driver))
-        found = verdict.findings
-        if not workflow.phase:
-            instance, why_not = self.settings.workflow_instance, self.partition.why_not_enforcing()
-            found = [*found, observation.unclaimed(workflow, instance, why_not)]
-        row = {
-            "uid": key,
-            "namespace": workflow.namespace,
-            "name": workflow.name,
-            "ours": driver is not None,
-            "phase": workflow.phase,
-            "started_at": workflow.started_at or None,
-            "finished_at": workflow.finished_at or None,
-        }
-        return verdict._replace(rows={"workflows": row}, findings=found)
+    def decide(self, key: str, now: float, memory: Any, live: Live) -> Verdict:
+        # An owner reference can give any UID any kind, so the view has the last word.
+        if self._crons.has(key) and key not in self.partition.view.of(Workflow):
+            own = memory if isinstance(memory, CronMemory) else None
+            return self._crons.decide(key, now, own, live)
+        return self._workflows.decide(key, now, memory if isinstance(memory, Memory) else None, live)
 
-    def after(self, key: str, memory: Memory | None, done: Done, out: Output) -> Memory | None:
-        out.mark((key,))
-        if memory and memory.driver:
-            self._launching.add(key)
-            memory.driver.after(done, out)
-            self._wake(out)
-        return memory
-
-    def _wake(self, out: Output) -> None:
-        """Give a pass to the workflows whose turn at a lock may have come."""
-        for key in self._woken:
-            self._drivers[key].wake()
-            out.mark((key,))
-        self._woken.clear()
-
-    def _see_workflow(self, workflow: Workflow, deleted: bool) -> None:
-        key, family = workflow.uid, self._family(workflow.uid)
-        family.workflow = None if deleted else workflow
-        ours = workflow.labels.get(INSTANCE_LABEL, "") == self.settings.workflow_instance
-        if deleted or not ours or not self.partition.told_to_enforce:
-            if driver := self._drivers.pop(key, None):
-                driver.retire()
-            self._drop_if_empty(key)
-        elif key not in self._drivers:
-            self._drivers[key] = Driver(self.partition, family, workflow, self._locks)
-
-    def _see_pod(self, pod: Pod, deleted: bool, change: Change, out: Output) -> None:
-        key = pod.owner_uid
-        family, driver = self._family(key), self._drivers.get(key)
-        family.see(pod, deleted)
-        out.mark((key,))
-        if driver:
-            driver.saw(pod, deleted)
-        # An earlier owner of the partition has kept what it read, if that was still needed.
-        if deleted and self.partition.is_new(change) and not (driver and pod.uid in driver.settled):
-            family.gone[pod.uid] = pod
-            out.note(Keep(pod))
-        self._drop_if_empty(key)
-
-    def _decide_orphans(self, family: Family, memory: Memory, now: float) -> Verdict:
-        """Deleted pods are kept until the log proves that their workflow is not merely late."""
-        since = memory.missing_since or now
-        if family.gone and self.partition.fresh_at <= since:
-            return Verdict(wake_at=now + _RECHECK, memory=Memory(missing_since=since))
-        return Verdict(notes=[*map(Forget, family.gone)])
-
-    def _family(self, key: str) -> Family:
-        return self._families.get(key) or self._families.setdefault(key, Family())
-
-    def _drop_if_empty(self, key: str) -> None:
-        family = self._families[key]
-        if not family.workflow and not family.live and not family.gone:
-            del self._families[key]
-
-
-def _examine(workflow: Workflow, family: Family, memory: Memory, now: float) -> Verdict:
-    """This costs as much as the workflow is large, so is not done for every change."""
-    if now < (next_at := memory.examined_at + _RECHECK):
-        return Verdict(findings=memory.found, wake_at=next_at, memory=memory)
-    found, spent = observation.examine(workflow, family)
-    notes = [Forget(pod.uid) for pod in spent]
-    return Verdict(findings=found, notes=notes, memory=Memory(examined_at=now, found=found))
-
-
-def _is_step(pod: Pod) -> bool:
-    return pod.owner_kind == WORKFLOW and bool(pod.workflow_node)
-
-
-def _step_of(pod: Pod) -> tuple[str, str]:
-    return pod.owner_uid, pod.workflow_node
+    def after(self, key: str, memory: Any, done: Done, out: Output) -> Memory | CronMemory | None:
+        controller = self._crons if isinstance(memory, CronMemory) else self._workflows
+        return controller.after(key, memory, done, out)
 
 
 SERVICE = Service(
     "workflow",
-    (POD, WORKFLOW),
-    Workflows,
+    (POD, WORKFLOW, CRON_WORKFLOW),
+    WorkflowsAndCrons,
     tables=("workflows",),
     urgent=True,
+    # What only some features need is left out, so that an older role still runs the others.
     permissions=(
         *((verb, POD) for verb in ("get", "create", "patch", "delete")),
         *((verb, WORKFLOW) for verb in ("get", "update", "delete")),

@@ -11,6 +11,7 @@ NODE_ID = _ARGO + "node-id"
 NODE_NAME = _ARGO + "node-name"
 DISPLAY_NAME = _ARGO + "display-name"
 POD_NAME_FORMAT = _ARGO + "pod-name-format"
+SCHEDULED = _ARGO + "scheduled-time"
 CONFIGMAP_TYPE = _ARGO + "configmap-type"
 
 OUTPUTS = "podwake.io/outputs"
