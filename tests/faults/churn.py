@@ -94,16 +94,17 @@ class Churn:
         ):
             space.scale("scaled", self._rng.randint(0, 6))
 
-    def _workflow(self, space):
-        steps = [[{"name": name, "template": "step"} for name in group] for group in ("a", "bc")]
-        spec = {
-            "entrypoint": "main",
-            "podGC": {"strategy": "OnPodCompletion", "deleteDelayDuration": "0s"},
-            "templates": [
-                {"name": "main", "steps": steps},
-                {"name": "step", "container": {"image": "step"}},
-            ],
-        }
+    def workflow_spec(self, main, *templates):
+        gc = {"strategy": "OnPodCompletion", "deleteDelayDuration": "0s"}
+        return {"entrypoint": main["name"], "podGC": gc, "templates": [main, *templates]}
+
+    def _workflow(self, space, later=()):
+        """`later` adds fields to the template of the last two steps."""
+        steps = [[{"name": "a", "template": "step"}], [{"name": n, "template": "later"} for n in "bc"]]
+        step = {"name": "step", "container": {"image": "step"}}
+        spec = self.workflow_spec(
+            {"name": "main", "steps": steps}, step, {**step, "name": "later", **dict(later)}
+        )
         space.create(
             "Workflow", f"flow-{next(self._numbers)}", spec, labels={INSTANCE_LABEL: "podwake"}
         )

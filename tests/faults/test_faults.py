@@ -1,4 +1,6 @@
-"""Faults change nothing: no surplus pod, wrong deletion, exceeded budget or repeated step."""
+"""Faults change nothing: no surplus pod, wrong deletion, exceeded budget or repeated step,
+and no mutex held twice or schedule fired twice.
+"""
 
 import os
 import random
@@ -8,9 +10,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.faults.churn import Churn
 from tests.faults.faults import FAULTS, OVERLAPPING
-from tests.faults.judge import Judge
+from tests.faults.locks_and_crons import WorkflowChurn, WorkflowJudge
 from tests.faults.world import World
 from tests.support.waiting import eventually
 
@@ -22,7 +23,7 @@ ALONE = RESTORE, "wipe_postgres"
 class Trial:
     def __init__(self, world, churn, rng):
         self._world, self._churn, self._rng = world, churn, rng
-        self.judge = Judge(world, churn)
+        self.judge = WorkflowJudge(world, churn)
 
     def round(self, *names):
         """Inject these faults under churn, with no recovery between them, and then judge."""
@@ -63,14 +64,14 @@ class Trial:
 @contextmanager
 def trial(directory, seed):
     with World(directory) as world:
-        churn = Churn(world.api, random.Random(seed))
+        churn = WorkflowChurn(world.api, random.Random(seed))
         running = Trial(world, churn, random.Random(seed))
         running.judge.settle()
         with churn:
             yield running
         running.judge.audit()
         print(dict(running.judge.seen), len(running.judge.given_up), "workflows given up")
-        exercised = "steps", "evictions", "deleted scaled", "deleted doomed"
+        exercised = "steps", "holders", "firings", "evictions", "deleted scaled", "deleted doomed"
         assert all(running.judge.seen[what] for what in exercised)
         for process in world.podwake.workers:
             assert "level=error" not in process.output().replace('level=error event="set a rec', "")
