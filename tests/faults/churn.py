@@ -100,7 +100,10 @@ class Churn:
 
     def _workflow(self, space, later=()):
         """`later` adds fields to the template of the last two steps."""
-        steps = [[{"name": "a", "template": "step"}], [{"name": n, "template": "later"} for n in "bc"]]
+        steps = [
+            [{"name": "a", "template": "step"}],
+            [{"name": n, "template": "later"} for n in "bc"],
+        ]
         step = {"name": "step", "container": {"image": "step"}}
         spec = self.workflow_spec(
             {"name": "main", "steps": steps}, step, {**step, "name": "later", **dict(later)}

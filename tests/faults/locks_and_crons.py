@@ -44,7 +44,9 @@ class WorkflowChurn(Churn):
         def patched():
             with suppress(Refused):
                 body = {"spec": {"suspend": suspend}}
-                return [space.patch("CronWorkflow", CRON, body, merge=True) for space in self.spaces]
+                return [
+                    space.patch("CronWorkflow", CRON, body, merge=True) for space in self.spaces
+                ]
 
         eventually(patched, timeout=120)
 

@@ -265,7 +265,12 @@ def test_bad_workflows_do_not_hold_up_a_good_one(api, proxy):
     with proxy.intercepting(refuse):
         unwritable = Flow(api, "ok", name="unwritable")
         bad = [
-            Flow(api, "ok", name="unsupported", synchronization={"mutex": {"name": "m", "database": True}}),
+            Flow(
+                api,
+                "ok",
+                name="unsupported",
+                synchronization={"mutex": {"name": "m", "database": True}},
+            ),
             Flow(api, too_many, name="huge"),
             Flow(api, "ok", name="mislabelled", workflowMetadata={"labels": {"a": "not a label"}}),
         ]

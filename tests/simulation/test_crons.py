@@ -29,7 +29,11 @@ class Crons(Scenario):
 
     def settled(self):
         status = self.cron["status"]
-        if self.sending() or not status or {one["name"] for one in status["active"]} != {*self.workflows}:
+        if (
+            self.sending()
+            or not status
+            or {one["name"] for one in status["active"]} != {*self.workflows}
+        ):
             return False
         assert not status["failed"], status
         return True

@@ -143,7 +143,11 @@ def test_a_new_schedule_makes_up_for_nothing():
 )
 def test_concurrency_policy(policy, fired, shutdown):
     cron = Cron(concurrencyPolicy=policy).at(0).at(60).end(0).at(70)
-    assert (cron.fired, cron.live[0].shutdown, cron.live[fired[-1]].shutdown) == (fired, shutdown, "")
+    assert (cron.fired, cron.live[0].shutdown, cron.live[fired[-1]].shutdown) == (
+        fired,
+        shutdown,
+        "",
+    )
 
 
 def test_outcomes_are_counted_once_and_history_is_trimmed():

@@ -9,7 +9,7 @@ from podwake.controllers.workflow.driver import Driver
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.lock_queue import LockQueues
 from podwake.kinds.base import INSTANCE_LABEL, Object
-from podwake.kinds.pod import POD, Pod
+from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import WORKFLOW, Workflow
 from podwake.model.entries import Marker
 from podwake.model.findings import Finding
@@ -23,7 +23,6 @@ from podwake.runtime.api import (
     Output,
     Partition,
     Put,
-    Service,
     Verdict,
 )
 

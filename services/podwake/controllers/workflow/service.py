@@ -43,7 +43,9 @@ class WorkflowsAndCrons(Controller[Memory | CronMemory]):
         if self._crons.has(key) and key not in self.partition.view.of(Workflow):
             own = memory if isinstance(memory, CronMemory) else None
             return self._crons.decide(key, now, own, live)
-        return self._workflows.decide(key, now, memory if isinstance(memory, Memory) else None, live)
+        return self._workflows.decide(
+            key, now, memory if isinstance(memory, Memory) else None, live
+        )
 
     def after(self, key: str, memory: Any, done: Done, out: Output) -> Memory | CronMemory | None:
         controller = self._crons if isinstance(memory, CronMemory) else self._workflows

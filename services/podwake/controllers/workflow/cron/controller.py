@@ -79,7 +79,9 @@ class Crons(Controller[CronMemory]):
     def decide(self, key: str, now: float, memory: CronMemory | None, live: Live) -> Verdict:
         cron, driver = self._crons.get(key), self._drivers.get(key)
         spaces = self._owned[key].items()
-        unused = [u for ns, o in spaces if not (driver and cron and cron.namespace == ns) for u in o.gone]
+        unused = [
+            u for ns, o in spaces if not (driver and cron and cron.namespace == ns) for u in o.gone
+        ]
         since = (memory and memory.missing_since) or now
         if unused and cron is None and self.partition.fresh_at <= since:
             return Verdict(wake_at=now + _RECHECK, memory=CronMemory(missing_since=since))

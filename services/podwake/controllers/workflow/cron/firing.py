@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +15,6 @@ from podwake.controllers.workflow.engine.cluster_state import LaunchProblem
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
 from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, SUCCEEDED
 from podwake.controllers.workflow.engine.spec import Json, parse
-from podwake.controllers.workflow.engine.substitution import Scope, as_text
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.cron_workflow import CRON_WORKFLOW
 from podwake.kinds.workflow import WORKFLOW, Workflow
@@ -213,7 +211,9 @@ class _Draft:
         return f"{self._meta['name']}-{int(self._last)}"
 
     def _reference(self, name: str, uid: str) -> Reference:
-        return Reference(WORKFLOW, self._plan.cron["apiVersion"], self._meta["namespace"], name, uid)
+        return Reference(
+            WORKFLOW, self._plan.cron["apiVersion"], self._meta["namespace"], name, uid
+        )
 
     def _manifest(self, spec: CronSpec) -> Json:
         given = spec.workflow_metadata

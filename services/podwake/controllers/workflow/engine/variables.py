@@ -106,6 +106,9 @@ class Globals:
                 return self.export().get(variable.removeprefix(f"workflow.{PARAMETER}"))
             case ["workflow", "creationTimestamp", *part]:
                 return _format(self._metadata["creationTimestamp"], "".join(part))
+            case ["workflow", "scheduledTime"]:
+                created = self._metadata["creationTimestamp"]
+                return str(self._metadata["annotations"].get(names.SCHEDULED, created))
             case ["workflow", "serviceAccountName"]:
                 return self._spec.service_account_name or ""
             case ["workflow", "mainEntrypoint"]:
