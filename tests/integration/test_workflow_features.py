@@ -36,7 +36,7 @@ def test_steps_share_a_claim_under_a_semaphore_and_a_repeat_is_memoized(api, arg
         - - {name: count, template: count}
         - - {name: again, template: count}
     - name: add
-      synchronization: {semaphore: {configMapKeyRef: {name: limits, key: work}}}
+      synchronization: {semaphores: [{configMapKeyRef: {name: limits, key: work}}]}
       container:
         image: busybox
         command: [sh, -c, "mkdir /w/busy && sleep 0.5 && echo >> /w/log && rmdir /w/busy"]
