@@ -5,7 +5,6 @@ on first use, so that later edits do not affect a running workflow.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from podwake.controllers.workflow.engine import expression_checks, meter
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
@@ -40,7 +39,7 @@ class ResolvedTemplate:
     where: str
     """The template's path, such as `templates.main`, for error messages and as a cache key."""
 
-    @cached_property
+    @meter.cached_property
     def variables(self) -> frozenset[str]:
         return frozenset((*variables_in(self.raw), *expression_checks.variables(self.raw)))
 

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -22,6 +23,7 @@ from podwake.controllers.workflow.engine import limits
 from podwake.controllers.workflow.engine.errors import Abort
 
 _CHECK_EVERY = 0.005
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -82,3 +84,18 @@ def charge(size: int) -> None:
 def charge_for(value: object) -> None:
     """Count a value at the size of its JSON."""
     charge(len(msgspec.json.encode(value)))
+
+
+class cached_property(Generic[T]):
+    """For a value whose computation may `tick`.
+
+    Before Python 3.12, `functools.cached_property` holds one lock for all instances meanwhile. A
+    pass that gave way under that lock would deadlock with the next one to need it.
+    """
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type) -> T:
+        value = vars(instance)[self._compute.__name__] = self._compute(instance)
+        return value
