@@ -184,6 +184,31 @@ class Settings:
     workflow_busybox_image: str = _setting(
         "busybox:1.37.0-musl", "An image with a static /bin/busybox, to collect steps' outputs."
     )
+    workflow_rclone_image: str = _setting(
+        "rclone/rclone:1.73.3", "An image with rclone, for artifacts in object stores."
+    )
+    workflow_git_image: str = _setting(
+        "alpine/git:v2.49.1", "An image with git and ssh, for git artifacts."
+    )
+    workflow_curl_image: str = _setting(
+        "alpine/curl:8.14.1", "An image with curl, for HTTP artifacts and templates."
+    )
+    workflow_kubectl_image: str = _setting(
+        "alpine/k8s:1.34.1", "An image with kubectl and jq, for resource templates."
+    )
+    workflow_crane_image: str = _setting(
+        "gcr.io/go-containerregistry/crane:v0.20.6", "An image with crane, to look up entrypoints."
+    )
+    workflow_jq_image: str = _setting(
+        "ghcr.io/jqlang/jq:1.8.1", "An image with jq, to look up entrypoints."
+    )
+    workflow_registries: str = _setting(
+        "docker.io,gcr.io,ghcr.io,mcr.microsoft.com,public.ecr.aws,quay.io,registry.k8s.io",
+        "The registries at which a step's pod may look up its image's entrypoint.",
+    )
+    workflow_argo_namespace: str = _setting(
+        "argo", "The namespace of Argo's ConfigMaps, for the default artifact repository."
+    )
     metrics_address: str = _setting(
         "", "Where to serve /metrics, /healthz and /readyz, as host:port.", _ADDRESS
     )

@@ -93,6 +93,8 @@ class Cluster:
             told = json.dumps({"reason": reason, "message": message}).encode()
             return api_error(method, path, code, told)
 
+        if "/configmaps/" in path:
+            raise refuse(404, "NotFound")
         scope = "/v1/" if "/nodes/" in path else f"/namespaces/{NAMESPACE}/"
         plural, name, *_ = *path.partition(scope)[2].split("/"), ""
         kind = KIND_OF[plural]

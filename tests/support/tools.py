@@ -6,6 +6,9 @@ _PACKAGES = {
     "argo": ("argo", "argo-cli 4.0.*"),
     "bwrap": ("bubblewrap", "bubblewrap"),
     "docker-compose": ("docker-compose", "docker-compose"),
+    "rclone": ("rclone", "rclone 1.*"),
+    "weed": ("seaweedfs", "seaweedfs"),
+    **dict.fromkeys(("git", "curl", "jq", "crane"), ("step-tools", "git", "curl", "jq", "crane")),
     "helm": ("helm", "kubernetes-helm 4.*"),
     "helm3": ("helm", "kubernetes-helm 3.*"),
 }

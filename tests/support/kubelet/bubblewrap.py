@@ -1,8 +1,7 @@
-"""Really runs containers: under bubblewrap, with no network and nothing of the host writable."""
+"""Really runs containers: under bubblewrap, with nothing of the host writable."""
 
 import asyncio
 import json
-import os
 import shutil
 import signal
 from collections.abc import Callable, Mapping
@@ -11,28 +10,39 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
+import psutil
+
 from podwake.kinds.api_json import Json
 from podwake.kube.writable import WritableClient
 from podwake.sandbox.kubelet.runtime import CannotStart, Container, Exit
 from podwake.sandbox.process import run
-from tests.support.kubelet import images, inputs, volumes
+from tests.support.kubelet import account, images, inputs, volumes
 from tests.support.kubelet.logs import Log, answer
 from tests.support.tools import tool
 
 _MESSAGE_BYTES = 4096
-# As in a real container the command is process 1, and so ignores signals that it does not handle.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
-    *("--as-pid-1", "--die-with-parent", "--new-session", "--clearenv"),
+    *("--die-with-parent", "--new-session", "--clearenv"),
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
     *("--perms", "1777", "--dir", "/tmp", "--dir", "/root"),
 )
 
 
 class Bubblewrap:
-    """`stand_ins` maps patterns such as `busybox*` to images; any other is `images.host()`."""
+    """`stand_ins` maps patterns such as `busybox*` to images; any other is `images.host()`.
 
-    def __init__(self, data_dir: Path, stand_ins: Mapping[str, images.Image] | None = None) -> None:
+    Containers have no network, unless `connect_to` is a cluster. Then they share the host's, and
+    have their service account's token for that cluster. Use that only for a test's own pods.
+    """
+
+    def __init__(
+        self,
+        data_dir: Path,
+        stand_ins: Mapping[str, images.Image] | None = None,
+        connect_to=None,
+    ) -> None:
+        self._cluster = connect_to
         self._root = data_dir.absolute()
         self._images = [*(stand_ins or {}).items(), ("*", images.host())]
         self._bwrap = str(tool("bwrap"))
@@ -56,7 +66,15 @@ class Bubblewrap:
         directory = self._directory(pod) / "containers" / spec["name"]
         hostname, workdir = pod["metadata"]["name"][:63], spec.get("workingDir", "/")
         options = [*_ISOLATION, "--hostname", hostname, *_root_options(image)]
+        # As in a real container, process 1 ignores the signals that it does not handle.
+        if not pod["spec"].get("shareProcessNamespace"):
+            options.append("--as-pid-1")
         try:
+            if self._cluster:
+                options += (
+                    "--share-net",
+                    *await account.options(client, self._cluster, pod, directory),
+                )
             options += await volumes.mounts(client, self._root, pod, spec)
             directory.mkdir(parents=True, exist_ok=True)
             (directory / "message").write_bytes(b"")
@@ -104,7 +122,7 @@ class _Running:
         log: Log,
         exited: Callable[[Exit], None],
     ) -> None:
-        self._spec, self._log = spec, log
+        self._spec, self._log, self._is_pid_1 = spec, log, "--as-pid-1" in arguments
         self._message, self._status = directory / "message", directory / "status"
         self._status.write_bytes(b"")
         self.task = asyncio.create_task(self._run(bwrap, arguments))
@@ -122,11 +140,15 @@ class _Running:
     def _send(self, how: signal.Signals) -> None:
         if self.task.done():
             return
-        if pid := self._told().get("child-pid"):
-            with suppress(ProcessLookupError):
-                os.kill(pid, how)
-        else:
-            asyncio.get_running_loop().call_later(0.01, self._send, how)
+        with suppress(psutil.NoSuchProcess):
+            pid = self._told().get("child-pid")
+            processes = [psutil.Process(pid)] if pid else []
+            if processes and not self._is_pid_1 and how != signal.SIGKILL:
+                processes = sorted(processes[0].children(), key=lambda p: p.create_time())
+            if processes:
+                processes[0].send_signal(how)
+            else:
+                asyncio.get_running_loop().call_later(0.01, self._send, how)
 
     def _told(self) -> Json:
         """What bubblewrap has reported: the command's pid, and its exit code if it did start."""

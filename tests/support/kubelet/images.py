@@ -49,5 +49,13 @@ def only(*programs: str) -> Image:
     return Image(files)
 
 
+def packaged(shell: Path, *programs: Path) -> Image:
+    """Busybox and these programs, each with the conda environment that it is in."""
+    base = busybox(shell)
+    prefixes = (str(program.parents[1]) for program in programs)
+    links = {f"/opt/host/bin/{program.name}": str(program) for program in programs}
+    return Image({**base.files, **_existing(*_LIBRARIES, *prefixes)}, {**base.links, **links})
+
+
 def _existing(*paths: str) -> dict[str, Path]:
     return {path: Path(path) for path in paths if Path(path).exists()}

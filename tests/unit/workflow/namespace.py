@@ -70,7 +70,7 @@ class Namespace:
 
     def _write(self, verb, ref, body):
         if verb == "create":
-            self.put(*ref, **body)
+            self.put(ref.kind, ref.name, **body)
         elif verb == "patch":
             for part, fields in body.items():
                 self.objects[ref].setdefault(part, {}).update(fields)

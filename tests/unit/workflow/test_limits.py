@@ -7,9 +7,11 @@ import pytest
 
 from podwake.controllers.workflow.engine import limits, packing, when
 from podwake.controllers.workflow.engine.advance import advance
-from podwake.controllers.workflow.engine.cluster_state import ClusterState
+from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
 from tests.unit.workflow.world import START, World
+
+NO_REPOSITORY = {ResourceRef("ConfigMap", "artifact-repositories"): None}
 
 
 def loop(count, template="ok", **fields):
@@ -31,7 +33,12 @@ def test_a_pass_that_is_out_of_time_ends_the_workflow(monkeypatch):
 def test_a_checkpoint_can_end_a_pass():
     calls = iter(range(3))
     with pytest.raises(StopIteration):
-        advance(slow_when().workflow, ClusterState("busybox"), START, lambda: next(calls))
+        advance(
+            slow_when().workflow,
+            ClusterState("busybox", resources=NO_REPOSITORY),
+            START,
+            lambda: next(calls),
+        )
 
 
 def test_a_value_that_many_nodes_share_counts_for_each():
@@ -49,7 +56,11 @@ def test_steps_with_large_manifests_start_a_few_at_a_time_and_all_run(monkeypatc
     big = {"name": "big", "container": {"image": "i", "env": env}}
     assert len(World(loop(19_000, "big"), big).advance().created) == 6
     world = World(loop(20, "big"), big)
-    backlog = advance(world.workflow, ClusterState("busybox", unsent_bytes=200_000), START)
+    backlog = advance(
+        world.workflow,
+        ClusterState("busybox", resources=NO_REPOSITORY, unsent_bytes=200_000),
+        START,
+    )
     assert (backlog.pod_requests, backlog.wake_at) == ([], START + 5)
     assert world.run().outcome == ("Succeeded", "")
     assert len(world.created) == 20

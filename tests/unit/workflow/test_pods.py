@@ -36,12 +36,18 @@ def test_a_pod_takes_its_fields_from_the_template_then_the_defaults_then_the_wor
     pod = world.advance().manifests["wf"]
     mounts = [{"name": "used", "mountPath": "/u"}]
     env = [{"name": "A", "value": "2023"}, {"name": "B"}]
+    for container in (*pod["spec"]["initContainers"], *pod["spec"]["containers"]):
+        added = {e["name"]: e["value"] for e in container["env"] if e["name"].startswith("ARGO_")}
+        assert added["ARGO_CONTAINER_NAME"] == container["name"]
+        assert (added["ARGO_NODE_ID"], added["ARGO_DEADLINE"]) == ("wf", "2023-11-14T22:13:29Z")
+        container["env"] = container["env"][len(added) :]
     assert pod["spec"] == {
+        "shareProcessNamespace": True,
         "restartPolicy": "Never",
         "nodeSelector": {"disk": "ssd"},
         "serviceAccountName": "runner",
         "activeDeadlineSeconds": 9,
-        "initContainers": [{"name": "prepare", "image": "i", "volumeMounts": mounts}],
+        "initContainers": [{"name": "prepare", "image": "i", "env": [], "volumeMounts": mounts}],
         "containers": [{"name": "main", "image": "i", "env": env, "volumeMounts": mounts}],
         "volumes": [{"name": "used", "emptyDir": {}}],
     }
@@ -222,7 +228,7 @@ def test_pod_gc(gc, while_running, afterwards):
     assert collected() == afterwards
 
 
-@pytest.mark.parametrize(("main", "seconds"), [(POD, 5), ({"http": {}}, 60)])
+@pytest.mark.parametrize(("main", "seconds"), [(POD, 5), ({"plugin": {}}, 60)])
 def test_ttl(main, seconds):
     world = World(main, ttlStrategy={"secondsAfterSuccess": 5, "secondsAfterCompletion": 60}).run()
     assert (world.plan.cleanup.expire, world.plan.wake_at) == (False, START + seconds)

@@ -24,19 +24,10 @@ def assert_refused(world, naming):
 @pytest.mark.parametrize(
     ("fields", "naming"),
     [
-        *(
-            ({field: value}, f"templates.t.{field} is not supported")
-            for field, value in {
-                "resource": {"action": "create"},
-                "http": {"url": "u"},
-                "data": {},
-                "containerSet": {},
-                "daemon": True,
-                "sidecars": [{"name": "s"}],
-                "podSpecPatch": "{}",
-                "nodeSelecter": {},
-            }.items()
-        ),
+        ({"data": {}}, "templates.t.data is not supported"),
+        ({"nodeSelecter": {}}, "templates.t.nodeSelecter is not supported"),
+        ({"sidecars": [{"name": "s"}]}, "sidecars[0] needs an image"),
+        ({"sidecars": [{"name": "main", "image": "i"}]}, "'main' is taken"),
         ({"inputs": {"artifacts": [{"name": "a"}]}}, "inputs.artifacts"),
         ({"retryStrategy": {"expression": "nope()"}}, "retryStrategy.expression"),
         ({"retryStrategy": {"retryPolicy": "Sometimes"}}, "retryPolicy"),
@@ -44,9 +35,7 @@ def assert_refused(world, naming):
         ({"container": {"image": "i", "command": "ls"}}, "container.command"),
         ({"container": {"image": "i", "args": ["{{= f() }}"]}}, "container.args[0]: expression"),
         ({"container": {"image": "{{inputs.parameters.x}}"}}, "resolve {{inputs.parameters.x}}"),
-        ({"container": {"image": "i", "volumeMounts": [{"name": "v"}]}}, "volume 'v'"),
-        ({"initContainers": [{"image": "i", "restartPolicy": "Always"}]}, "restartPolicy"),
-        ({"outputs": {"parameters": [{"name": "p", "valueFrom": {"path": "/p"}}]}}, "a command"),
+        ({"container": {"image": "i", "restartPolicy": "Always"}}, "restartPolicy"),
         ({"outputs": {"parameters": [{"name": "p", "valueFrom": {"jqFilter": "."}}]}}, "jqFilter"),
         ({"inputs": {"parameters": [{"name": "x"}]}}, "inputs.parameters.x was not supplied"),
         ({"suspend": {}}, "exactly one of"),
@@ -62,7 +51,7 @@ def test_a_template_is_refused_before_the_first_pod(fields, naming):
         (later({"template": "nope"}), "templates.nope is not defined"),
         (later({"templateRef": {"name": "lib", "template": "t"}}), "'lib' not found"),
         (later({"template": "ok", "hooks": {"running": {}}}), "hooks.running"),
-        (later({"inline": {**POD, "daemon": True}}), "inline.daemon"),
+        (later({"inline": {**POD, "plugin": {}}}), "inline.plugin"),
         (later(say("{{steps.s.status}}")), "{{steps.s.status}}"),
         (later(say("{{steps.first.outputs.parameters.p}}")), "parameters.p}}"),
         (later(say("{{item}}")), "{{item}}"),
@@ -86,7 +75,7 @@ def test_a_call_is_refused_before_the_first_pod(main, naming):
 @pytest.mark.parametrize(
     ("spec", "naming"),
     [
-        ({"templateDefaults": {"daemon": True}}, "spec.templateDefaults.daemon"),
+        ({"templateDefaults": {"plugin": {}}}, "spec.templateDefaults.plugin"),
         ({"parallelism": "many"}, "spec.parallelism"),
         ({"entrypoint": ""}, "spec.entrypoint"),
         ({"onExit": "nope"}, "templates.nope"),
@@ -103,14 +92,14 @@ def test_a_spec_is_refused(spec, naming):
 
 
 def test_of_another_object_only_the_templates_reached_must_be_supported():
-    library = {"spec": {"templates": [{"name": "good", **POD}, {"name": "web", "http": {}}]}}
+    library = {"spec": {"templates": [{"name": "good", **POD}, {"name": "web", "plugin": {}}]}}
     resources = {ResourceRef("WorkflowTemplate", "lib"): library}
 
     def calling(name):
         return World(later({"templateRef": {"name": "lib", "template": name}}), resources=resources)
 
     assert calling("good").run().outcome == ("Succeeded", "")
-    assert_refused(calling("web"), "namespaced/lib: templates.web.http")
+    assert_refused(calling("web"), "namespaced/lib: templates.web.plugin")
 
 
 @pytest.mark.parametrize("status", [{"nodes": {"x": 1}}, {"compressedNodes": "!"}, "text"])

@@ -7,8 +7,10 @@ import sys
 
 import pytest
 
-from podwake.controllers.workflow.engine import outputs
+from podwake.controllers.workflow.engine import helpers, outputs, wrapping
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.nodes import Values
+from podwake.controllers.workflow.engine.pod_draft import Wrapping
 from podwake.controllers.workflow.engine.spec import Parameter, ValueFrom
 from tests.support.kubelet.inputs import expand
 
@@ -17,14 +19,15 @@ LIMIT = 256 * 1024
 
 class WrappedCommand:
     def __init__(self, directory, busybox, program, files=(), result=True):
-        (directory / "busybox").symlink_to(busybox)
         self.message = directory / "message"
-        self.declared = [Parameter(name=f, value_from=ValueFrom(path=f)) for f in files]
-        main = {"command": [sys.executable, "-c"], "terminationMessagePath": str(self.message)}
-        _, *command = (expand(word, {}) for word in outputs.wrap(main, result, [*files], 2))
-        command[command.index(outputs.MOUNT["mountPath"])] = str(directory)
+        self.declared = Values([Parameter(name=f, value_from=ValueFrom(path=f)) for f in files])
+        main = {"name": "main", "terminationMessagePath": str(self.message)}
+        settings = Wrapping("always", result, [*files])
+        words = wrapping.command(main | {"command": [sys.executable, "-c"]}, settings, 2)
+        here = {helpers.BUSYBOX: str(busybox), helpers.STATE: str(directory)}
+        command = [here.get(word) or expand(word, {}) for word in words]
         self.process = subprocess.Popen(
-            [directory / "busybox", *command, program],
+            [*command, program],
             cwd=directory,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -60,16 +63,24 @@ def test_stdout_is_not_reported_unless_it_is_used(step):
     assert step("print('secret')", result=False).outputs().result is None
 
 
-@pytest.mark.parametrize("size", [3060, 3065, 3070, LIMIT])
+@pytest.mark.parametrize("size", [695, 700, 705, 3000, 3005, 3010, LIMIT])
 def test_outputs_of_any_size_up_to_the_limit_arrive_whole(step, size):
     assert step(f"print('x' * {size})").outputs().result == "x" * size
+
+
+@pytest.mark.parametrize("size", [600, 700, 2900])
+def test_outputs_survive_ten_injected_containers(step, size):
+    run = step(f"print('x' * {size})")
+    run.outputs()
+    kept = run.message.read_text()[: 12 * 1024 // 12]
+    assert outputs.read(Values(), kept, run.stderr).result == "x" * size
 
 
 def test_a_log_with_a_line_missing_is_noticed(step):
     run = step("print('x' * 10_000)")
     run.outputs()
     with pytest.raises(Invalid, match="incomplete"):
-        outputs.read([], run.message.read_text(), run.stderr[5000:])
+        outputs.read(Values(), run.message.read_text(), run.stderr[5000:])
 
 
 @pytest.mark.parametrize("text", [f"'x' * {LIMIT + 1}", f"'x' * {LIMIT} + '\\n' + 'y' * {LIMIT}"])

@@ -25,6 +25,7 @@ from podwake.controllers.workflow.pacing import Pacing
 from podwake.controllers.workflow.passes import Evaluate, Fetch, ListHolders, Passes, Save
 from podwake.controllers.workflow.pod_cleanup import Complete, PodCleanup
 from podwake.controllers.workflow.pod_details import PodDetails, ReadLog, ReadStatus
+from podwake.controllers.workflow.step_settings import step_settings
 from podwake.errors import Refusal
 from podwake.kinds.paths import path_of
 from podwake.kinds.pod import POD, Pod
@@ -176,6 +177,7 @@ class Driver:
             write_problems=dict(self._objects.problems),
             lock_places=self._locks.places(self._subject.uid) if self._locks else {},
             lock_use_known=self._passed,
+            step_settings=step_settings(self._partition.settings),
         )
         return [self.passes.evaluate(cluster, now, self._pacing.news, wake_at)]
 

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from podwake.controllers.workflow.engine.names import awaits_artifact_gc
 from podwake.kinds.api_json import Json
 from podwake.kinds.base import INSTANCE_LABEL, Object
 from podwake.kinds.paths import path_of
@@ -48,5 +49,6 @@ class LiveCopy:
         meta = live["metadata"]
         self.revision = int(meta["resourceVersion"])
         ours = meta.get("labels", {}).get(INSTANCE_LABEL, "") == self._instance
-        if ours and meta["uid"] == self._subject.uid and "deletionTimestamp" not in meta:
+        wanted = "deletionTimestamp" not in meta or awaits_artifact_gc(meta)
+        if ours and meta["uid"] == self._subject.uid and wanted:
             self.copy = live

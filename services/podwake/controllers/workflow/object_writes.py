@@ -70,7 +70,7 @@ class ObjectWrites:
         return self.problems[ref] != before
 
     def _call(self, write: ObjectWrite) -> WriteObject:
-        verb, (kind, name), body = write
+        verb, (kind, name, _), body = write
         if verb == "create":
             where = path(kind, self._namespace)
             return WriteObject(

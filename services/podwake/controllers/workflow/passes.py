@@ -78,7 +78,8 @@ class Passes(LiveCopy):
             where = path(self._subject.kind, self._subject.namespace)
             return [ListHolders(where, f"{HOLDS_LOCK}=true,{ours}", _holdings)]
         if isinstance(result, ResourceRef):
-            namespace = "" if result.kind.startswith("Cluster") else self._subject.namespace
+            namespace = result.namespace or self._subject.namespace
+            namespace = "" if result.kind.startswith("Cluster") else namespace
             return [
                 Fetch(path(result.kind, namespace, result.name), ref=result, expects=(Refusal,))
             ]

@@ -100,7 +100,7 @@ class PodDetails:
         return [pod for pod in live if pod.labels.get(names.COMPLETED) != "true"]
 
     def _lacks_log(self, pod: Pod) -> bool:
-        return pod.terminal and pod.uid not in self._logs and outputs.lines_in_log(pod.outputs) > 0
+        return pod.uid not in self._logs and outputs.lines_in_log(pod.outputs) > 0
 
     def _read_log(self, pod: Pod) -> ReadLog:
         slack = _LINES_AFTER_OUTPUTS[pod.uid in self._long_logs]

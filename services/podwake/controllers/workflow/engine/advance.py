@@ -18,6 +18,7 @@ from podwake.controllers.workflow.engine import (
     times,
     workflow_metadata,
 )
+from podwake.controllers.workflow.engine.artifacts.collection import Collection
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
 from podwake.controllers.workflow.engine.errors import Abort, Ended, Invalid
@@ -71,8 +72,13 @@ def advance(
     try:
         with meter.metering(checkpoint):
             draft = _Draft(workflow, now)
-            if not is_completed(workflow):
+            if is_completed(workflow):
+                pass
+            elif "deletionTimestamp" in workflow["metadata"]:
+                draft.end(FAILED, "the workflow was deleted")
+            else:
                 draft.evaluate(cluster)
+            draft.collect_artifacts(cluster)
             return draft.plan(cluster)
     except Abort as error:
         return end_in_error(workflow, cluster, now, str(error))
@@ -110,6 +116,7 @@ class _Draft:
         self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.format_time(now))
         self._evaluator: Evaluator | None = None
         self._writes: list[ObjectWrite] = []
+        self._collection: Collection | None = None
 
     def evaluate(self, cluster: ClusterState) -> None:
         starting = names.COMPLETED not in self._metadata["labels"]
@@ -163,10 +170,18 @@ class _Draft:
         annotations = self._metadata["annotations"]
         annotations[names.RUN] = str(run_number(annotations) + 1)
 
+    def collect_artifacts(self, cluster: ClusterState) -> None:
+        metadata, status = self._metadata, self._status
+        if is_completed({"metadata": metadata}) and names.awaits_artifact_gc(metadata):
+            spec = status.get("storedWorkflowTemplateSpec") or self._saved.get("spec") or {}
+            self._collection = Collection(spec, metadata, status, self._nodes, cluster, self._now)
+            self._collection.advance()
+            self._writes = self._writes + self._collection.writes
+
     def plan(self, cluster: ClusterState, limit: int = limits.OBJECT_BYTES) -> Plan:
         workflow = self._saved | {"metadata": self._metadata, "status": self._status}
         changed = False
-        if not is_completed(self._saved):
+        if not is_completed(self._saved) or self._collection:
             with suppress(ValueError):  # someone has edited a cycle into the nodes
                 self._status["progress"] = self._nodes.update_progress()
             nodes = msgspec.to_builtins(self._nodes.by_id)
@@ -176,6 +191,8 @@ class _Draft:
                 workflow = packing.pack(workflow, nodes, limit)
         cleanup_plan = cleanup.plan(workflow, self._nodes.by_id, cluster.pods, self._now)
         requests, wake_at = [], cleanup_plan.wake_at
+        if self._collection:
+            wake_at = min(wake_at, self._collection.wake_at)
         if evaluator := self._evaluator:
             by_id = self._nodes.by_id
             requests = [r for r in evaluator.pod_requests.values() if not by_id[r.node].finished]

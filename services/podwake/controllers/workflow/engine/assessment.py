@@ -1,5 +1,8 @@
 """Updates a Pod node's phase, message and outputs from the state of its pod."""
 
+import math
+from collections.abc import Collection, Iterator, Mapping
+
 from msgspec import structs
 
 from podwake.controllers.workflow.engine import names, outputs, parameters, times
@@ -19,14 +22,19 @@ from podwake.controllers.workflow.engine.spec import Json
 from podwake.kinds.pod import Container, Pod
 
 POD_DELETED = "pod deleted"
+_SIGNALLED = (137, 143)
+_KILLED = (128, 137)
+"""The exit codes of a container that could not start, and of one that got SIGKILL."""
 _STARTING = ("", "ContainerCreating", "PodInitializing")
 
 
 def needs_status(pod: Pod) -> bool:
     """Whether the node's message quotes free text, which the log omits and a live read supplies."""
-    if pod.phase == "Pending":
-        return any(c.state == "waiting" and c.reason not in _STARTING for c in pod.containers)
-    return pod.phase == "Failed"
+    if pod.phase == "Pending" and any(
+        c.state == "waiting" and c.reason not in _STARTING for c in pod.containers
+    ):
+        return True
+    return pod.phase == "Failed" or (not pod.terminal and any(map(_has_failed, pod.containers)))
 
 
 def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
@@ -36,8 +44,14 @@ def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
     node.pod_ip = pod.pod_ip or node.pod_ip
     if seen.failed_by_deletion:
         return  # Once the pod is gone, the step gets another.
-    if pod.terminal:
-        nodes.finish(node, *_outcome(node, seen), at=_finished_at(pod))
+    members = {member.display_name: member for member in nodes.by_boundary.get(node.id, ())}
+    _assess_members(members, seen, nodes)
+    mains = members.keys() or {names.MAIN}
+    if pod.terminal or _only_sidecars_remain(pod, mains, _blocked(members, nodes)):
+        phase, message = _outcome(node, seen, mains)
+        response = node.outputs and any(p.name == names.RESPONSE for p in node.outputs.parameters)
+        if phase != SUCCEEDED or not response:
+            nodes.finish(node, phase, message, at=_finished_at(pod))
     elif seen.gone or (pod.started and pod.terminating and not pod.deletion_grace):
         # A force-deleted pod gets no more status from its kubelet, so it counts as deleted even
         # while a finalizer keeps the object.
@@ -55,7 +69,50 @@ def _finished_at(pod: Pod) -> str | None:
     return times.format_time(ended) if ended else None
 
 
-def _outcome(node: Node, seen: ObservedPod) -> tuple[str, str]:
+def _has_failed(container: Container) -> bool:
+    return container.state == "terminated" and container.exit_code != 0
+
+
+def _assess_members(members: Mapping[str, Node], seen: ObservedPod, nodes: Nodes) -> None:
+    """Update the nodes of a container set."""
+    for container in seen.pod.containers:
+        if (member := members.get(container.name)) is None or member.finished:
+            continue
+        if _has_failed(container):
+            nodes.finish(member, FAILED, _exit_message(container, seen))
+        elif container.state == "terminated":
+            nodes.finish(member, SUCCEEDED)
+        elif container.state == "running":
+            member.phase = RUNNING
+
+
+def _blocked(members: Mapping[str, Node], nodes: Nodes) -> set[str]:
+    """The members that depend on one that has failed. If that was killed, they are never told."""
+    blocked: set[str] = set()
+    unvisited = [member for member in members.values() if member.phase == FAILED]
+    while unvisited:
+        for child in nodes.children(unvisited.pop()):
+            if child.type == "Container" and child.display_name not in blocked:
+                blocked.add(child.display_name)
+                unvisited.append(child)
+    return blocked
+
+
+def _only_sidecars_remain(pod: Pod, mains: Collection[str], blocked: Collection[str]) -> bool:
+    """Whether the step is over, although its pod will go on until it is stopped."""
+    regular = {c.name: c for c in pod.containers if not c.init}
+    left = {name for name, container in regular.items() if container.state != "terminated"}
+    # A step that is being evicted may exit with 0, and only the pod's last status says why.
+    if not left or pod.terminating or pod.disruption_reason or pod.reason:
+        return False
+    if any(name not in regular or (name in left and name not in blocked) for name in mains):
+        return False
+    # A helper that stores artifacts waits for the wrappers, unless one was killed.
+    wrappers_finished = pod.outputs or all(regular[name].exit_code not in _KILLED for name in mains)
+    return bool(blocked) or not (wrappers_finished and any(n.startswith(names.SAVER) for n in left))
+
+
+def _outcome(node: Node, seen: ObservedPod, mains: Collection[str]) -> tuple[str, str]:
     pod = seen.pod
     values = node.outputs or Values()
     problem = ""
@@ -67,19 +124,21 @@ def _outcome(node: Node, seen: ObservedPod) -> tuple[str, str]:
     for container in pod.containers:
         if container.name == names.MAIN and container.state == "terminated":
             values.exit_code = str(container.exit_code)
+    problem = problem or next(_missing(values), "")
+    values.artifacts = [artifact for artifact in values.artifacts if artifact.place]
     node.outputs = None if values == Values() else values
-    if pod.phase == "Failed":
-        return _failure(seen)
-    for output in values.parameters:
-        if not problem and output.value is None and output.value_from:
-            problem = f"outputs.parameters.{output.name}: cannot read {output.value_from.path}"
+    if failure := pod.phase != "Succeeded" and _failure(seen, mains):
+        return failure
+    if node.daemoned:
+        return FAILED, "the daemon exited"
     return (ERROR, problem) if problem else (SUCCEEDED, "")
 
 
 def _collect(declared: Values, seen: ObservedPod) -> Values:
-    if declared.parameters and not outputs.paths(declared.parameters) and not seen.pod.outputs:
+    from_files = outputs.paths(declared.parameters) or any(a.path for a in declared.artifacts)
+    if (declared.parameters or declared.artifacts) and not from_files and not seen.pod.outputs:
         return declared
-    values = outputs.read(declared.parameters, seen.pod.outputs, seen.log)
+    values = outputs.read(declared, seen.pod.outputs, seen.log)
     values.parameters = [
         structs.replace(output, value=parameters.output_value(output))
         for output in values.parameters
@@ -87,19 +146,47 @@ def _collect(declared: Values, seen: ObservedPod) -> Values:
     return values
 
 
-def _failure(seen: ObservedPod) -> tuple[str, str]:
+def _missing(values: Values) -> Iterator[str]:
+    for output in values.parameters:
+        if output.value is None and output.value_from:
+            source = output.value_from.path or "the resource"
+            yield f"outputs.parameters.{output.name}: cannot read {source}"
+    for artifact in values.artifacts:
+        if not artifact.place and not artifact.optional:
+            yield f"outputs.artifacts.{artifact.name}: cannot read {artifact.path}"
+
+
+def _failure(seen: ObservedPod, mains: Collection[str]) -> tuple[str, str] | None:
     pod = seen.pod
-    if message := (seen.status or {}).get("message") or pod.reason:
+    if pod.terminal and (message := (seen.status or {}).get("message") or pod.reason):
         return FAILED, message
-    for container in sorted(pod.containers, key=lambda c: not c.init):
-        detail = _message(container, seen)
-        if container.state == "waiting":
+    stopped = False
+
+    def precedence(container: Container) -> tuple[bool, bool, float]:
+        return not container.init, container.name not in mains, container.finished_at or math.inf
+
+    for container in sorted(pod.containers, key=precedence):
+        helper = container.name.startswith(names.HELPER)
+        sidecar = not helper and container.name not in mains
+        if container.init and any(c.started_at for c in pod.containers if not c.init):
+            continue  # it has succeeded, or is a sidecar that the kubelet stopped
+        if container.state == "waiting" and (container.init or not sidecar):
             problem = f"Pod failed before {container.name} container starts due to "
-            return ERROR, problem + container.reason + detail
-        if container.exit_code:
-            code = f"(exit code {container.exit_code})"
-            return FAILED, f"{container.name}: {container.reason} {code}{detail}"
-    return FAILED, "pod failed"
+            return ERROR, problem + container.reason + _message(container, seen)
+        if sidecar and not container.init and container.exit_code in _SIGNALLED:
+            stopped = True
+        elif container.exit_code:
+            return (
+                ERROR if helper else FAILED,
+                f"{container.name}: {_exit_message(container, seen)}",
+            )
+    ended = {c.name for c in pod.containers if c.state == "terminated"}
+    explained = stopped and ended.issuperset(mains)
+    return (FAILED, "pod failed") if pod.terminal and not explained else None
+
+
+def _exit_message(container: Container, seen: ObservedPod) -> str:
+    return f"{container.reason} (exit code {container.exit_code}){_message(container, seen)}"
 
 
 def _waiting_for(seen: ObservedPod) -> str:

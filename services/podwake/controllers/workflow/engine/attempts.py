@@ -40,6 +40,9 @@ def evaluate(evaluator: Evaluator, execution: Execution) -> None:
         )
         if last is None or not last.finished:
             node.message = ""
+            if last and last.daemoned:
+                node.pod_ip = last.pod_ip
+                evaluator.nodes.daemonize(node)
             return
         if last.phase not in FAILED_OR_ERROR:
             evaluator.nodes.finish(node, SUCCEEDED)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import structs
 
 from podwake.controllers.workflow.engine import hooks, loops, meter, parameters, variables, when
+from podwake.controllers.workflow.engine.artifacts import references
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
 from podwake.controllers.workflow.engine.nodes import (
@@ -53,7 +54,7 @@ class Calls:
                 node = self.skip(call, ERROR, str(error))
         node = self._evaluator.execute(call)
         if node is None or node.type == "Skipped" or not handlers(step):
-            return node is not None and node.finished
+            return node is not None and node.fulfilled
         own, subject = f"{self._frame.resolved.call_prefix}.{step.name}.", node
 
         def of_itself(name: str) -> str | None:
@@ -125,9 +126,12 @@ class Calls:
         forgiven = phase == SUCCEEDED and node.id in self._nodes.has_failure
         if forgiven and self._evaluator.interrupt(node, self._frame.in_handler):
             return
-        declared = self._frame.resolved.template.outputs.parameters
-        if phase == SUCCEEDED and declared:
-            node.outputs = Values([self._output(output) for output in declared])
+        declared = self._frame.resolved.template.outputs
+        if phase == SUCCEEDED and (declared.parameters or declared.artifacts):
+            node.outputs = Values(
+                [self._output(output) for output in declared.parameters],
+                artifacts=references.of_template(declared.artifacts, self.scope),
+            )
             meter.charge_for(node.outputs)
         self._nodes.finish(node, phase, message)
 

@@ -13,6 +13,9 @@ from podwake.kinds.base import Requirement
 from podwake.kinds.pod import Pod
 from podwake.model import selectors
 
+_STOP_PATIENCE = 90.0
+"""Well over the default grace period. A pod on a node that is down never stops."""
+
 
 @dataclass(slots=True)
 class CleanupPlan:
@@ -59,7 +62,8 @@ def plan(
         # A pod of a later run shows that this copy of the workflow is out of date.
         if not earlier and (ended or seen.run > run or node is None or not node.finished):
             continue
-        planned.settled.append(pod)
+        if earlier or node is None or due(stopping_until(node, seen)):
+            planned.settled.append(pod)
         if seen.gone or pod.terminating:
             continue
         superseded = node is None or not node.finished
@@ -71,8 +75,19 @@ def plan(
     by_phase = {SUCCEEDED: ttl.seconds_after_success, FAILED: ttl.seconds_after_failure}
     keep = by_phase.get(status.get("phase"))
     keep = ttl.seconds_after_completion if keep is None else keep
-    planned.expire = bool(ended) and keep is not None and due(ended + keep)
+    deleted = "deletionTimestamp" in workflow["metadata"]
+    planned.expire = bool(ended) and not deleted and keep is not None and due(ended + keep)
     return planned
+
+
+def stopping_until(node: Node, seen: ObservedPod) -> float:
+    """Until when exit handlers wait for a step that has been stopped and still runs, or else 0."""
+    pod = seen.pod
+    if node.phase != FAILED or seen.gone or pod.phase != "Running":
+        return 0
+    if node.outputs and node.outputs.exit_code is not None:  # only its sidecars are left
+        return 0
+    return times.parse_time(node.finished_at) + _STOP_PATIENCE
 
 
 def _settings(spec: object) -> tuple[PodGC, float, TtlStrategy]:

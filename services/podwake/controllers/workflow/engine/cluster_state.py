@@ -46,7 +46,7 @@ class ObservedPod(Struct, gc=False):
         return all(
             c.state == "waiting" or (c.reason == "ContainerStatusUnknown" and not c.started_at)
             for c in pod.containers
-            if c.name != names.INIT
+            if not c.name.startswith(names.HELPER)
         )
 
 
@@ -66,6 +66,8 @@ class LaunchProblem(NamedTuple):
 class ResourceRef(NamedTuple):
     kind: str
     name: str
+    namespace: str = ""
+    """For a read outside the workflow's own namespace."""
 
 
 LOCK_HOLDERS = ResourceRef("LockHolders", "others")
@@ -92,6 +94,15 @@ class ResourceNeeded(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class StepSettings:
+    images: Mapping[str, str] = field(default_factory=dict)
+    """By the program that a helper runs."""
+    registries: Collection[str] = ()
+    """Those at which a pod may look up its image's entrypoint."""
+    argo_namespace: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class ClusterState:
     """What a pass knows of the cluster."""
 
@@ -112,6 +123,10 @@ class ClusterState:
     lock_places: Mapping[str, Place] = field(default_factory=dict)
     lock_use_known: bool = True
     """False in the caller's first pass over this workflow."""
+    step_settings: StepSettings = field(default_factory=StepSettings)
+
+    def image(self, program: str) -> str:
+        return self.step_settings.images.get(program, self.busybox_image)
 
     def resource(self, ref: ResourceRef) -> Json | None:
         if ref not in self.resources:

@@ -42,7 +42,7 @@ class _DagEvaluation:
                 self._advance_task(graph.tasks[name])
         if self._calls.failed_fast() or frame.handler_pending:
             return
-        if not all(node.finished for node in self._nodes.by_boundary[frame.node.id]):
+        if not all(map(self._is_fulfilled, self._nodes.by_boundary[frame.node.id])):
             return
         failures = [
             self._branch_phase[name]
@@ -55,6 +55,11 @@ class _DagEvaluation:
             self._calls.finish_template(failures[0], "", last)
         elif len(last) == len(targets):
             self._calls.finish_template(failures[-1] if failures else SUCCEEDED, "", last)
+
+    def _is_fulfilled(self, node: Node) -> bool:
+        """The attempts of a daemon that was once ready do not hold the DAG up."""
+        parent = self._nodes.named(node.name.rpartition("(")[0]) if node.retried else None
+        return node.fulfilled or bool(parent and parent.daemoned)
 
     def _name(self, task: str) -> str:
         return f"{self._frame.node.name}.{task}"
@@ -71,7 +76,7 @@ class _DagEvaluation:
             self._advance_loop(task, name, after)
         elif not calls.run_step(task, name, after, calls.scope):
             return
-        if (node := self._nodes.named(name)) and node.finished:
+        if (node := self._nodes.named(name)) and node.fulfilled:
             self._over[task.name] = node
             phases = [node.phase]
             if node.phase == OMITTED or (node.phase == SKIPPED and node.outputs is None):
@@ -103,6 +108,8 @@ class _DagEvaluation:
                 return self._graph.tasks[task].continues_after(node.phase)
             case None:
                 return node.phase != OMITTED
+            case "Daemoned":
+                return node.daemoned
             case "AnySucceeded":
                 return SUCCEEDED in self._item_phases(node)
             case "AllFailed":

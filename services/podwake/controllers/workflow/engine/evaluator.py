@@ -10,8 +10,13 @@ import msgspec
 
 from podwake.controllers.workflow.engine import limits, meter, names, parameters, times
 from podwake.controllers.workflow.engine.assessment import assess
-from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
-from podwake.controllers.workflow.engine.container_checks import needs_wrapper
+from podwake.controllers.workflow.engine.cleanup import stopping_until
+from podwake.controllers.workflow.engine.cluster_state import (
+    ClusterState,
+    ObjectWrite,
+    ObservedPod,
+    run_number,
+)
 from podwake.controllers.workflow.engine.errors import Ended, Invalid
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
@@ -130,6 +135,8 @@ class Evaluator:
     pod_requests: dict[str, PodRequest] = field(default_factory=dict)
     object_writes: list[ObjectWrite] = field(default_factory=list)
     lock_use: LockUse = field(default_factory=LockUse)
+    observed: dict[str, ObservedPod] = field(default_factory=dict)
+    """By node ID, the pods of the present run."""
     wake_at: float = math.inf
     finished_when_held: int | None = None
     """How many nodes had finished in this pass when parallelism first held a node back."""
@@ -173,6 +180,7 @@ class Evaluator:
             seen for seen in self.cluster.pods if seen.run == run and not seen.gone_before_start
         )
         latest = {s.pod.workflow_node: s for s in sorted(current, key=lambda s: s.pod.revision)}
+        self.observed = latest
         self.has_pod.update(latest)
         ending = self.spec.shutdown or self.due(self.deadline)
         for node in self.nodes:
@@ -208,7 +216,7 @@ class Evaluator:
             template = target.template
             if node is None and self.must_wait(call, template.type):
                 return None
-            if node and node.id in self.has_pod and not template.timeout:
+            if node and node.id in self.has_pod and not template.watched:
                 return node
             retried = call.attempt is None and self.retry_strategy(target)
             kind, new = "Retry" if retried else template.type, node is None
@@ -229,7 +237,8 @@ class Evaluator:
         """Run a handler. Returns whether it has finished, or is not to run at all."""
         if self.spec.shutdown == "Terminate" and not self.nodes.named(call.name):
             return True
-        node = self.execute(call)
+        waits = not self.nodes.named(call.name) and self._is_stopping(call.after)
+        node = None if waits else self.execute(call)
         if node is None and call.frame:
             call.frame.handler_pending = True
         return node is not None and node.finished
@@ -253,6 +262,13 @@ class Evaluator:
             if call.hooked or call.attempt is not None:
                 node.node_flag = Flags(call.hooked, call.attempt is not None)
         return self.nodes.add(node, after)
+
+    def _is_stopping(self, steps: Sequence[Node]) -> bool:
+        """Whether a step that has been stopped still runs, so that a handler could overtake it."""
+        if steps and not (self.spec.shutdown or self.deadline <= self.now):
+            return False
+        known = ((self.nodes.by_id.get(id_), seen) for id_, seen in self.observed.items())
+        return any(node and not self.due(stopping_until(node, seen)) for node, seen in known)
 
     def _admit(self, execution: Execution) -> bool:
         node = execution.node
@@ -311,8 +327,10 @@ class Evaluator:
         scope = scope.with_values(parameters.input_variables(inputs))
         display_name = scope.text(template.annotations.get(names.DISPLAY_NAME, ""))
         declared = None
-        if kind in _LEAVES and (template.outputs.parameters or needs_wrapper(target, call.result)):
-            rendered = scope.render(msgspec.to_builtins(template.outputs))
+        if kind in _LEAVES and (template.outputs.parameters or (call.result and kind == "Pod")):
+            rendered = {
+                "parameters": scope.render(msgspec.to_builtins(template.outputs.parameters))
+            }
             declared = msgspec.convert(rendered, Values)
         node = self.add(call.name, kind, call.frame, call.after, call)
         if node.template_ref:

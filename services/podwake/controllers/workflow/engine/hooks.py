@@ -27,7 +27,7 @@ def run(
     ran = node.type != "Pod" or bool(node.outputs and node.outputs.exit_code)
     earlier = scope.with_values({f"{status}.status": RUNNING}) if node.finished and ran else None
     over = [hooks.fire(f"{node.name}.hooks.{name}", hook, earlier) for name, hook in found.items()]
-    if not node.finished or not all(over):
+    if not node.fulfilled or not all(over):
         return False
     if on_exit is None:
         return True

@@ -22,8 +22,9 @@ from podwake.controllers.workflow.engine.spec import (
 )
 from podwake.controllers.workflow.engine.substitution import variables_in
 
-_BODIES = ("container", "script", "steps", "dag", "suspend")
-_POD_ONLY = ("timeout", "activeDeadlineSeconds", "initContainers")
+_POD_BODIES = ("container", "script", "containerSet", "resource", "http")
+_BODIES = (*_POD_BODIES, "steps", "dag", "suspend")
+_POD_ONLY = ("timeout", "activeDeadlineSeconds", "initContainers", "sidecars", "daemon")
 _KINDS = {"namespaced": "WorkflowTemplate", "cluster": "ClusterWorkflowTemplate"}
 _STORED_SPEC = "storedWorkflowTemplateSpec"
 
@@ -124,7 +125,7 @@ class TemplateLibrary:
         if len(bodies) != 1:
             raise Invalid(f"{where} needs exactly one of {', '.join(_BODIES)}")
         foreign = set(_BODIES) - set(bodies)
-        if bodies[0] not in ("container", "script"):
+        if bodies[0] not in _POD_BODIES:
             foreign.update(_POD_ONLY)
             for field in filter(raw.get, _POD_ONLY):
                 raise unsupported(f"{where}.{field} on a {bodies[0]} template")

@@ -12,6 +12,9 @@ NODE_NAME = _ARGO + "node-name"
 DISPLAY_NAME = _ARGO + "display-name"
 POD_NAME_FORMAT = _ARGO + "pod-name-format"
 SCHEDULED = _ARGO + "scheduled-time"
+ARTIFACT_GC = _ARGO + "artifact-gc"
+"""The finalizer of a workflow that has artifacts to delete."""
+DEFAULT_REPOSITORY = _ARGO + "default-artifact-repository"
 CONFIGMAP_TYPE = _ARGO + "configmap-type"
 
 OUTPUTS = "podwake.io/outputs"
@@ -26,7 +29,13 @@ and its pods' names, so only this number tells the runs apart.
 """
 
 MAIN = "main"
-INIT = "podwake-init"
+HELPER = "podwake-"
+"""The start of the names of the containers and volumes that podwake adds to a pod."""
+INIT = HELPER + "init"
+LOADER = HELPER + "load-"
+SAVER = HELPER + "save-"
+RESPONSE = "podwake.io/response"
+"""An output that an `http` template's node has until its `successCondition` has been applied."""
 MAX_WORKFLOW_NAME = 63
 _MAX_POD_PREFIX = 242
 
@@ -50,6 +59,10 @@ def pod_name(workflow: str, node: str, template: str) -> str:
 def owner_reference(kind: str, metadata: Json) -> Json:
     owner = {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "name": metadata["name"]}
     return owner | {"uid": metadata["uid"], "controller": True, "blockOwnerDeletion": True}
+
+
+def awaits_artifact_gc(metadata: Json) -> bool:
+    return ARTIFACT_GC in (metadata.get("finalizers") or ())
 
 
 def handler_name(node_name: str) -> str:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from podwake.controllers.workflow.engine import limits, meter, names
 from podwake.controllers.workflow.engine.errors import Abort
 from podwake.controllers.workflow.engine.spec import Json, Parameter, TemplateRef
+from podwake.controllers.workflow.engine.spec.artifacts import Artifact
 
 PENDING = "Pending"
 RUNNING = "Running"
@@ -22,6 +23,7 @@ FAILED_OR_ERROR = (FAILED, ERROR)
 FINISHED = frozenset((SUCCEEDED, FAILED, ERROR, SKIPPED, OMITTED))
 
 _TAKES_A_SLOT = ("Pod", "Steps", "DAG")
+_STARTS_PENDING = ("Pod", "Container")
 _MAX_MESSAGE = 4096
 
 
@@ -29,6 +31,7 @@ class Values(Struct, rename="camel", omit_defaults=True):
     parameters: list[Parameter] = []
     result: str | None = None
     exit_code: str | None = None
+    artifacts: list[Artifact] = []
 
 
 class Flags(Struct, omit_defaults=True, frozen=True):
@@ -66,6 +69,7 @@ class Node(Struct, rename="camel", omit_defaults=True, kw_only=True):
     outbound_nodes: list[str] = []
     host_node_name: str = ""
     pod_ip: str = msgspec.field(default="", name="podIP")
+    daemoned: bool = False
     node_flag: Flags | None = None
     synchronization_status: LockWait | None = None
     memoization_status: Memoization | None = None
@@ -78,6 +82,11 @@ class Node(Struct, rename="camel", omit_defaults=True, kw_only=True):
     def waiting(self) -> bool:
         """Whether it waits for a lock."""
         return self.synchronization_status is not None and bool(self.synchronization_status.waiting)
+
+    @property
+    def fulfilled(self) -> bool:
+        """Whether what follows it may start: it has finished, or is a daemon that became ready."""
+        return self.daemoned or self.phase in FINISHED
 
     @property
     def hooked(self) -> bool:
@@ -125,7 +134,7 @@ class Nodes:
         node.id = names.node_id(self._workflow, node.name)
         if other := self.by_id.get(node.id):
             raise Abort(f"nodes {other.name} and {node.name} hash to the same ID; resubmit")
-        node.phase = PENDING if node.type == "Pod" else RUNNING
+        node.phase = PENDING if node.type in _STARTS_PENDING else RUNNING
         node.started_at = self._now
         self.by_id[node.id] = node
         self._index(node)
@@ -139,6 +148,7 @@ class Nodes:
         self._count(node, -1)
         node.phase, node.message = phase, message[:_MAX_MESSAGE]
         node.synchronization_status = None
+        node.daemoned = False
         node.finished_at = max(at or self._now, node.started_at or "")
         self._count(node, 1)
         self.newly_finished.append(node)
@@ -150,6 +160,11 @@ class Nodes:
         node.synchronization_status, node.message = LockWait(lock) if lock else None, message
         node.phase = PENDING if lock or node.type == "Pod" else RUNNING
         self._count(node, 1)
+
+    def daemonize(self, node: Node) -> None:
+        """A daemon takes no slot of `parallelism`, or it could block the steps that it serves."""
+        self._count(node, -1)
+        node.daemoned = True
 
     def finish_all(self, nodes: Iterable[Node], phase: str, message: str) -> None:
         for node in nodes:
@@ -216,7 +231,7 @@ class Nodes:
         if node.phase in FAILED_OR_ERROR:
             if not node.retried and not node.hooked:
                 self.has_failure.add(node.boundary)
-        elif node.phase not in FINISHED and node.type in _TAKES_A_SLOT and not node.waiting:
+        elif not node.fulfilled and node.type in _TAKES_A_SLOT and not node.waiting:
             self.active[node.boundary] += change
             if node.type == "Pod":
                 self.active_pods += change
@@ -237,7 +252,7 @@ class Nodes:
                 node.children = [id_ for id_ in node.children if id_ in self.by_id]
             if node.phase == PENDING and node.type == "Skipped":
                 node.phase = SKIPPED
-            elif node.phase == PENDING and node.type != "Pod" and not node.waiting:
+            elif node.phase == PENDING and node.type not in _STARTS_PENDING and not node.waiting:
                 node.phase, node.finished_at, node.outbound_nodes = RUNNING, None, []
             elif node.outbound_nodes:
                 node.outbound_nodes = [id_ for id_ in node.outbound_nodes if id_ in self.by_id]

@@ -1,96 +1,78 @@
-"""A pod's outputs: wraps its command in wrapper.sh, and parses what that script reports.
+"""Parses the outputs that scripts/wrapper.sh reports.
 
-The wrapper makes a payload of comma-separated fields: stdout, then each file. A field is base64,
-or `-` for what is absent. The termination message is `podwake1:<payload>.` when that fits.
-Otherwise the payload goes to the end of the log in lines that start with `podwake1>`, and the
-message is `podwake1:log <lines> <sha256>.`.
+The wrapper makes a payload of comma-separated fields: stdout, each file, then each artifact. The
+first two are base64. An artifact's field is empty, or `/` if it could not be archived. Any field is
+`-` for what is absent.
+
+A short payload is the termination message: `podwake1:<payload>.`. A longer one goes to the end of
+the log in lines that start with `podwake1>`, and the message is `podwake1:log <lines> <sha256>.`.
+Between the two sizes the kubelet may or may not cut the message, so both are done, and the message
+is `podwake1:log <lines> <sha256> <payload>.`.
 """
 
 import base64
 import hashlib
 import re
-from pathlib import Path
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import limits, names
+from podwake.controllers.workflow.engine import helpers, limits
+from podwake.controllers.workflow.engine.artifacts import repository
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.nodes import Values
-from podwake.controllers.workflow.engine.spec import Json, Parameter
+from podwake.controllers.workflow.engine.spec import Parameter
+from podwake.controllers.workflow.engine.spec.artifacts import Location
 
 PREFIX = "podwake1:"
-MOUNT = {"name": "podwake", "mountPath": "/podwake"}
 
-_BUSYBOX = "/podwake/busybox"
-_SCRIPT = re.sub(r"(?m)^ *(#.*\n)?", "", Path(__file__).with_name("wrapper.sh").read_text())
-_INLINE = re.compile(PREFIX + r"([-A-Za-z0-9+/=,]*)\.")
-_IN_LOG = re.compile(PREFIX + r"log (\d{1,5}) [0-9a-f]{64}\.")
+_INLINE = re.compile(PREFIX + r"(?:log \d+ \w+ )?([-A-Za-z0-9+/=,]*)\.")
+_IN_LOG = re.compile(PREFIX + r"log (\d{1,5}) ([0-9a-f]{64})[ .]")
 _LOG_LINE = re.compile(rb"podwake1>([-A-Za-z0-9+/=,]+)")
-_NOBODY = 65534
-
-
-def wrap(main: Json, result: bool, files: list[str], containers: int) -> list[str]:
-    """The command that runs `main`'s command under wrapper.sh. `containers` counts the pod's."""
-    # The kubelet keeps 4 KiB of a termination message, and 12 KiB of all of a pod's together.
-    room = min(4096, 12288 // containers) - len(PREFIX) - 1
-    message = main.get("terminationMessagePath") or "/dev/termination-log"
-    # Keep two bytes past the limit: one for a trailing newline, which is dropped, and one to detect
-    # an output that is too large.
-    keep = limits.OUTPUT_BYTES + 2
-    settings = [MOUNT["mountPath"], message, room, keep, int(result), len(files)]
-    return [_BUSYBOX, "sh", "-c", _SCRIPT, "podwake", *map(str, settings), *files, *main["command"]]
-
-
-def busybox_init_container(image: str, main: Json, pod_security: Json) -> Json:
-    """The init container that copies busybox into the pod for the wrapper.
-
-    It takes `main`'s security context and resources, so that a policy or quota that admits `main`
-    also admits it.
-    """
-    security = dict(main.get("securityContext", {}))
-    effective = pod_security | security
-    if effective.get("runAsNonRoot") and "runAsUser" not in effective:
-        security["runAsUser"] = _NOBODY
-    return {
-        "name": names.INIT,
-        "image": image,
-        "command": ["cp", "/bin/busybox", _BUSYBOX],
-        "volumeMounts": [MOUNT],
-        "securityContext": security,
-        "resources": main.get("resources", {}),
-    }
 
 
 def lines_in_log(message: str) -> int:
-    """How many lines of the pod's log hold its outputs."""
-    return int(pointer[1]) if (pointer := _IN_LOG.fullmatch(message)) else 0
+    """How many lines of the pod's log must be read for its outputs."""
+    pointer = None if _INLINE.fullmatch(message) else _IN_LOG.match(message)
+    return int(pointer[1]) if pointer else 0
 
 
 def find_in_log(message: str, log: bytes) -> str | None:
     """The payload from the pod's log, or None if its checksum shows that part is missing."""
     payload = b"".join(_LOG_LINE.findall(log)[-lines_in_log(message) :])
-    whole = message.endswith(f" {hashlib.sha256(payload).hexdigest()}.")
+    whole = hashlib.sha256(payload).hexdigest() in message
     return payload.decode() if whole else None
 
 
 def paths(declared: list[Parameter]) -> dict[str, str]:
     """The file of each output parameter that is read from one, by parameter name."""
-    return {p.name: p.value_from.path for p in declared if p.value_from and p.value_from.path}
+    return {
+        p.name: source.path or f"{helpers.STATE}/_query-{index}"
+        for index, p in enumerate(declared)
+        if (source := p.value_from) and (source.path or source.json_path or source.jq_filter)
+    }
 
 
-def read(declared: list[Parameter], message: str, log: bytes | None) -> Values:
-    """The outputs that a wrapper sent. A parameter whose file is absent has no value."""
+def read(declared: Values, message: str, log: bytes | None) -> Values:
+    """The outputs that a wrapper sent. What was absent has no value, or no place."""
     result, *fields = _payload(message, log).split(",")
-    if len(fields) != len(paths(declared)):
+    files, archived = paths(declared.parameters), [a.name for a in declared.artifacts if a.path]
+    if len(fields) != len(files) + len(archived):
         raise Invalid("the pod's outputs do not match those that its template declares")
-    sent = dict(zip(paths(declared), fields, strict=True))
+    sent = dict(zip(files, fields, strict=False))
     parameters = [
         structs.replace(p, value=_decode(sent[p.name], f"outputs.parameters.{p.name}"))
         if p.name in sent
         else p
-        for p in declared
+        for p in declared.parameters
     ]
-    return Values(parameters, _decode(result, "outputs.result"))
+    states = dict(zip(archived, fields[len(files) :], strict=True))
+    for name, state in states.items():
+        if state not in ("", "-"):
+            raise Invalid(f"outputs.artifacts.{name} could not be archived; see the pod's log")
+    artifacts = [
+        repository.at(a, Location()) if states.get(a.name) else a for a in declared.artifacts
+    ]
+    return Values(parameters, _decode(result, "outputs.result"), artifacts=artifacts)
 
 
 def _payload(message: str, log: bytes | None) -> str:

@@ -2,14 +2,18 @@
 
 import msgspec
 
-from podwake.controllers.workflow.engine import meter, names, times
+from podwake.controllers.workflow.engine import daemons, http_requests, meter, names, pods, times
 from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution, PodRequest
 from podwake.controllers.workflow.engine.nodes import FAILED, PENDING
-from podwake.controllers.workflow.engine.pods import PodBuilder
 
 
 def evaluate(evaluator: Evaluator, execution: Execution) -> None:
     node, call, target, scope, new = execution
+    if target.template.daemon:
+        daemons.follow(evaluator, execution)
+    http_requests.judge(evaluator, execution)
+    if node.finished:
+        return
     deadline = call.deadline if call.in_handler else min(call.deadline, evaluator.deadline)
     if timeout := scope.text(target.template.timeout):
         expiry = times.parse_time(node.started_at) + times.parse_duration(timeout, "timeout")
@@ -21,16 +25,7 @@ def evaluate(evaluator: Evaluator, execution: Execution) -> None:
         return
     manifest = None
     if node.phase == PENDING:
-        builder = PodBuilder(evaluator.metadata, evaluator.spec, evaluator.cluster.busybox_image)
-        built = builder.build(
-            node,
-            target,
-            scope,
-            parent=call.frame.resolved.template if call.frame else None,
-            result=call.result,
-            in_handler=call.in_handler,
-            seconds_left=deadline - evaluator.now,
-        )
+        built = pods.build(evaluator, execution, deadline - evaluator.now)
         manifest = msgspec.Raw(msgspec.json.encode(built))
         meter.charge(len(manifest))
         evaluator.unsent_bytes += len(manifest)

@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 
 from podwake.controllers.workflow.engine import attempts, dag, pod_nodes, steps, suspension
+from podwake.controllers.workflow.engine.artifacts.binding import Artifacts
 from podwake.controllers.workflow.engine.claims import Claims
-from podwake.controllers.workflow.engine.container_checks import ContainerChecks
+from podwake.controllers.workflow.engine.container_sets import ContainerSets
+from podwake.controllers.workflow.engine.containers import ContainerChecks
+from podwake.controllers.workflow.engine.daemons import Daemons
 from podwake.controllers.workflow.engine.evaluator import Runner
 from podwake.controllers.workflow.engine.feature import Feature
+from podwake.controllers.workflow.engine.http_requests import HttpRequests
 from podwake.controllers.workflow.engine.late_arguments import LateArguments
 from podwake.controllers.workflow.engine.locks import Locks
 from podwake.controllers.workflow.engine.memoize import Memoize
+from podwake.controllers.workflow.engine.resources import Resources
 
 RUNNERS: Mapping[str, Runner] = {
     "DAG": dag.evaluate,
@@ -28,4 +33,9 @@ FEATURES: tuple[type[Feature], ...] = (
     Locks,
     Claims,
     Memoize,
+    Artifacts,
+    Resources,
+    HttpRequests,
+    ContainerSets,
+    Daemons,
 )

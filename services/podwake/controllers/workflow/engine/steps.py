@@ -19,15 +19,21 @@ def evaluate(evaluator: Evaluator, execution: Execution) -> None:
         children = nodes.children(group) if group else ()
         return [child for child in children if child.type != "StepGroup"]
 
+    def serving(group: Node) -> bool:
+        return any(node.daemoned for node in nodes.children(group))
+
     for index, steps in enumerate(groups):
         name = f"{frame.node.name}[{index}]"
         group = nodes.named(name)
         if group is None:
             after = nodes.outbounds(members(previous)) or [previous or frame.node]
             group = evaluator.add(name, "StepGroup", frame, after)
-        if not group.finished:
+        if group.finished:
+            for step in steps if serving(group) else ():
+                _step(calls, step, group)  # a daemon that has exited may be retried
+        else:
             over = [_step(calls, step, group) for step in steps]
-            if calls.failed_fast() or not all(over) or not all(n.finished for n in members(group)):
+            if calls.failed_fast() or not all(over) or not all(n.fulfilled for n in members(group)):
                 return
             nodes.finish(group, *_outcome(group, steps, members(group)))
         if group.phase in FAILED_OR_ERROR:

@@ -34,7 +34,7 @@ from podwake.controllers.workflow.engine.substitution import (
     as_text,
     variables_in,
 )
-from podwake.controllers.workflow.engine.variables import NODE_FIELDS, PARAMETER
+from podwake.controllers.workflow.engine.variables import ARTIFACT, NODE_FIELDS, PARAMETER
 
 IsDefined = Callable[[str], bool]
 
@@ -114,7 +114,10 @@ class Validator:
         _check_variables(resolved.raw.get("outputs"), knows(steps.__contains__), where)
 
     def _is_global(self, name: str) -> bool:
-        return name.startswith(f"workflow.{PARAMETER}") or self._workflow.lookup(name) is not None
+        return (
+            name.startswith((f"workflow.{PARAMETER}", f"workflow.{ARTIFACT}"))
+            or self._workflow.lookup(name) is not None
+        )
 
     def _is_output(
         self,
@@ -131,6 +134,8 @@ class Validator:
         target = self._library.resolve(steps[step_name], caller).template
         if field == "outputs.result":
             return target.type == "Pod"
+        if field.startswith(ARTIFACT):
+            return any(field == ARTIFACT + output.name for output in target.outputs.artifacts)
         return any(field == PARAMETER + output.name for output in target.outputs.parameters)
 
     def _check_step(
@@ -217,6 +222,8 @@ def _check_hooks(owner: Step | Spec, where: str) -> None:
 def _check_outputs(template: Template, where: str) -> None:
     source = _OUTPUT_SOURCE[template.type]
     others = ("expression",) if source == "parameter" else ()
+    if template.resource:
+        source, others = "jsonPath", ("jqFilter",)
     _check_parameters(template.outputs.parameters, where, source, *others)
     for output in template.outputs.parameters:
         if (output.value is None) == (output.value_from is None):

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from podwake.controllers.workflow.engine import names, parameters, times
+from podwake.controllers.workflow.engine.artifacts import references
 from podwake.controllers.workflow.engine.cluster_state import ClusterState
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.nodes import (
@@ -33,6 +34,7 @@ NODE_FIELDS: dict[str, Callable[[Node], str | None]] = {
 }
 _OF_A_STEP = ("pod.", "node.", "retries", "lastRetry.", "steps.name", "tasks.name")
 PARAMETER = "outputs.parameters."
+ARTIFACT = "outputs.artifacts."
 
 
 class Globals:
@@ -79,17 +81,26 @@ class Globals:
 
     def export(self) -> dict[str, str]:
         """Bring `status.outputs` up to date with the nodes that have finished, and return it."""
-        stored = (self._status.get("outputs") or {}).get("parameters") or []
-        values = {entry["name"]: entry.get("value", "") for entry in stored}
+        stored = self._status.get("outputs") or {}
+        values = {entry["name"]: entry.get("value", "") for entry in stored.get("parameters") or ()}
+        artifacts = {entry["name"]: entry for entry in stored.get("artifacts") or ()}
         for node in self._nodes.newly_finished[self._exported :]:
-            for output in node.outputs.parameters if node.outputs else ():
+            outputs = node.outputs or Values()
+            for output in outputs.parameters:
                 if output.global_name and output.value is not None:
                     values[output.global_name] = as_text(output.value)
+            for artifact in outputs.artifacts:
+                if name := artifact.global_name:
+                    renamed = msgspec.structs.replace(artifact, name=name, global_name="", path="")
+                    artifacts[name] = msgspec.to_builtins(renamed)
         self._exported = len(self._nodes.newly_finished)
-        if values:
-            entries = [{"name": name, "value": value} for name, value in values.items()]
-            self._status["outputs"] = {"parameters": entries}
-        return values
+        entries = [{"name": name, "value": value} for name, value in values.items()]
+        parts = {"parameters": entries, "artifacts": [*artifacts.values()]}
+        if values or artifacts:
+            self._status["outputs"] = {part: listed for part, listed in parts.items() if listed}
+        return {PARAMETER + name: value for name, value in values.items()} | {
+            ARTIFACT + name: as_text(artifact) for name, artifact in artifacts.items()
+        }
 
     def _lookup(self, variable: str) -> str | None:
         match variable.split(".", 2):
@@ -103,7 +114,7 @@ class Globals:
                 entries: dict[str, str] = self._metadata[field]
                 return as_text(entries) if key in ([], ["json"]) else entries.get(key[0])
             case ["workflow", "outputs", _]:
-                return self.export().get(variable.removeprefix(f"workflow.{PARAMETER}"))
+                return self.export().get(variable.removeprefix("workflow."))
             case ["workflow", "creationTimestamp", *part]:
                 return _format(self._metadata["creationTimestamp"], "".join(part))
             case ["workflow", "scheduledTime"]:
@@ -152,6 +163,8 @@ def of_node(node: Node, field: str) -> str | None:
     outputs = node.outputs or Values()
     if field == "outputs.result":
         return outputs.result
+    if field.startswith(ARTIFACT):
+        return references.variable(outputs.artifacts, field.removeprefix(ARTIFACT))
     values = _parameters(outputs)
     return as_text(values) if field == "outputs.parameters" else values.get(_name(field))
 

@@ -7,10 +7,17 @@ from typing import Any, Literal
 
 from msgspec import field
 
+from podwake.controllers.workflow.engine.spec.artifacts import (
+    Artifact,
+    Location,
+    RepositoryRef,
+    WorkflowArtifactGC,
+)
 from podwake.controllers.workflow.engine.spec.base import (
     Count,
     Json,
     KeyRef,
+    Metadata,
     Number,
     SpecStruct,
     parse,
@@ -19,12 +26,20 @@ from podwake.controllers.workflow.engine.spec.base import (
 from podwake.controllers.workflow.engine.spec.claims import ClaimGC, ClaimTemplate
 from podwake.controllers.workflow.engine.spec.locks import Synchronization
 from podwake.controllers.workflow.engine.spec.memoize import Memoize
+from podwake.controllers.workflow.engine.spec.pod_templates import (
+    ContainerSet,
+    Executor,
+    Http,
+    Resource,
+)
 
 __all__ = ["Json", "parse", "unsupported"]
 
 
 class ValueFrom(SpecStruct):
     path: str = ""
+    json_path: str = ""
+    jq_filter: str = ""
     parameter: str = ""
     expression: str = ""
     config_map_key_ref: KeyRef | None = None
@@ -44,11 +59,7 @@ class Parameter(SpecStruct):
 
 class Parameters(SpecStruct):
     parameters: list[Parameter] = []
-
-
-class Metadata(SpecStruct):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+    artifacts: list[Artifact] = []
 
 
 class LabelSource(SpecStruct):
@@ -152,6 +163,8 @@ class Placement(SpecStruct):
     security_context: Json | None = None
     host_aliases: list[Json] = []
     volumes: list[Json] = []
+    pod_spec_patch: str = ""
+    executor: Executor | None = None
     retry_strategy: RetryStrategy | None = None
     parallelism: Count = 0
 
@@ -164,10 +177,16 @@ class Template(Placement):
     annotations: dict[str, str] = {}
     container: Json | None = None
     script: Json | None = None
+    container_set: ContainerSet | None = None
+    resource: Resource | None = None
+    http: Http | None = None
     steps: list[list[Step]] | None = None
     dag: Dag | None = None
     suspend: Suspend | None = None
     init_containers: list[Json] = []
+    sidecars: list[Json] = []
+    daemon: bool = False
+    archive_location: Location | None = None
     priority_class_name: str | None = None
     active_deadline_seconds: Number | None = None
     timeout: Number = ""
@@ -181,6 +200,11 @@ class Template(Placement):
         if self.steps is not None:
             return "Steps"
         return "DAG" if self.dag else "Pod" if self.suspend is None else "Suspend"
+
+    @property
+    def watched(self) -> bool:
+        """Whether its node has more to do once it has a pod than to show that pod's state."""
+        return bool(self.timeout or self.daemon or self.http)
 
     @property
     def main(self) -> Json:
@@ -241,6 +265,9 @@ class Spec(Placement):
     host_network: bool | None = None
     dns_policy: str | None = None
     dns_config: Json | None = None
+    archive_logs: bool = False
+    artifact_gc: WorkflowArtifactGC = field(default_factory=WorkflowArtifactGC, name="artifactGC")
+    artifact_repository_ref: RepositoryRef | None = None
 
 
 def handlers(owner: Step | Spec) -> dict[str, Hook]:
@@ -253,7 +280,17 @@ _MERGE_KEYS = {
     "hostAliases": "ip",
     "ports": "containerPort",
 } | dict.fromkeys(
-    ("templates", "parameters", "volumes", "env", "initContainers", "imagePullSecrets"), "name"
+    (
+        "templates",
+        "parameters",
+        "volumes",
+        "env",
+        "initContainers",
+        "imagePullSecrets",
+        "artifacts",
+        "sidecars",
+    ),
+    "name",
 )
 
 

@@ -28,6 +28,11 @@ class KeyRef(SpecStruct):
     optional: bool = False
 
 
+class Metadata(SpecStruct):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
 def parse(raw: object, cls: type[T], where: str) -> T:
     copy = _without_nulls(raw)
     while True:

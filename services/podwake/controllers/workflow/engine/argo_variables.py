@@ -1,0 +1,31 @@
+"""The `ARGO_*` variables that a step can read."""
+
+from podwake.controllers.workflow.engine import times
+from podwake.controllers.workflow.engine.pod_draft import PodDraft
+from podwake.kinds.base import INSTANCE_LABEL
+
+_NO_DEADLINE = "0001-01-01T00:00:00Z"
+
+
+def add(pod: PodDraft) -> None:
+    """They come first, so that a container's own variables can use or replace them."""
+    workflow, seconds = pod.evaluator.metadata, pod.spec.get("activeDeadlineSeconds")
+    shared = {
+        "ARGO_NODE_ID": pod.execution.node.id,
+        "ARGO_POD_NAME": pod.metadata["name"],
+        "ARGO_WORKFLOW_NAME": workflow["name"],
+        "ARGO_WORKFLOW_UID": workflow["uid"],
+        "ARGO_INSTANCE_ID": workflow["labels"].get(INSTANCE_LABEL, ""),
+        "ARGO_DEADLINE": times.format_time(pod.evaluator.now + seconds)
+        if seconds
+        else _NO_DEADLINE,
+        "ARGO_INCLUDE_SCRIPT_OUTPUT": str(pod.execution.call.result).lower(),
+        # Steps write to this file without checking that the variable is set.
+        "ARGO_PROGRESS_FILE": "/dev/null",
+    }
+    for container in (*pod.spec["initContainers"], *pod.spec["containers"]):
+        own = container.get("env", [])
+        taken = {entry.get("name") for entry in own}
+        values = shared | {"ARGO_CONTAINER_NAME": container["name"]}
+        added = [{"name": name, "value": v} for name, v in values.items() if name not in taken]
+        container["env"] = added + own
