@@ -1,19 +1,20 @@
-# Prometheus rules: list this file under rule_files, or make it a PrometheusRule's spec.
-# Each `runbook` is a section of podwake's docs.
+# Prometheus rules: list this file under rule_files, or have the chart make a PrometheusRule of it.
+# Each `runbook` is a section of podwake's docs. Every rule keeps the label `cluster`, so that one
+# Prometheus can watch several installations.
 groups:
   - name: podwake
     rules:
       - alert: PodwakeIngestStale
+        # The second clause finds a cluster whose ingest has gone, and the third an empty Prometheus.
         expr: >-
-          min by (cluster) (podwake_view_age_seconds{service="ingest"}) > 30
+          min by (cluster) (podwake_view_age_seconds{service="ingest", cluster!=""}) > 30
           or (group by (cluster) (last_over_time(podwake_ready{cluster!=""}[1d]))
             unless on (cluster) podwake_view_age_seconds{service="ingest"})
-          or (absent(podwake_view_age_seconds{service="ingest"})
-            unless on () last_over_time(podwake_ready{cluster!=""}[1d]))
+          or absent(last_over_time(podwake_ready{cluster!=""}[1d]))
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: No ingest is following the cluster.
+          summary: No ingest is following {{ or $labels.cluster "any cluster" }}.
           runbook: docs/monitoring.md#podwakeingeststale
 
       - alert: PodwakeServiceStale
@@ -27,10 +28,10 @@ groups:
       - alert: PodwakePartitionsUnowned
         expr: >-
           (sum by (cluster, service) (podwake_partitions{service!~"ingest|audit", cluster!=""})
-            or 0 * sum by (cluster, service)
-              (last_over_time(podwake_partitions{service!~"ingest|audit", cluster!=""}[1d])))
+            or 0 * group by (cluster, service) (
+              last_over_time(podwake_partitions{service!~"ingest|audit", cluster!=""}[1d])))
           < on (cluster) group_left ()
-          (max by (cluster) (sum by (cluster, service) (podwake_partitions{service!="ingest"})) > 0
+          (max by (cluster) (sum by (cluster, service) (podwake_partitions{service!="ingest"}) > 0)
             or group by (cluster) (last_over_time(podwake_partitions[1d])))
         for: 2m
         labels: {severity: critical}
@@ -56,7 +57,9 @@ groups:
 
       - alert: PodwakeCallsFailing
         # Not 403 or 409: a tenant's quota, or a conflict, is no fault of the installation.
-        expr: sum by (cluster, service) (rate(podwake_failed_calls_total{status=~"401|429|5..|none"}[5m])) > 0
+        expr: >-
+          sum by (cluster, service) (
+            rate(podwake_failed_calls_total{status=~"401|429|5..|none"}[5m])) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -78,15 +81,19 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value }} disruption budgets allow more evictions than they should."
+          summary: Disruption budgets allow more evictions than they should ({{ $value }}).
           runbook: docs/monitoring.md#podwakebudgettooopen
 
       - alert: PodwakeFindingsOpen
-        expr: max by (cluster, rule) (podwake_findings_open{rule!="budget-too-open"}) > 0
+        # The other findings about budgets and drains have alerts of their own, or harm nothing.
+        expr: >-
+          max by (cluster, rule) (
+            podwake_findings_open{rule!~"budget-.*|drain-stuck"}
+            or podwake_findings_open{rule="budget-status"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} findings of the rule {{ $labels.rule }} are open."
+          summary: Findings of the rule {{ $labels.rule }} are open ({{ $value }}).
           runbook: docs/monitoring.md#podwakefindingsopen
 
       - alert: PodwakeHistoryGap
@@ -95,3 +102,53 @@ groups:
         annotations:
           summary: Changes may have gone unseen.
           runbook: docs/monitoring.md#podwakehistorygap
+
+  # Two workers can briefly report the same count from Postgres, hence `max`.
+  - name: podwake-cluster
+    rules:
+      - alert: PodwakePodsLost
+        expr: >-
+          max by (cluster, namespace, cause) (podwake_recent_pod_losses{
+            cause=~"preemption|taint|disruption|rejected|storage-limit|oom-killed|node-pressure|node-shutdown|node-missing|node-out-of-service"}) > 0
+        # A cause can be revised in its first minute.
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods in {{ $labels.namespace }} were lost to {{ $labels.cause }} ({{ $value }} in 15 minutes)."
+          description: podwake gone -n {{ $labels.namespace }} --cause {{ $labels.cause }}
+          runbook: docs/monitoring.md#podwakepodslost
+
+      - alert: PodwakeContainersRestarting
+        # At the longest back-off, a crash loop's count falls to 2 just before each restart.
+        expr: max by (cluster, namespace, cause) (max_over_time(podwake_recent_restarts[5m])) >= 3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Containers in {{ $labels.namespace }} keep restarting: {{ $labels.cause }}."
+          description: podwake gone -n {{ $labels.namespace }} --cause {{ $labels.cause }}
+          runbook: docs/monitoring.md#podwakecontainersrestarting
+
+      - alert: PodwakePodsStuck
+        expr: sum by (cluster, namespace, state) (podwake_stuck_pods) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods in {{ $labels.namespace }} are stuck {{ $labels.state }} ({{ $value }}).
+          runbook: docs/monitoring.md#podwakepodsstuck
+
+      - alert: PodwakeBudgetsBlocked
+        expr: max by (cluster, namespace, reason) (podwake_blocked_budgets) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Budgets in {{ $labels.namespace }} block evictions: {{ $labels.reason }} ({{ $value }})."
+          description: podwake check budgets -n {{ $labels.namespace }}
+          runbook: docs/monitoring.md#podwakebudgetsblocked
+
+      - alert: PodwakeDrainStuck
+        expr: max by (cluster) (podwake_stuck_drains) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Cordoned nodes cannot be drained ({{ $value }}).
+          runbook: docs/monitoring.md#podwakedrainstuck

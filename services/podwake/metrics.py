@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label names a pod, or any other object."""
+"""Prometheus metrics. No label names any object but a namespace."""
 
 import copy
 import time

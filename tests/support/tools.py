@@ -1,6 +1,9 @@
-"""Programs from conda-forge: those that only tests need, and the sandbox's own."""
+"""Programs that only tests need, from conda-forge or Debian, and the sandbox's own."""
+
+import shutil
 
 from podwake.sandbox import tools
+from tests.support.debian import debian_program
 
 _PACKAGES = {
     "argo": ("argo", "argo-cli 4.0.*"),
@@ -12,10 +15,17 @@ _PACKAGES = {
     "helm": ("helm", "kubernetes-helm 4.*"),
     "helm3": ("helm", "kubernetes-helm 3.*"),
 }
+_DEBIAN = {
+    "prometheus": "prometheus",
+    "promtool": "prometheus",
+    "amtool": "prometheus-alertmanager",
+}
 _BESIDE = {"etcdctl": "etcd", "psql": "postgres", "pg_dump": "postgres"}
 
 
 def tool(program):
+    if program in _DEBIAN:
+        return shutil.which(program) or debian_program(_DEBIAN[program], program)
     if program in _PACKAGES:
         name, *specs = _PACKAGES[program]
         return tools.environment(name, tuple(specs)) / "bin" / program.rstrip("3")

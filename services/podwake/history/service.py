@@ -1,11 +1,8 @@
 """The history service: every changed version of every object, and every gap."""
 
-import asyncio
-from functools import partial
+from prometheus_client import Counter
 
-from prometheus_client import Counter, Gauge
-
-from podwake.history import cause_queue, late_changes
+from podwake.history import cause_queue, cluster_metrics, late_changes
 from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
@@ -17,14 +14,10 @@ from podwake.runtime.api import Controller, Output, Service
 from podwake.runtime.loop import worker
 from podwake.runtime.loop.context import Context, Hooks
 from podwake.runtime.loop.shard import Shard
-from podwake.runtime.supervise import retry_on_outage
 from podwake.settings import Settings
 from podwake.store import history, tables
 
-_COUNT_EVERY = 5.0
-
 _GAPS = Counter("podwake_history_gaps", "Gaps recorded, one per kind and partition.")
-_FINDINGS = Gauge("podwake_findings_open", "Open findings.", ["rule"])
 
 
 class History(Controller[None]):
@@ -128,20 +121,10 @@ def _stored(context: Context, partition: int) -> list[Object]:
     return history.live_objects(context.database, ours)
 
 
-async def _count_findings(context: Context) -> None:
-    while True:
-        await asyncio.sleep(_COUNT_EVERY)
-        counting = partial(asyncio.to_thread, history.open_findings, context.database)
-        counts = await retry_on_outage(counting) if 0 in context.shards else {}
-        _FINDINGS.clear()
-        for rule, count in counts.items():
-            _FINDINGS.labels(rule).set(count)
-
-
 async def run(settings: Settings) -> None:
     hooks = Hooks(
         from_start=True,
         seed=_stored,
-        background=_count_findings,
+        background=cluster_metrics.keep_counting,
     )
     await worker.run(Service("history", tuple(TOPIC_OF), History), settings, hooks)

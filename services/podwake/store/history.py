@@ -77,11 +77,3 @@ def prune(database: Database, before: float) -> None:
     ):
         with database.transaction() as connection:
             connection.execute(delete(table).where(outdated))
-
-
-def open_findings(database: Database) -> dict[str, int]:
-    """How many there are of each rule."""
-    c = tables.findings.c
-    query = select(c.rule, func.count()).where(c.closed_at.is_(None)).group_by(c.rule)
-    with database.transaction() as connection:
-        return dict(connection.execute(query).tuples().all())
