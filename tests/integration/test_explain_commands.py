@@ -147,7 +147,7 @@ def test_timeline_follows_without_repeating(podwake, api, tmp_path):
     out = tmp_path / "lines"
 
     def lines():
-        whole = out.read_text().split("\n")[:-1]
+        whole = [line for line in out.read_text().split("\n")[:-1] if '"Namespace"' not in line]
         return [
             (line["name"], re.split(r";| \d", line["text"])[0]) for line in map(json.loads, whole)
         ]

@@ -69,7 +69,7 @@ def test_a_nodes_story_starts_at_its_failure(failure):
     )
     assert (answer.label, answer.drain, len(answer.gone.gone)) == ("deleted", None, 2)
     during = failure.ask(WhyNode("n1", moment(failure.failed_at + 60)))
-    assert during.conclusion.endswith("1m ago. It is now NotReady. In that time it lost no pod.")
+    assert "1m ago. It is now NotReady. In that time it lost no pod." in during.conclusion
     before = failure.ask(WhyNode("n1", moment(failure.failed_at - 10)))
     assert before.label == "Ready" and "no failure" in before.conclusion
 
@@ -77,7 +77,8 @@ def test_a_nodes_story_starts_at_its_failure(failure):
 def test_why_node_still_stops_a_script_whose_drain_is_blocked(failure):
     blocked = cli(failure, "why", "node/n2", "-o", "json")
     assert blocked.returncode == 1, blocked.stderr
-    assert json.loads(blocked.stdout)["drain"]["verdict"] == "blocked"
+    told = json.loads(blocked.stdout)
+    assert told["drain"]["verdict"] == "blocked" and "blocked by shop/db" in told["conclusion"]
     several = cli(failure, "why", "node", "n1", "n2")
     assert several.returncode == 2 and "why drain" in several.stderr
     assert "it was deleted" in cli(failure, "why", "node", "n1").stdout

@@ -106,7 +106,8 @@ def _selected(context: QueryContext, request: ListChanges) -> list[Where[Object]
         own = Where(TYPES[known[0].kind], uids=uids, labelled=selector)
         return [own, Where(Event, owners=subjects)]
     kind = parse.kind(kind_word) if kind_word else Object
-    place = namespaces(request.namespace) if kind is Object or _has_namespace(kind) else None
+    # Giving a cluster-scoped kind its empty namespace lets Postgres use that index.
+    place = namespaces(request.namespace) if kind is Object or _has_namespace(kind) else [""]
     uid = [parse.clean(request.uid)] if request.uid else None
     where = Where(kind, place, uids=uid, labelled=selector)
     if kind is Object and place:

@@ -102,10 +102,13 @@ def explain_node(context: QueryContext, known: Known, at: float | None) -> NodeA
     evidence += map(reported, [*events.values()][-_EVENTS_SHOWN:])
     covered = coverage(context, since, None if at is None and not last.deleted else until)
     unseen = covered.stale or any(g.since < moment(now) < g.until for g in covered.gaps)
-    drain = WhyDrain([known.name], at=moment(at) if at else None)
+    asked = WhyDrain([known.name], at=moment(at) if at else None)
+    drain = None if last.deleted else why_drain(context, asked)
+    # The command's exit code is the drain's, so the conclusion says why that is not 0.
+    stuck = f" {drain.conclusion}" if drain and not drain.goes_through else ""
     return NodeAnswer(
         cluster=context.cluster,
-        conclusion=f"{'. '.join(sentences)}.",
+        conclusion=f"{'. '.join(sentences)}.{stuck}",
         confidence="unknown" if unseen and not last.deleted else "inferred" if root else "observed",
         evidence=in_order(evidence),
         coverage=covered,
@@ -115,7 +118,7 @@ def explain_node(context: QueryContext, known: Known, at: float | None) -> NodeA
         deleted_at=moment(last.at) if last.deleted else None,
         since=moment(since),
         gone=gone,
-        drain=None if last.deleted else why_drain(context, drain),
+        drain=drain,
     )
 
 
