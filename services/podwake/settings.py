@@ -209,6 +209,9 @@ class Settings:
     workflow_argo_namespace: str = _setting(
         "argo", "The namespace of Argo's ConfigMaps, for the default artifact repository."
     )
+    workflow_transient_pattern: str = _setting(
+        "", "A regular expression for further messages that OnTransientError retries."
+    )
     metrics_address: str = _setting(
         "", "Where to serve /metrics, /healthz and /readyz, as host:port.", _ADDRESS
     )

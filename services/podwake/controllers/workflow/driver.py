@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import structlog
 
-from podwake.controllers.workflow import launcher
+from podwake.controllers.workflow import custom_metrics, launcher
 from podwake.controllers.workflow.engine.advance import Plan, is_completed
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObservedPod, run_number
@@ -72,6 +72,7 @@ class Driver:
         self._locks: LockQueues | None = locks
         self._passed = False
         self._pacing = Pacing()
+        self._gauges = custom_metrics.Source()
         self._planned = 0
         """The revision that the launches and the cleanup follow."""
         self._details_read = False
@@ -174,6 +175,7 @@ class Driver:
             launching,
             problems,
             unsent_bytes=self.launches.unsent_bytes(),
+            transient_pattern=self._partition.settings.workflow_transient_pattern,
             write_problems=dict(self._objects.problems),
             lock_places=self._locks.places(self._subject.uid) if self._locks else {},
             lock_use_known=self._passed,
@@ -218,6 +220,9 @@ class Driver:
         """End a pass whose plan is saved, or needed no saving."""
         completed = is_completed(plan.workflow)
         self.passes.ended(plan)
+        custom_metrics.SERVED.record(self._subject.namespace, self._gauges, plan.samples)
+        if completed:
+            self._gauges = custom_metrics.Source()
         self._planned, self._details_read, self._calls_next = self.passes.revision, False, True
         self._expired = plan.cleanup.expire
         wake_at = min(plan.wake_at, math.inf if completed else evaluation.wake_at)

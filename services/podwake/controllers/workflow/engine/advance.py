@@ -13,6 +13,7 @@ from podwake.controllers.workflow.engine import (
     limits,
     lock_state,
     meter,
+    metrics,
     names,
     packing,
     times,
@@ -34,6 +35,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Nodes,
 )
 from podwake.controllers.workflow.engine.registry import FEATURES, RUNNERS
+from podwake.controllers.workflow.engine.samples import Sample
 from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, parse
 
 _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
@@ -55,6 +57,7 @@ class Plan:
     wake_at: float = math.inf
     object_writes: list[ObjectWrite] = field(default_factory=list)
     lock_use: lock_state.LockUse = field(default_factory=lock_state.LockUse)
+    samples: list[Sample] = field(default_factory=list)
 
 
 def is_completed(workflow: Json) -> bool:
@@ -115,6 +118,7 @@ class _Draft:
         self._before = msgspec.json.encode([self._metadata, self._status])
         self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.format_time(now))
         self._evaluator: Evaluator | None = None
+        self._samples: list[Sample] = []
         self._writes: list[ObjectWrite] = []
         self._collection: Collection | None = None
 
@@ -150,8 +154,11 @@ class _Draft:
         evaluator.globals.export()
         may_end = [feature.after_walk(outcome) for feature in evaluator.features]
         self._writes = evaluator.object_writes
+        self._samples = evaluator.samples
         if outcome and all(may_end):
             self.end(*outcome)
+            for feature in evaluator.features:
+                feature.ended(outcome[0])
         else:
             self._evaluator = evaluator
 
@@ -164,7 +171,9 @@ class _Draft:
         self._metadata["labels"].pop(names.HOLDS_LOCK, None)
         self._status["finishedAt"] = times.format_time(self._now)
         self._status["startedAt"] = self._status.get("startedAt") or self._status["finishedAt"]
-        self._status["conditions"] = [{"type": "Completed", "status": "True"}]
+        conditions = self._status.get("conditions") or ()
+        kept = [c for c in conditions if isinstance(c, dict) and c.get("type") == metrics.CONDITION]
+        self._status["conditions"] = [*kept, {"type": "Completed", "status": "True"}]
         if message:
             self._status["message"] = message[:4096]
         annotations = self._metadata["annotations"]
@@ -206,6 +215,7 @@ class _Draft:
             wake_at,
             self._writes,
             evaluator.lock_use if evaluator else lock_state.LockUse(),
+            self._samples,
         )
 
     def _start(self, evaluator: Evaluator, raw: Json) -> None:

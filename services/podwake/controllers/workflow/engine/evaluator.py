@@ -33,6 +33,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Nodes,
     Values,
 )
+from podwake.controllers.workflow.engine.samples import Sample
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
@@ -137,6 +138,7 @@ class Evaluator:
     lock_use: LockUse = field(default_factory=LockUse)
     observed: dict[str, ObservedPod] = field(default_factory=dict)
     """By node ID, the pods of the present run."""
+    samples: list[Sample] = field(default_factory=list)
     wake_at: float = math.inf
     finished_when_held: int | None = None
     """How many nodes had finished in this pass when parallelism first held a node back."""

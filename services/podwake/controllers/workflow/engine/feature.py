@@ -56,6 +56,9 @@ class Feature:
     def finished(self, node: Node, call: Call) -> None:
         """Runs when the walk reaches the call of a node that has finished in this pass."""
 
+    def ended(self, phase: str) -> None:
+        """Runs once the walk has ended the workflow."""
+
     def after_walk(self, outcome: tuple[str, str] | None) -> bool:
         """Runs last, also if nothing was walked. Returns whether the workflow may end.
 

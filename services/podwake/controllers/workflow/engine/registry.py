@@ -15,6 +15,7 @@ from podwake.controllers.workflow.engine.late_arguments import LateArguments
 from podwake.controllers.workflow.engine.locks import Locks
 from podwake.controllers.workflow.engine.memoize import Memoize
 from podwake.controllers.workflow.engine.resources import Resources
+from podwake.controllers.workflow.engine.metrics import CustomMetrics
 
 RUNNERS: Mapping[str, Runner] = {
     "DAG": dag.evaluate,
@@ -29,6 +30,7 @@ FEATURES: tuple[type[Feature], ...] = (
     # They are called in this order.
     attempts.LastRetry,
     LateArguments,
+    CustomMetrics,
     ContainerChecks,
     Locks,
     Claims,

@@ -5,9 +5,10 @@ cannot break out of its field, and a `{{ }}` inside a value is not expanded agai
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -105,10 +106,11 @@ class Scope:
         meter.charge(len(text))
         return text
 
-    def text(self, value: Any) -> str:
+    def text(self, value: Any, also: Collection[str] = ()) -> str:
+        """`also` names variables that are Argo's only in this field."""
         if not isinstance(value, str):
             return as_text(self.render(value))
-        return TAG.sub(self._replace, value) if "{{" in value else value
+        return TAG.sub(partial(self._replace, also), value) if "{{" in value else value
 
     def integer(self, value: int | str, field: str) -> int:
         text = self.text(value).strip()
@@ -124,11 +126,11 @@ class Scope:
             return {self.text(key): self.render(item) for key, item in value.items()}
         return [self.render(item) for item in value] if isinstance(value, list) else value
 
-    def _replace(self, tag: re.Match[str]) -> str:
+    def _replace(self, also: Collection[str], tag: re.Match[str]) -> str:
         if tag[2] is not None:
             return self.expression_text(tag[2])
         name = (tag[1] or "").strip()
-        if not _ARGO_VARIABLE.match(name):
+        if not _ARGO_VARIABLE.match(name) and name not in also:
             return tag[0]
         if (value := self.lookup(name)) is None:
             raise Unresolved(name)

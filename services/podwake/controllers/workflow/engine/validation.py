@@ -40,6 +40,7 @@ IsDefined = Callable[[str], bool]
 
 _STEP_NAME = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,127}")
 _LOCALS = ("node.name", "pod.name", "retries", "steps.name", "tasks.name", "inputs.parameters")
+_CHECKED_APART = ("steps", "dag", "outputs", "metrics")
 _OUTPUT_SOURCE = {"Pod": "path", "Steps": "parameter", "DAG": "parameter", "Suspend": "supplied"}
 
 
@@ -97,7 +98,7 @@ class Validator:
                 return True
             return any(feature.defines(name, resolved) for feature in self._features)
 
-        rest = {k: v for k, v in resolved.raw.items() if k not in ("steps", "dag", "outputs")}
+        rest = {k: v for k, v in resolved.raw.items() if k not in _CHECKED_APART}
         _check_variables(rest, known, where)
         for feature in self._features:
             feature.check_template(resolved)

@@ -32,6 +32,7 @@ from podwake.controllers.workflow.engine.spec.pod_templates import (
     Http,
     Resource,
 )
+from podwake.controllers.workflow.engine.spec.metrics import Metrics
 
 __all__ = ["Json", "parse", "unsupported"]
 
@@ -167,6 +168,7 @@ class Placement(SpecStruct):
     executor: Executor | None = None
     retry_strategy: RetryStrategy | None = None
     parallelism: Count = 0
+    metrics: Metrics | None = None
 
 
 class Template(Placement):
