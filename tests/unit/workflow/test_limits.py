@@ -84,7 +84,7 @@ def test_a_slow_match_is_refused():
 @pytest.mark.parametrize(
     ("depends", "outcome", "problem"),
     [
-        (" || ".join("a" * 20_000), "Failed", "depends is longer than"),
+        (" || ".join("a" * 20_000), "Failed", "it is longer than"),
         ("!" * 5000 + "a", "Error", "the depends of task b is nested too deeply"),
     ],
     ids=["long", "deep"],

@@ -62,7 +62,7 @@ def test_a_template_is_refused_before_the_first_pod(fields, naming):
         (later({"template": "ok"}) | {"timeout": "1s"}, "timeout on a steps template"),
         (tasks({"name": "a", "depends": "b"}, {"name": "b", "depends": "a"}), "cycle"),
         (tasks({"name": "a", "depends": "z"}), "'z', which is not defined"),
-        (tasks({"name": "a"}, {"name": "b", "depends": "a.Done"}), "cannot parse depends"),
+        (tasks({"name": "a"}, {"name": "b", "depends": "a.Done"}), "cannot parse it"),
         (tasks({"name": "a"}, {"name": "b", "depends": "a.AllFailed"}), "has no loop"),
         (tasks({"name": "a"}, {"name": "b", **say("{{tasks.a.status}}")}), "{{tasks.a.status}}"),
         (tasks({"name": "a"}, {"name": "b", "depends": "a", "dependencies": ["a"]}), "cannot mix"),

@@ -1,13 +1,12 @@
 """The `depends` language, and the order that it gives to a DAG's tasks."""
 
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
 from graphlib import CycleError, TopologicalSorter
 
-from lark import Lark, LarkError, Token, Tree
+from lark import Token, Tree
 
-from podwake.controllers.workflow.engine import limits, meter
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.grammar import Grammar
 from podwake.controllers.workflow.engine.spec import Dag, Task
 
 _GRAMMAR = r"""
@@ -22,33 +21,17 @@ RESULT: "Succeeded" | "Failed" | "Errored" | "Skipped" | "Omitted" | "Daemoned"
 %ignore /\s+/
 """
 LOOP_RESULTS = ("AnySucceeded", "AllFailed")
-_LONGEST_CACHED = 128
-"""A parse tree is some hundred times the size of its text, and the cache outlives workflows."""
+_DEPENDS = Grammar(_GRAMMAR)
 
 HasResult = Callable[[str, str | None], bool]
 """Tests whether a task ended with a result. None means that `depends` names only the task."""
 
 
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr")
-
-
 def _parse(expression: str) -> Tree[Token]:
-    meter.tick()
-    if len(expression) > limits.EXPRESSION_CHARS:
-        raise Invalid(f"depends is longer than {limits.EXPRESSION_CHARS} characters")
-    short = len(expression) <= _LONGEST_CACHED
-    return _tree(expression) if short else _tree.__wrapped__(expression)
-
-
-@lru_cache(maxsize=4096)
-def _tree(expression: str) -> Tree[Token]:
     try:
-        return _parser().parse(expression)
-    except LarkError as error:
-        column = getattr(error, "column", 1)
-        raise Invalid(f"cannot parse depends '{expression}' at column {column}") from None
+        return _DEPENDS.parse(expression)
+    except ValueError as error:
+        raise Invalid(f"depends '{expression[:1000]}': {error}") from None
 
 
 def terms(task: Task) -> list[tuple[str, str | None]]:

@@ -4,13 +4,13 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
-from lark import Lark, LarkError, Token, Tree
+from lark import Token, Tree
 
-from podwake.controllers.workflow.engine import limits, meter, regex
+from podwake.controllers.workflow.engine import regex
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.grammar import Grammar, Unparsable
 
 _GRAMMAR = r"""
 ?start: choice
@@ -49,19 +49,14 @@ _ARITHMETIC: dict[str, Callable[[float, float], float]] = {
 }
 
 
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr")
+_CONDITIONS = Grammar(_GRAMMAR)
 
 
 def holds(expression: str) -> bool:
-    meter.tick()
     try:
-        if len(expression) > limits.EXPRESSION_CHARS:
-            raise ValueError(f"it is longer than {limits.EXPRESSION_CHARS} characters")
-        return _boolean(_parser().parse(expression))
-    except LarkError as error:
-        problem = f"cannot parse it at column {getattr(error, 'column', 1)}; try quoting the values"
+        return _boolean(_CONDITIONS.parse(expression))
+    except Unparsable as error:
+        problem = f"{error}; try quoting the values"
     except RecursionError:
         problem = "it is nested too deeply"
     except (ValueError, ArithmeticError) as error:

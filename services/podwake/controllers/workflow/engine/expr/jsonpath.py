@@ -6,14 +6,14 @@ slice, union, filter or `..` on, a path gives a list of all that matches.
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Any
 
-from lark import Lark, LarkError, Token, Tree
+from lark import Token, Tree
 
-from podwake.controllers.workflow.engine import limits, meter
+from podwake.controllers.workflow.engine import meter
 from podwake.controllers.workflow.engine.expr import operators, values
 from podwake.controllers.workflow.engine.expr.syntax import Node
+from podwake.controllers.workflow.engine.grammar import Grammar
 
 _GRAMMAR = r"""
 start: "$" step*
@@ -36,20 +36,14 @@ CONSTANT: /true|false|null|-?[0-9]+(\.[0-9]+)?/
 STRING: /'[^']*'|"[^"]*"/
 %ignore /\s+/
 """
-
-
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr")
+_PATHS = Grammar(_GRAMMAR)
 
 
 def query(document: Any, path: str) -> Any:
-    if len(path) > limits.EXPRESSION_CHARS:
-        raise ValueError(f"the path is longer than {limits.EXPRESSION_CHARS} characters")
     try:
-        steps: list[Any] = _parser().parse(path).children
-    except LarkError:
-        raise ValueError(f"cannot parse the path '{path[:100]}'") from None
+        steps: list[Any] = _PATHS.parse(path).children
+    except ValueError as error:
+        raise ValueError(f"the path '{path[:100]}': {error}") from None
     root = values.from_json(document) if isinstance(document, str) else document
     return _Query(root).follow(root, steps)
 

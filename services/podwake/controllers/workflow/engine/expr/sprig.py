@@ -203,7 +203,7 @@ FUNCTIONS: dict[str, Function] = {
     "join": Function(lambda separator, items: strings.join(items, separator), STRING, _texts),
     "sortAlpha": Function(sorted, _texts),
     # Regular expressions
-    "regexMatch": Function(_lenient(regex.matches, False), STRING, STRING),
+    "regexMatch": Function(regex.matches, STRING, STRING),
     "regexFind": Function(
         lambda pattern, text: next((m[0] for m in regex.find_all(pattern, text)), ""),
         STRING,

@@ -1,12 +1,12 @@
 """The grammar of expressions."""
 
 import re
-from functools import cache, lru_cache
 from typing import Any
 
-from lark import Lark, LarkError, Token, Transformer, Tree, v_args
+from lark import Token, Transformer, Tree, v_args
 
-from podwake.controllers.workflow.engine import limits, meter
+from podwake.controllers.workflow.engine import meter
+from podwake.controllers.workflow.engine.grammar import Grammar
 
 Node = Tree[Any]
 
@@ -70,28 +70,6 @@ STRING: /'([^'\\\n]|\\.)*'|"([^"\\\n]|\\.)*"|`[^`]*`/
 """
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[0-3][0-7]{2}|.)")
 _ESCAPED = dict(zip("abfnrtv\\'\"", "\a\b\f\n\r\t\v\\'\"", strict=True))
-_LONGEST_CACHED = 256
-"""A parse tree is some hundred times the size of its text, and the cache outlives workflows."""
-
-
-def parse(source: str) -> Node:
-    meter.tick()
-    if len(source) > limits.EXPRESSION_CHARS:
-        raise ValueError(f"it is longer than {limits.EXPRESSION_CHARS} characters")
-    return _tree(source) if len(source) <= _LONGEST_CACHED else _tree.__wrapped__(source)
-
-
-@lru_cache(maxsize=1024)
-def _tree(source: str) -> Node:
-    try:
-        return _parser().parse(source)
-    except LarkError as error:
-        raise ValueError(f"cannot parse it at column {getattr(error, 'column', 1)}") from None
-
-
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", transformer=_Simplify())
 
 
 def _literal(value: Any) -> Node:
@@ -151,3 +129,6 @@ class _Simplify(Transformer[Token, Node]):
             name, arguments = links[0].children
             head, links = self.call(f"sprig.{name}", arguments), links[1:]
         return Tree("chain", [head, *links]) if links else head
+
+
+parse = Grammar(_GRAMMAR, _Simplify()).parse
