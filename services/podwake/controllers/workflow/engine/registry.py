@@ -14,8 +14,8 @@ from podwake.controllers.workflow.engine.http_requests import HttpRequests
 from podwake.controllers.workflow.engine.late_arguments import LateArguments
 from podwake.controllers.workflow.engine.locks import Locks
 from podwake.controllers.workflow.engine.memoize import Memoize
-from podwake.controllers.workflow.engine.resources import Resources
 from podwake.controllers.workflow.engine.metrics import CustomMetrics
+from podwake.controllers.workflow.engine.resources import Resources
 
 RUNNERS: Mapping[str, Runner] = {
     "DAG": dag.evaluate,

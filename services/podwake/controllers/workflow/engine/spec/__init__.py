@@ -26,13 +26,13 @@ from podwake.controllers.workflow.engine.spec.base import (
 from podwake.controllers.workflow.engine.spec.claims import ClaimGC, ClaimTemplate
 from podwake.controllers.workflow.engine.spec.locks import Synchronization
 from podwake.controllers.workflow.engine.spec.memoize import Memoize
+from podwake.controllers.workflow.engine.spec.metrics import Metrics
 from podwake.controllers.workflow.engine.spec.pod_templates import (
     ContainerSet,
     Executor,
     Http,
     Resource,
 )
-from podwake.controllers.workflow.engine.spec.metrics import Metrics
 
 __all__ = ["Json", "parse", "unsupported"]
 
