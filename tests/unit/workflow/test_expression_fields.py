@@ -179,3 +179,19 @@ def test_an_empty_list_in_an_unknown_field_asks_for_nothing():
 
     assert outcome([]) == ("Succeeded", "")
     assert "steps[1][0].later is not supported" in outcome([1])[1]
+
+
+@pytest.mark.parametrize(
+    ("given", "phase"), [(["p", "unused"], "Succeeded"), (["unused"], "Failed")]
+)
+def test_a_value_that_is_never_used_may_name_an_unknown_variable(given, phase):
+    inputs = {"parameters": [{"name": "p", "value": "{{workflow.parameters.nope}}"}]}
+    values = {"p": "x", "unused": "{{item}}"}
+    arguments = {
+        "parameters": [{"name": name, "value": values[name]} for name in given],
+        "artifacts": [{"name": "unused", "raw": {"data": "{{steps.a.outputs.result}}"}}],
+    }
+    main = steps({"name": "a", "template": "t", "arguments": arguments})
+    world = World(main, {"name": "t", "inputs": inputs, "suspend": {"duration": "1"}}).run()
+    assert world.outcome[0] == phase
+    assert bool(world.nodes) == (phase == "Succeeded")

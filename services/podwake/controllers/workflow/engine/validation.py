@@ -52,7 +52,8 @@ class Validator:
         self._spec = spec
         self._library = library
         self._workflow = workflow
-        self._checked: set[str] = set()
+        self._checked: dict[str, IsDefined] = {}
+        """The variables of each template that has been checked."""
 
     def check_workflow(self, raw: Json) -> None:
         spec = self._spec
@@ -86,7 +87,6 @@ class Validator:
         """Check a template and all that it calls. An inline one sees its caller's variables."""
         if resolved.where in self._checked:
             return
-        self._checked.add(resolved.where)
         template, where = resolved.template, resolved.where
         expression_checks.check(resolved.raw, where)
         _check_parameters(template.inputs.parameters, f"{where}.inputs", "configMapKeyRef")
@@ -98,7 +98,10 @@ class Validator:
                 return True
             return any(feature.defines(name, resolved) for feature in self._features)
 
+        self._checked[where] = known
         rest = {k: v for k, v in resolved.raw.items() if k not in _CHECKED_APART}
+        # An input's own value is checked with each call that leaves it in force.
+        rest["inputs"] = msgspec.to_builtins(template.inputs.artifacts)
         _check_variables(rest, known, where)
         for feature in self._features:
             feature.check_template(resolved)
@@ -156,8 +159,10 @@ class Validator:
         fields = msgspec.to_builtins(step)
         _check_variables(fields.pop("hooks", None), lambda name: known(name) or itself(name), where)
         fields.pop("inline", None)
-        _check_variables(fields, known, where)
         target = self._check_call(step, caller, where, outer=known)
+        if target:
+            fields["arguments"] = _used_arguments(step, target.template)
+        _check_variables(fields, known, where)
         for feature in self._features:
             feature.check_step(step, caller, target)
         _check_hooks(step, where)
@@ -183,10 +188,22 @@ class Validator:
         self.check_template(target, outer if inline else None)
         given = {argument.name for argument in (*inherited, *call.arguments.parameters)}
         for declared in target.template.inputs.parameters:
+            if declared.name in given:
+                continue
             sources = (declared.value, declared.default, declared.value_from)
-            if declared.name not in given and sources == (None, None, None):
+            if sources == (None, None, None):
                 raise Invalid(f"{where}: inputs.parameters.{declared.name} was not supplied")
+            own = msgspec.to_builtins(sources)
+            _check_variables(own, self._checked[target.where], target.where)
         return target
+
+
+def _used_arguments(call: Invocation, template: Template) -> Any:
+    """The arguments for which the template has an input. The others are never evaluated."""
+    given, inputs = call.arguments, template.inputs
+    parameters, artifacts = {p.name for p in inputs.parameters}, {a.name for a in inputs.artifacts}
+    used = [p for p in given.parameters if p.name in parameters]
+    return msgspec.to_builtins([used, [a for a in given.artifacts if a.name in artifacts]])
 
 
 def _order(template: Template, where: str) -> Callable[[str, str], bool]:
