@@ -190,6 +190,21 @@ def test_an_artifact_that_is_missing_or_refused_is_an_error_that_says_why(argo, 
     assert [key.rpartition("/")[2] for key in s3.keys(prefix)] == ["o.tgz"]
 
 
+def test_artifacts_outlive_argo_retry_which_rewrites_the_status_from_argos_types(argo, s3, prefix):
+    make = {
+        "container": sh("echo made >/tmp/o"),
+        "outputs": {"artifacts": [{"name": "o", "path": "/tmp/o"}]},
+    }
+    given = [{"name": "a", "from": "{{steps.make.outputs.artifacts.o}}"}]
+    use = reads("grep made /in/a", a={}, late={"s3": {"key": f"{prefix}/late"}})
+    argo.submit(steps({"make": make}, {"use": use | {"call": {"arguments": {"artifacts": given}}}}))
+    assert states(argo)["use"][0] == "Error"
+    before = argo.nodes()["make"]["outputs"], argo.status()["artifactRepositoryRef"]
+    s3.put(f"{prefix}/late", b"here")
+    argo("retry", "wf")
+    assert (succeeds(argo)["make"]["outputs"], argo.status()["artifactRepositoryRef"]) == before
+
+
 def test_artifacts_are_deleted_when_their_strategy_says(argo, s3, prefix):
     def output(name, path="/tmp/file", **fields):
         return {"name": name, "path": path, "archive": {"none": {}}, **fields}

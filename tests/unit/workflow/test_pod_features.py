@@ -1,6 +1,8 @@
 """Sidecars, stopping, daemons, container sets, patches, entrypoints, resources and requests."""
 
 import json
+import os
+import random
 from dataclasses import replace
 
 import pytest
@@ -8,6 +10,8 @@ import pytest
 from podwake.controllers.workflow.engine import entrypoints, pod_patch, resources
 from podwake.controllers.workflow.engine.cluster_state import StepSettings
 from podwake.kinds.pod import Container
+from podwake.sandbox.process import run
+from tests.support.tools import tool
 from tests.unit.workflow.test_artifacts import POD, Stored, config_map, makes
 from tests.unit.workflow.test_pods import WRITER
 from tests.unit.workflow.test_validation import assert_refused, later
@@ -146,6 +150,32 @@ def env(*names):
 )
 def test_strategic_merge(base, patch, expected):
     assert pod_patch.merge(base, patch) == expected
+
+
+def test_lists_merge_in_the_order_that_kubectl_gives():
+    """The order matters: a variable can use only those before it."""
+    rng = random.Random(1)
+
+    def containers(*variants):
+        def entries():
+            return [{"name": n, **rng.choice(variants)} for n in rng.sample("abcdefg", 4)]
+
+        return {"containers": [{"name": f"c{n}", "env": entries()} for n in range(200)]}
+
+    base = containers({"value": "old"})
+    patch = containers({"value": "new"}, {}, {"$patch": "delete"})
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "spec": base}
+    command = [
+        tool("kubectl"),
+        "patch",
+        "--local",
+        "-f-",
+        "-ojson",
+        "-p",
+        json.dumps({"spec": patch}),
+    ]
+    real = run("kubectl", command, input=json.dumps(pod), env={"KUBECONFIG": os.devnull})
+    assert pod_patch.merge(base, patch) == json.loads(real)["spec"]
 
 
 def test_the_templates_patch_follows_the_workflows_and_argos_containers_stand_for_helpers():
