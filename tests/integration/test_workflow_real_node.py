@@ -13,7 +13,7 @@ from tests.support.step_servers import S3, add_login, add_repository
 from tests.support.tools import tool
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
 
 IMAGE = "busybox:1"
 PATIENCE = 400

@@ -111,7 +111,8 @@ def _save_file(
         if helper.program != "rclone":
             raise Invalid(f"outputs.artifacts.{artifact.name}: only a bucket can take a zip")
         form, path = "none", f"{staged}.zip"
-        commands.append(["run", "rclone", "archive", "create", f"{staged}.d", path])
+        # Without --metadata, directories get a mode that lets only root enter them.
+        commands.append(["run", "rclone", "archive", "create", "--metadata", f"{staged}.d", path])
     else:
         level = archive.tar.compression_level if archive and archive.tar else None
         form = str(6 if level in (None, -1) else max(level or 0, 1))
