@@ -88,6 +88,14 @@ def test_a_queue_that_does_not_know_the_holder_admits_nobody(space):
     assert space.finish("a").settle(seconds=2).live == ["b"]
 
 
+def test_a_status_cannot_hold_another_namespaces_lock(space):
+    flow = space.submit("a", POD)
+    held = {"mutex": {"holding": [{"mutex": "other/Mutex/m", "holder": "ns/a"}]}}
+    flow.workflow["status"] = {"synchronization": held}
+    assert space.settle().queues.places("a") == {}
+    assert "synchronization" not in flow.status
+
+
 def test_several_locks_are_taken_at_once_so_in_any_order(space):
     for name, order in ("a", "xy"), ("b", "yx"), ("c", "y"):
         space.submit(name, POD, synchronization={"mutexes": [{"name": n} for n in order]})

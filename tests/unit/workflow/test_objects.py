@@ -66,7 +66,7 @@ def test_a_refused_claim_is_explained(space, final, phase):
     assert flow.outcome == (phase, "cannot create claim a-work: no")
 
 
-def memoized(space, name, *keys):
+def memoized(space, name, *keys, tell="parameters.by"):
     template = {
         "name": "costly",
         "inputs": {"parameters": [{"name": "text"}]},
@@ -79,7 +79,7 @@ def memoized(space, name, *keys):
         "outputs": {"parameters": [{"name": "by", "value": name}]},
     }
     steps = [[say(key, name=f"s{i}") | {"template": "costly"}] for i, key in enumerate(keys)]
-    steps.append([say("{{steps.s0.outputs.parameters.by}}", name="tell")])
+    steps.append([say(f"{{{{steps.s0.outputs.{tell}}}}}", name="tell")])
     return space.submit(name, {"steps": steps}, template)
 
 
@@ -97,6 +97,15 @@ def test_a_key_that_has_succeeded_is_not_run_again_until_it_is_too_old(space):
     third = memoized(space, "c", "x")
     space.settle(seconds=61).run()
     assert third.said("c[1].tell") == "c"
+
+
+def test_an_entry_without_stdout_is_a_miss_for_a_step_whose_result_is_used(space):
+    memoized(space, "a", "x")
+    space.run()
+    flow = memoized(space, "b", "x", tell="result")
+    space.run()
+    assert flow.outcome == ("Succeeded", "")
+    assert flow.created == ["b[0].s0", "b[1].tell"]
 
 
 def test_a_failure_is_not_cached(space):

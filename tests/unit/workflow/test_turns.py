@@ -8,10 +8,21 @@ from podwake.controllers.workflow.engine.cluster_state import ClusterState
 from tests.unit.workflow.world import START, World, say
 
 
+class Nothing(dict):
+    """Says of every object that it does not exist."""
+
+    def __contains__(self, ref):
+        return True
+
+    def __missing__(self, ref):
+        return None
+
+
 def test_another_pass_can_run_at_each_checkpoint(monkeypatch):
     monkeypatch.setattr(meter, "_CHECK_EVERY", 0)
     step = say("{{= 1 + 1 }}", name="a", when="a == a")
-    given = World({"steps": [[step]]}).workflow, ClusterState("busybox"), START
+    cluster = ClusterState("busybox", resources=Nothing())
+    given = World({"steps": [[step]]}).workflow, cluster, START
     with ThreadPoolExecutor(1) as other:
         plan = advance(*given, lambda: other.submit(advance, *given).result(timeout=20))
     assert len(plan.pod_requests) == 1

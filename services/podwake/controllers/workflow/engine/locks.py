@@ -38,7 +38,11 @@ class Locks(Feature):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator)
         self._workflow = f"{evaluator.metadata['namespace']}/{evaluator.name}"
-        self._holding = lock_state.holders_in(evaluator.status)
+        # Whoever may edit the workflow can write any lock into its status, and the queues are
+        # shared with other namespaces.
+        own = f"{evaluator.metadata['namespace']}/"
+        saved = lock_state.holders_in(evaluator.status)
+        self._holding = {lock: holders for lock, holders in saved.items() if lock.startswith(own)}
         self._saved = {(lock, one) for lock, some in self._holding.items() for one in some}
         self._saved_holders = {holder for _, holder in self._saved}
         self._inherited = lock_state.STATUS in evaluator.status

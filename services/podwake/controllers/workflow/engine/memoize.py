@@ -51,6 +51,8 @@ class Memoize(Feature):
         if not _KEY.fullmatch(key):
             raise Invalid(f"memoize: the key '{key}' is not made of letters, digits and hyphens")
         entry = self._look_up(name, key, scope.text(memoize.max_age))
+        if entry and call.result and (entry.outputs is None or entry.outputs.result is None):
+            entry = None  # the run that made it had no use for stdout
         node.memoization_status = Memoization(entry is not None, key, name)
         if entry:
             meter.charge_for(entry.outputs)
