@@ -1,4 +1,4 @@
-"""Which kinds were recorded when, and which versions differ only in their projection."""
+"""Adds the audit log, causes, heartbeats, which kinds were recorded when, and late changes."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -24,14 +24,15 @@ ALWAYS_RECORDED = (
 
 
 def upgrade() -> None:
-    _create_audit_tables()
-    op.add_column("installation", sa.Column("name", sa.Text(collation="C")))
-    _create_cause_tables()
-    op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
+    # This reads all of history, so it comes before the new columns, whose locks keep readers out.
     repelling = '$.spec.pod_anti_affinity[*] ? (@.topology_key != "kubernetes.io/hostname")'
     op.create_index(
         "versions_repelling", "versions", ["uid"], postgresql_where=f"state @? '{repelling}'"
     )
+    _create_audit_tables()
+    _create_cause_tables()
+    op.add_column("installation", sa.Column("name", sa.Text(collation="C")))
+    op.add_column("versions", sa.Column("reprojected", sa.Boolean()))
     op.add_column("versions", sa.Column("delayed_since", sa.DateTime(timezone=True)))
     op.add_column("versions", sa.Column("happened_at", sa.DateTime(timezone=True)))
     op.create_table(

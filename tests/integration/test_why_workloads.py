@@ -32,6 +32,7 @@ def template(image, memory=128, change=None):
 def event(story, about, reason, *details, **fields):
     subject = {"subject_kind": about.kind, "subject_name": about.name, "subject_uid": about.uid}
     said = {"reason": reason, "details": details, "count": 1, "last_at": story.now}
+    fields.setdefault("namespace", about.namespace or "default")
     return story.add(Event, f"{reason}-{story.now}", **subject, **said, **fields)
 
 

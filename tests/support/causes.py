@@ -18,7 +18,7 @@ def chain(answer):
     return [link.mechanism for link in answer.chain]
 
 
-def report(story, subject, source, reason, message="", container=None):
+def report(story, subject, source, reason, message="", container=None, within=""):
     """An Event as that component writes it, through ingest's own projection."""
     about = {"kind": subject.kind, "name": subject.name, "uid": subject.uid}
     about |= {"fieldPath": f"spec.containers{{{container}}}"} if container else {}
@@ -26,7 +26,7 @@ def report(story, subject, source, reason, message="", container=None):
     body |= {"message": message, "source": {"component": source}, "lastTimestamp": stamp(story.now)}
     fields = structs.asdict(project_event(json.dumps(body).encode()))
     own = {k: v for k, v in fields.items() if k not in ("name", "uid", "created_at")}
-    return story.add(Event, "e", **own)
+    return story.add(Event, "e", **own | {"namespace": within or subject.namespace or "default"})
 
 
 def evict(story, pod, reason="EvictionByEvictionAPI"):

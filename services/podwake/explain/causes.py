@@ -1,5 +1,6 @@
 """Turns what the rules find of a pod into rows of the table of causes."""
 
+from podwake.errors import Outage
 from podwake.explain.pod.cause import Cause, actor_of, sentence
 from podwake.explain.pod.incidents import Incident, chain_of, incidents
 from podwake.kinds.base import CANARY_LABEL, Object
@@ -8,6 +9,9 @@ from podwake.kinds.pod import Pod
 from podwake.kinds.workload import REPLICA_SET
 from podwake.model.causes import StoredCause
 from podwake.model.past import SKEW, Past, Track, Where
+
+_MOST_TIMES = 2**31 - 1
+"""What the column holds. The API server accepts a restartCount that was negative before."""
 
 
 def examine(past: Past, uid: str, since: float) -> list[StoredCause]:
@@ -26,7 +30,8 @@ def examine(past: Past, uid: str, since: float) -> list[StoredCause]:
     begins_at, fresh_at, _ = past.extent()
     workload = _workload(past, found[-1].version.state, found[-1].version.at)
     rows = (_row(past, track, one, workload, fresh_at) for one in found)
-    return [row for row in rows if row.at >= int(begins_at)]
+    # A pod's status can list one container twice.
+    return [*{row.id: row for row in rows if row.at >= int(begins_at)}.values()]
 
 
 def _row(
@@ -51,7 +56,7 @@ def _row(
         workload_name=workload[1],
         restart=run is not None,
         container=run.container if run else "",
-        times=run.times if run and not earlier else 1,
+        times=min(run.times, _MOST_TIMES) if run and not earlier else 1,
         cause=chain[0].mechanism,
         chain=[link.mechanism for link in chain],
         confidence=chain[0].confidence,
@@ -75,6 +80,8 @@ def _when(track: Track[Pod], incident: Incident) -> tuple[float | None, float]:
 def _incidents(past: Past, track: Track[Pod]) -> list[Incident]:
     try:
         return incidents(past, track)
+    except Outage:
+        raise
     except Exception:  # `_chain` will say so, if it fails too
         failed = next((v for v in track.versions if v.state.phase == "Failed"), None)
         return [Incident(end)] if (end := failed or track.deletion) else []
@@ -83,6 +90,8 @@ def _incidents(past: Past, track: Track[Pod]) -> list[Incident]:
 def _chain(past: Past, track: Track[Pod], incident: Incident) -> list[Cause]:
     try:
         return chain_of(past, track, incident)
+    except Outage:  # such as an access review that failed
+        raise
     except Exception as error:
         verb = "restarted" if incident.restart else "ended"
         text = f"{verb}, and podwake's rules failed on it ({type(error).__name__}): this is a bug"
@@ -92,7 +101,7 @@ def _chain(past: Past, track: Track[Pod], incident: Incident) -> list[Cause]:
 def _workload(past: Past, pod: Pod, at: float) -> tuple[str, str]:
     """The kind and name of its controller or, for a ReplicaSet or Job, of that one's."""
     if pod.owner_kind in (REPLICA_SET, JOB):
-        where = Where(Object, uids=[pod.owner_uid])
+        where = Where(Object, [pod.namespace], uids=[pod.owner_uid])
         for track in past.tracks(where, at - SKEW, at + SKEW) or past.tracks(where, 0, at):
             if owner := track.versions[0].state.owner:
                 return owner.kind, owner.name

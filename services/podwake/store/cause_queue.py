@@ -68,11 +68,10 @@ def _examine_due(connection: Connection, examine: Examine) -> int:
     pods = select(_Q.uid, sql.seconds(func.min(_Q.since))).where(_Q.uid.in_(latest))
     done: list[str] = []
     failed: list[str] = []
-    rows: list[StoredCause] = []
     for uid, since in connection.execute(pods.group_by(_Q.uid)).all():
         connection.execute(text("SAVEPOINT pod"))
         try:
-            found = examine(past, uid, since)
+            _store(connection, uid, examine(past, uid, since))
             connection.execute(text("RELEASE pod"))
         except Exception as error:
             if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
@@ -82,24 +81,26 @@ def _examine_due(connection: Connection, examine: Examine) -> int:
             failed.append(uid)
         else:
             done.append(uid)
-            rows += found
         if time.monotonic() - started > _SECONDS:
             break
     if done:
-        _store(connection, done, rows, fresh_at)
+        _dequeue(connection, done, fresh_at)
     if failed:
         retry_at = sql.time(fresh_at + _RETRY_AFTER)
         connection.execute(update(cause_queue).where(_Q.uid.in_(failed)).values(due_at=retry_at))
     return len(done) + len(failed)
 
 
-def _store(
-    connection: Connection, uids: list[str], rows: list[StoredCause], fresh_at: float
-) -> None:
-    undone = set(uids) - {row.id for row in rows}  # a restored etcd can undo an ending
-    connection.execute(delete(causes).where(causes.c.id.in_(undone)))
+def _store(connection: Connection, uid: str, rows: list[StoredCause]) -> None:
+    """One pod at a time, so that a row that Postgres refuses holds up no other pod."""
+    if all(row.id != uid for row in rows):  # a restored etcd can undo an ending
+        connection.execute(delete(causes).where(causes.c.id == uid))
     for part in bulk.parts(msgspec.to_builtins(rows)):
         connection.execute(_PUT, {"rows": bulk.document(part)})
+
+
+def _dequeue(connection: Connection, uids: list[str], fresh_at: float) -> None:
+    """A row that later evidence may still bear on stays, with the time of its next turn."""
     own, at = _Q.uid.in_(uids), sql.seconds(_Q.at)
     connection.execute(delete(cause_queue).where(own, at + SKEW < fresh_at))
     wait = case((at + _EVENTS_WITHIN > fresh_at + 1, _EVENTS_WITHIN), else_=SKEW + 1)

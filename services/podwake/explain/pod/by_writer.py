@@ -117,7 +117,7 @@ def _autoscaled(ending: Ending, version: Version[Workload], writer: str | None) 
         if (hpa.target_kind, hpa.target_name) != (workload.kind, workload.name):
             continue
         text, actor = f"by {format.titled(hpa)}", "horizontal-pod-autoscaler"
-        events = events_about(past, [hpa.uid], version.at - SKEW, version.at + SKEW)
+        events = events_about(past, hpa.namespace, [hpa.uid], version.at - SKEW, version.at + SKEW)
         for event in between(events, version.at - _RESCALE_WITHIN, version.at + _RESCALE_WITHIN):
             detail = detail_of(event.state)
             ours = event.state.reason == "SuccessfulRescale" and event.at > version.at - 1

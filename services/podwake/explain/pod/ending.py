@@ -1,5 +1,7 @@
 """All that history holds around one pod's end. Each part is fetched when first needed."""
 
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -44,11 +46,13 @@ class Ending:
         """When its deletion was requested. The API server's time is preferred: ingest can lag."""
         self._indexes: dict[tuple[str, int], Index] = {}
 
+    def tracks(self, where: Where[T], since: float, until: float) -> list[Track[T]]:
+        """Of its own namespace or of none. Kubernetes ignores an owner in another namespace."""
+        return self.past.tracks(replace(where, namespaces=[self.pod.namespace, ""]), since, until)
+
     def around(self, where: Where[T], after: float = SKEW) -> list[Track[T]]:
         """The versions of these objects near `start`."""
-        return self.past.tracks(
-            where, (self.start.since or self.start.at) - SKEW, self.start.at + after
-        )
+        return self.tracks(where, (self.start.since or self.start.at) - SKEW, self.start.at + after)
 
     @cached_property
     def node(self) -> NodeHistory:
@@ -76,7 +80,7 @@ class Ending:
         while uid and len(found) < _MOST_OWNERS:
             where = Where(Object, uids=[uid])
             # An owner that was deleted long before the pod has no version near `start`.
-            if not (tracks := self.around(where) or self.past.tracks(where, 0, self.start.at)):
+            if not (tracks := self.around(where) or self.tracks(where, 0, self.start.at)):
                 break
             found.append(tracks[0])
             uid = tracks[0].state.owner_uid
@@ -116,7 +120,7 @@ class Ending:
             where = Where(Pod, owners={self.pod.owner_uid, *(t.state.uid for t in owners)})
             # Pods share one watch, so among them the order of arrival is exact.
             slack = 1 if isinstance(change.state, Pod) else SKEW
-            pods = self.past.tracks(where, change.at - slack, change.at + slack)
+            pods = self.tracks(where, change.at - slack, change.at + slack)
             states = (track.before(change) for track in (*owners, *pods))
             self._indexes[key] = replica_index(filter(None, states))
         return self._indexes[key]
@@ -125,19 +129,22 @@ class Ending:
     def events(self) -> list[Version[Event]]:
         """Events about the pod, oldest first."""
         since = (self.start.since or self.start.at) - _LONGEST_STOP
-        return events_about(self.past, [self.pod.uid], since, self.start.at + SKEW)
+        return self._events_about([self.pod.uid], since)
 
     @cached_property
     def owner_events(self) -> list[Version[Event]]:
         """Events about its controller and about that one's, whether or not they are on record."""
         owners = {self.pod.owner_uid, *(track.state.owner_uid for track in self.lineage)} - {""}
         since = (self.start.since or self.start.at) - SKEW
-        return events_about(self.past, owners, since, self.start.at + SKEW) if owners else []
+        return self._events_about(owners, since) if owners else []
+
+    def _events_about(self, uids: Collection[str], since: float) -> list[Version[Event]]:
+        return events_about(self.past, self.pod.namespace, uids, since, self.start.at + SKEW)
 
     @cached_property
     def decisions(self) -> list[Decision]:
         """podwake's decisions about the pod or its owner."""
-        where = Where(Object, uids=[self.pod.uid, self.pod.owner_uid])
+        where = Where(Object, [self.pod.namespace], uids=[self.pod.uid, self.pod.owner_uid])
         return self.past.decisions(where, self.asked_at - 2 * SKEW, self.last.at + 1)
 
     @cached_property

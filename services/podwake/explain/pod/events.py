@@ -1,6 +1,7 @@
 """Reads Events as evidence."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from podwake.explain.answer import Fact, fact
 from podwake.kinds.base import Detail
@@ -9,10 +10,21 @@ from podwake.model.past import Past, Version, Where
 
 Events = list[Version[Event]]
 
+_OF_NODES = {"default", "kube-system"}
+"""The namespaces in which the API server accepts an Event about an object that has none."""
 
-def events_about(past: Past, subjects: Collection[str], since: float, until: float) -> Events:
-    """The versions of the Events about these UIDs in that time, by when they last occurred."""
-    tracks = past.tracks(Where(Event, owners=subjects), since, until)
+
+def events_about(
+    past: Past, namespace: str, subjects: Collection[str], since: float, until: float
+) -> Events:
+    """The versions of the Events about these UIDs in that time, by when they last occurred.
+
+    `namespace` is that of the subjects, and empty for nodes. Any tenant can write an Event that
+    names any UID, so one from another namespace is no evidence.
+    """
+    where = Where(Event, owners=subjects)
+    places = {namespace} if namespace else _OF_NODES.intersection(past.namespaces(where))
+    tracks = past.tracks(replace(where, namespaces=places), since, until) if places else []
     found = (version for track in tracks for version in track.versions if not version.deleted)
     return sorted(found, key=lambda version: (version.state.last_at, version.at))
 

@@ -38,7 +38,9 @@ def chain_of(past: Past, track: Track[Pod], incident: Incident) -> list[Cause]:
         ending = Ending(past, track, version)
         return by_audit.with_caller(ending, rules.chain(ending)).chain
     pod = version.state
-    events = events_about(past, [pod.uid], incident.at - LOOK_BACK, version.at + SKEW)
+    events = events_about(
+        past, pod.namespace, [pod.uid], incident.at - LOOK_BACK, version.at + SKEW
+    )
     node = NodeHistory(past, pod.node, incident.at, version.at)
     cause = runs.why_it_ended(pod, run, events, node)
     return [replace(cause, text=f"restarted: {cause.text}")]

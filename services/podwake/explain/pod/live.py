@@ -29,7 +29,7 @@ def trouble(past: Past, pod: Pod, at: float) -> Cause | None:
         return None
     if pod.node and past.sees(Node) and (failed := _node_failed(past, pod, at)):
         return failed
-    events = events_about(past, [pod.uid], at - _EVENTS_LAST, at)
+    events = events_about(past, pod.namespace, [pod.uid], at - _EVENTS_LAST, at)
     if not pod.node:
         return why_unscheduled(pod, events)
     node = NodeHistory(past, pod.node, at, at)

@@ -33,7 +33,7 @@ class NodeHistory:
     def events(self) -> Events:
         # The kubelet gives its node's name in place of a UID.
         subjects = {self.name, *(version.state.uid for version in self.track.versions)}
-        return events_about(self._past, subjects, *self._period)
+        return events_about(self._past, "", subjects, *self._period)
 
     def last_state(self, when: Version[Object]) -> Node | None:
         """Its state before that change or, if it had been deleted, as it was last."""

@@ -106,7 +106,7 @@ def _counterpart(ending: Ending) -> Version[Pod] | None:
         return since.precedes(version) and not (ended and ended.precedes(version))
 
     owners = [track.state.uid for track in ending.replica_sets]
-    pods = ending.past.tracks(Where(Pod, owners=owners), since.at - SKEW, until)
+    pods = ending.tracks(Where(Pod, owners=owners), since.at - SKEW, until)
     new = [track for track in pods if track.state.owner_uid == target.state.uid]
     old = (t.deletion for t in pods if t.state.owner_uid != target.state.uid and _was_surplus(t))
     ahead = sum(v is not None and in_rollout(v) and v.precedes(ending.start) for v in old)

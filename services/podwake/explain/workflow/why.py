@@ -93,7 +93,7 @@ def explain_workflow(context: QueryContext, known: Known) -> WorkflowAnswer:
     workflow = track.state
     covered = coverage(context, workflow.created_at, known.deleted_at)
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
-    owned = Where(Pod, owners=[known.uid])
+    owned = Where(Pod, [known.namespace], owners=[known.uid])
     for pod in sorted((t.state for t in past.tracks(owned)), key=lambda pod: pod.created_at):
         pods[pod.workflow_node].append(pod)
     nodes = {node.id: node for node in workflow.nodes}

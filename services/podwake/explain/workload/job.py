@@ -174,9 +174,9 @@ def _job(context: QueryContext, job: Job, deleted: bool) -> _Status:
 
 def _unfinished(context: QueryContext, job: Job, evidence: list[Fact], so_far: str) -> _Status:
     past, now = context.past, context.now
-    pods = past.states(Where(Pod, owners=[job.uid]), now)
-    events = events_about(past, [job.uid], now - _EVENTS_LAST, now)
-    refused = obstacles.refusals(events, job.namespace)
+    pods = past.states(Where(Pod, [job.namespace], owners=[job.uid]), now)
+    events = events_about(past, job.namespace, [job.uid], now - _EVENTS_LAST, now)
+    refused = obstacles.refusals(events)
     evidence = [*evidence, *map(obstacles.refusal_fact, refused[-_SHOWN:])]
     troubles, facts = obstacles.troubles(past, pods, now)
     reasons = obstacles.still_refused(refused, (pod.created_at for pod in pods))
@@ -199,7 +199,9 @@ def _deletion(context: QueryContext, job: Job) -> tuple[str, list[Fact]]:
     (track,) = context.past.tracks(Where(Job, uids=[job.uid]))
     gone = track.deletion
     assert gone, "it has been deleted"
-    events = events_about(context.past, [job.owner_uid], gone.at - SKEW, gone.at + SKEW)
+    events = events_about(
+        context.past, job.namespace, [job.owner_uid], gone.at - SKEW, gone.at + SKEW
+    )
     if (cause := by_job.why_deleted(gone, events)) is None:
         return deletion(context, job)
     probably = "" if cause.confidence == "observed" else ", probably"
@@ -218,7 +220,7 @@ def _cron_job(context: QueryContext, cron: CronJob, deleted: bool) -> tuple[_Sta
     if deleted:
         text, facts = deletion(context, cron)
         return _Status("deleted", text, facts, []), runs
-    events = events_about(past, [cron.uid], now - _EVENTS_LAST, now)
+    events = events_about(past, cron.namespace, [cron.uid], now - _EVENTS_LAST, now)
     made_at = jobs[-1].state.created_at if jobs else 0
     reasons, facts = _not_started(cron, events, made_at)
     zone = f" in {cron.time_zone}" if cron.time_zone else ""
@@ -235,7 +237,8 @@ def _cron_job(context: QueryContext, cron: CronJob, deleted: bool) -> tuple[_Sta
 
 
 def _latest_jobs(past: Past, cron: CronJob, now: float) -> list[Track[Job]]:
-    known = [one for one in past.known(Where(Job, owners=[cron.uid])) if one.created_at <= now]
+    owned = Where(Job, [cron.namespace], owners=[cron.uid])
+    known = [one for one in past.known(owned) if one.created_at <= now]
     latest = sorted(known, key=lambda one: one.created_at)[-_RUNS_SHOWN:]
     tracks = past.tracks(Where(Job, uids=[one.uid for one in latest]), 0, now)
     return sorted(tracks, key=lambda track: track.state.created_at)
@@ -243,7 +246,7 @@ def _latest_jobs(past: Past, cron: CronJob, now: float) -> list[Track[Job]]:
 
 def _not_started(cron: CronJob, events: Events, made_at: int) -> tuple[list[str], list[Fact]]:
     """Why it has started no Job since that time, as clauses and as facts."""
-    refused = obstacles.refusals(events, cron.namespace)
+    refused = obstacles.refusals(events)
     skips = {
         version.state.reason: version
         for version in events

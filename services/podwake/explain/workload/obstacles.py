@@ -61,9 +61,9 @@ def refusal(reason: str, detail: Detail | None, what: str = "pods") -> str:
     return f"the API server refuses its {what} ({reason})" + (f" because {why}" if why else "")
 
 
-def refusals(events: Events, namespace: str) -> Events:
-    """The latest version of each Event that reports one. Any tenant can write about any object."""
-    own = (v for v in events if v.state.reason in FAILURES and v.state.namespace == namespace)
+def refusals(events: Events) -> Events:
+    """The latest version of each Event that reports one."""
+    own = (v for v in events if v.state.reason in FAILURES)
     latest = {version.state.uid: version for version in own}
     return sorted(latest.values(), key=lambda version: (version.state.last_at, version.at))
 

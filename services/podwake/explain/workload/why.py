@@ -87,13 +87,16 @@ def explain_replicas(context: QueryContext, known: Known, at: float | None) -> R
     workload = tracks[0].state
     desired = workload.desired if isinstance(workload, DaemonSet) else workload.replicas
     is_deployment = workload.kind == DEPLOYMENT
-    sets = past.states(Where(ReplicaSet, owners=[workload.uid]), when) if is_deployment else []
+    here = [known.namespace]
+    sets = (
+        past.states(Where(ReplicaSet, here, owners=[workload.uid]), when) if is_deployment else []
+    )
     owners: list[Workload | DaemonSet] = [*sets] if is_deployment else [workload]
     uids = {owner.uid for owner in owners}
-    pods = [p for p in past.states(Where(Pod, owners=uids), when) if p.owner_uid in uids]
+    pods = [p for p in past.states(Where(Pod, here, owners=uids), when) if p.owner_uid in uids]
     active = [pod for pod in pods if pod.active]
     ready = sum(pod.ready for pod in active)
-    refused = obstacles.refusals(events_about(past, uids, now - _RECENT, when), known.namespace)
+    refused = obstacles.refusals(events_about(past, known.namespace, uids, now - _RECENT, when))
     written = [(edit, edits.writer(past, edit)) for edit in _latest_edits(past, tracks[0], when)]
     troubles, trouble_facts = obstacles.troubles(past, pods, now)
 
