@@ -191,8 +191,7 @@ def _deletion_window(version: Version[Object]) -> Window:
     state = version.state
     if not state.terminating:
         return _seen_window(version)
-    asked_at = state.deletion_at - (state.deletion_grace if isinstance(state, Pod) else 0)
-    return Window(asked_at, asked_at + 1)
+    return Window(state.deletion_requested_at, state.deletion_requested_at + 1)
 
 
 def _seen_window(version: Version[Object]) -> Window:

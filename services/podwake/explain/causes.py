@@ -72,7 +72,7 @@ def _when(track: Track[Pod], incident: Incident) -> tuple[float | None, float]:
     if run:
         return (None, incident.at) if run.ended_at != version.at else version.when
     if version is track.versions[0] and not pod.active:  # it had ended when first seen
-        asked_at = pod.deletion_at - pod.deletion_grace
+        asked_at = pod.deletion_requested_at
         return None, min(version.at, asked_at if pod.terminating else pod.finished_at)
     return version.when
 

@@ -1,6 +1,5 @@
 """When a change happened that ingest saw late, between its `since` and its `at`."""
 
-from podwake.kinds.base import Object
 from podwake.kinds.event import Event
 from podwake.kinds.pod import Pod
 from podwake.model.view import Change
@@ -10,7 +9,7 @@ def own_time(change: Change) -> float | None:
     """The time that the object gives for the change. Tenants write some, so it must be in range."""
     old, new = change.old, change.new
     if new.terminating and old and not old.terminating:
-        at = _deletion_requested_at(new)
+        at = new.deletion_requested_at
     elif change.deleted:
         return None
     elif old is None:
@@ -28,9 +27,5 @@ def own_time(change: Change) -> float | None:
 def earliest(change: Change) -> float:
     """The start of its range, which is never before the creation or the deletion's request."""
     new = change.new
-    asked_at = _deletion_requested_at(new) if change.deleted else 0
+    asked_at = new.deletion_requested_at if change.deleted else 0
     return max([change.since, *(at for at in (new.created_at, asked_at) if at < change.at)])
-
-
-def _deletion_requested_at(obj: Object) -> int:
-    return obj.deletion_at - (obj.deletion_grace if isinstance(obj, Pod) else 0)

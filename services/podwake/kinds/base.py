@@ -102,6 +102,11 @@ class Object(Value, frozen=True, kw_only=True):
         return self.deletion_at != 0
 
     @property
+    def deletion_requested_at(self) -> int:
+        """0 unless it is terminating."""
+        return self.deletion_at
+
+    @property
     def owner(self) -> Owner | None:
         """The controlling owner."""
         if not self.owner_uid:

@@ -107,6 +107,10 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.deletion_at and self.phase != "Succeeded" and self.phase != "Failed"
 
     @property
+    def deletion_requested_at(self) -> int:
+        return self.deletion_at - self.deletion_grace
+
+    @property
     def force_deleted(self) -> bool:
         """Whether nothing but its finalizers keeps it."""
         return self.terminating and not self.deletion_grace and self.terminal

@@ -189,9 +189,7 @@ def _evictions(
                 leaving.append(pod)
                 wake.append(expires_at if now < expires_at else now + 1)
             continue
-        deletion_requested_at = (
-            max(pod.disruption_at, pod.deletion_at - pod.deletion_grace) if pod else 0
-        )
+        deletion_requested_at = max(pod.disruption_at, pod.deletion_requested_at) if pod else 0
         if (
             not (pod and pod.terminating and deletion_requested_at >= at)
             and given.fresh_at <= at + 1

@@ -70,7 +70,7 @@ def due(pod: Pod, node: Node | None, given: Given) -> Due | None:
         at = max(given.missing_since, pod.created_at) + given.quarantine
         found.append(Due(rule, min(at, pod.deletion_at) if pod.terminating else at))
     elif rule and pod.terminating:
-        found.append(Due(rule, pod.deletion_at - pod.deletion_grace))
+        found.append(Due(rule, pod.deletion_requested_at))
     if collectable(pod):
         if given.over_threshold:
             found.append(Due(OVER_THRESHOLD, pod.finished_at))

@@ -42,7 +42,7 @@ class Ending:
         self.before = earlier[-1].state if earlier else None
         """The pod's state before `start`. None if history has no earlier version."""
         self.had_finished = self.before is not None and self.before.terminal
-        self.asked_at = self.pod.deletion_at - self.pod.deletion_grace or start.at
+        self.asked_at = self.pod.deletion_requested_at or start.at
         """When its deletion was requested. The API server's time is preferred: ingest can lag."""
         self._indexes: dict[tuple[str, int], Index] = {}
 

@@ -60,10 +60,7 @@ def _finalizer(pod: Pod, name: str, now: float) -> str:
         f"the finalizer {name}, which {_KNOWN_FINALIZERS.get(name, 'its controller')} must remove"
     )
     stopped = pod.terminal or not pod.deletion_grace
-    if (
-        stopped
-        and (late := now - max(pod.deletion_at - pod.deletion_grace, pod.finished_at)) > _OVERDUE
-    ):
+    if stopped and (late := now - max(pod.deletion_requested_at, pod.finished_at)) > _OVERDUE:
         text += (
             f"; that is overdue by {format.span(late)}, so check that it runs, and that no "
             "admission webhook or policy refuses its update of the pod"
