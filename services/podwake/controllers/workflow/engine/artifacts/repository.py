@@ -2,13 +2,12 @@
 
 import posixpath
 from contextlib import suppress
-from functools import cached_property
 from typing import TypeVar
 
 import msgspec
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import argo_config, names, yaml_text
+from podwake.controllers.workflow.engine import argo_config, meter, names, yaml_text
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec import Json, parse
@@ -49,7 +48,7 @@ class Repository:
             with suppress(Invalid):
                 self.location  # noqa: B018
 
-    @cached_property
+    @meter.cached_property
     def location(self) -> Location:
         stored = self._status.get(_STATUS) or {}
         if _SETTINGS not in stored:
