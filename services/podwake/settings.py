@@ -166,6 +166,9 @@ class Settings:
         "How long the cluster must disagree with a controller before a finding opens.",
         duration,
     )
+    stuck_after: float = _setting(
+        "15m", "How long a budget's fault or a stuck drain lasts before a finding opens.", duration
+    )
     node_quarantine: float = _setting(
         "40s", "How long to keep the pods of a deleted node, in case the node comes back.", duration
     )

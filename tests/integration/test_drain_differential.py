@@ -18,6 +18,8 @@ from tests.support.past import ask, caught_up
 
 CLUSTER = site.CLUSTER
 FIRST_SEED = int(os.environ.get("PODWAKE_TEST_SEED", "0"))
+SEEDS = int(os.environ.get("PODWAKE_TEST_DRAINS", "200"))
+"""How many the long run plays, from the first on."""
 AT_ONCE = 14
 SURE = 20
 """The seconds of rest after which a drain that podwake passed is taken to hang."""
@@ -55,8 +57,10 @@ def report(seed, told, outcome, here):
 
 
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("clusters", [7, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.parametrize("clusters", [7, pytest.param(SEEDS, marks=pytest.mark.long)])
 def test_no_drain_that_is_passed_hangs(new_site, answer, clusters):
+    results = []
+
     def play(seed):
         random = Random(seed)
         with new_site() as here:
@@ -69,10 +73,11 @@ def test_no_drain_that_is_passed_hangs(new_site, answer, clusters):
                 here.node_like(name)
             here.settle()
             outcome = here.drain(*nodes, **({"quiet": SURE} if told.goes_through else {}))
-            return report(seed, told, outcome, here)
+            results.append(report(seed, told, outcome, here))
+            print(f"tally of {len(results)}:", sorted(Counter(results[:]).items()), flush=True)
 
-    found = Counter(each(play, range(FIRST_SEED, FIRST_SEED + clusters)))
-    print(sorted(found.items()))
+    each(play, range(FIRST_SEED, FIRST_SEED + clusters))
+    found = Counter(results)
     passed = {case: n for case, n in found.items() if case[0] in ("clear", "paced")}
     assert {outcome for _, outcome in passed} == {"drained"}
     drained = sum(n for (_, outcome), n in found.items() if outcome == "drained")

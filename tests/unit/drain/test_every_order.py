@@ -85,7 +85,7 @@ def test_no_drain_that_is_passed_can_hang():
     for seed in range(250):
         random = Random(seed)
         world, workloads = some_world(random, random.randint(3, 4))
-        drained = ["n1", "n2"][: random.choice([1, 1, 2])]
+        drained = random.choice([["n1"], ["n1"], ["n1", "n2"], ["n2", "n1"]])
         verdict = world.drain(*drained).verdict
         hangs, ends = endings(world, workloads, start(workloads), drained)
         assert not (hangs and verdict in ("clear", "paced")), seed

@@ -120,7 +120,7 @@ def test_the_same_faults_become_findings_once_they_last(faulty):
     found = {}
     for tally in index.tallies.values():
         status = rules.assess(index, tally, rules.Given(120), NOW).status
-        for one in faults.findings(index, tally, status):
+        for one in faults.findings(index, tally, status, 900):
             found[one.subject.name] = one.rule
             assert one.after == (3600 if one.rule == "budget-closed" else 900)
     lasting = {name: f"budget-{problem}" for name, problem in FAULTS.items() if name != "broken"}
@@ -147,10 +147,10 @@ def test_what_holds_a_cordoned_node_becomes_a_finding():
     drains.apply(closed, False)
     pods = [world.pod(name, "n1", labels={"app": name[:3]}) for name in ("web-1", "web-0", "free")]
     pods.append(world.pod("held", "n1", deletion_at=NOW - 1))
-    held, web = drains.findings(pods, NOW)
+    held, web = drains.findings(pods, NOW, 900)
     assert (held.subject.name, web.subject.name, web.after) == ("held", "web-0", 900)
     assert web.summary == (
         "halts a drain of the cordoned node n1, with 1 other: its budget allows no disruption (web)"
     )
     drains.apply(world.put(closed, disruptions_allowed=1), False)
-    assert drains.findings(pods, NOW) == [held]
+    assert drains.findings(pods, NOW, 900) == [held]

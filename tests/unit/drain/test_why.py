@@ -1,12 +1,10 @@
 """The verdicts, advice and warnings of `why drain`."""
 
 import pytest
-from msgspec import structs
 
-from podwake.explain.drain.board import DrainBoard
-from podwake.explain.placement.node_rules import HOSTNAME
+from podwake.explain.placement.node_rules import HOSTNAME, ZONE
 from podwake.kinds.autoscaler import Autoscaler
-from podwake.kinds.base import Owner, Requirement
+from podwake.kinds.base import Condition, Owner, Requirement
 from podwake.kinds.daemon_set import DaemonSet
 from podwake.kinds.node import Node, Taint
 from podwake.kinds.pod import Container
@@ -16,7 +14,7 @@ from podwake.kinds.volume import Volume, VolumeClaim
 from podwake.kinds.workload import ReplicaSet, StatefulSet
 from podwake.model.audit import RefusedEvictions
 from tests.support.objects import NOW, make
-from tests.unit.drain.world import World, app, outcome, spec, term, two_nodes
+from tests.unit.drain.world import World, app, outcome, spec, spread, term, two_nodes
 
 CRASHING = {"ready": False, "containers": (Container("app", reason="CrashLoopBackOff"),)}
 PRIMARY = (Requirement("role", "In", ("primary",)),)
@@ -269,39 +267,50 @@ def test_pods_that_never_turn_ready_need_no_more_replicas(world, nodes):
     assert obstacle.fix.startswith("get web-0") and "AlwaysAllow" in obstacle.command
 
 
-def test_the_board_and_each_node_give_one_answer():
-    world = World()
-    for name in "held", "pair", "finalized":
-        world.node(name, unschedulable=True)
-    for name in "finished", "lost":
-        world.node(
-            name, ready=False, ready_at=NOW - 900, taints=(Taint(UNREACHABLE, "NoSchedule"),)
-        )
-    held = world.pod("held", "held", finalizers=("example.com/x",), deletion_at=NOW - 600)
-    world.put(structs.replace(held, name="live", uid="live", node="finalized", deletion_at=0))
-    world.workload("web", ["pair", "pair"], budget=1)
-    world.pod("done", "finished", phase="Succeeded")
-    world.pod("lost", "lost")
-    board = {row.node.name: row.verdict for row in world.ask(DrainBoard()).nodes}
-    assert board == {name: world.drain(name).verdict for name in board}
-    assert board == dict.fromkeys(("held", "lost", "pair"), "blocked") | {
-        "finalized": "uncertain",
-        "finished": "clear",
-    }
-    assert "would hang: shop/held, held by the finalizer" in world.drain("held").conclusion
-    assert world.drain("held", "lost", skip_wait_for_delete_timeout=60).verdict == "clear"
+def test_a_closed_budget_is_not_called_blocked_if_the_drain_may_place_its_pending_pod():
+    def with_pending(**rules):
+        world = World()
+        world.node("n1", cpu=1000)
+        world.node("n2", cpu=rules.pop("room"), zone="b")
+        world.workload("db", ["n1"])
+        world.workload("web", ["n1", ""], spec(600, **rules), budget=1)
+        waits = {"phase": "Pending", "ready": False, "unscheduled": Condition("PodScheduled")}
+        world.change("web-1", **waits)
+        return world
+
+    assert outcome(with_pending(room=500).drain()) == ("blocked", "unhealthy")
+    assert outcome(with_pending(room=500).drain(surge=1)) == ("uncertain", "unhealthy")
+    follower = with_pending(room=2000, pod_affinity=term("db")).drain()
+    assert outcome(follower) == ("uncertain", "unhealthy")
+    assert "web-1 may find a node" in follower.conclusion
+    assert with_pending(room=500, pod_affinity=term("db")).drain().verdict == "blocked"
 
 
-def test_the_board_has_totals_and_the_worst_first_across_pages():
+def test_a_budget_that_allows_one_has_all_its_other_pods_on_nodes():
     world = World()
-    for number in range(63):
-        world.node(f"n{number:02}")
-    world.workload("db", ["n55", "n60", "n62"], budget=0)
-    pages = [world.ask(DrainBoard())]
-    while pages[-1].after:
-        pages.append(world.ask(DrainBoard(after=pages[-1].after)))
-    names = [row.node.name for page in pages for row in page.nodes]
-    assert names[:4] == ["n55", "n60", "n62", "n00"] and len(names) == len(set(names)) == 63
-    assert (pages[-1].totals["blocked"], pages[-1].totals["clear"]) == (3, 60)
-    found = world.ask(DrainBoard(verdict="blocked", containing="n6"))
-    assert [row.node.name for row in found.nodes] == ["n60", "n62"]
+    for name, zone in ("n1", "a"), ("n2", "b"), ("n3", "a"), ("n4", "b"):
+        world.node(name, zone=zone)
+    world.workload("web", ["n3"])
+    # Were the pod of zone b on no node, the spread would keep the others out of zone a.
+    for name, node, zone in ("a", "n1", "a"), ("b", "n2", "b"), ("c", "n2", "b"):
+        pod = spec(node_selector={ZONE: zone}, spread=spread("web", honors_affinity=False))
+        owner = world.workload(name, [node], pod)
+        world.put(owner, template_labels={"app": "web"})
+        world.change(f"{name}-0", labels={"app": "web"})
+    world.budget("web", min_available=3)
+    assert world.drain("n2", "n1").verdict == "paced"
+
+
+def test_nodes_are_drained_in_the_order_given():
+    world = World()
+    world.node("n1", cpu=1000)
+    world.node("n2", cpu=2000)
+    world.node("spare", cpu=1000)
+    world.workload("db", ["n1"], spec(1000))
+    world.workload("large", ["n2"], spec(2000))
+    world.budget("both", selector=(), min_available=1)
+    assert world.drain("n1", "n2").verdict == "paced"
+    assert not world.drain("n2", "n1").goes_through
+    world.workload("leaving", ["n2"], spec(1000), StatefulSet)
+    world.change("leaving-0", deletion_at=NOW + 10)
+    assert not world.drain("n1", "n2").goes_through

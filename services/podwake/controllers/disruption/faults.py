@@ -10,8 +10,6 @@ from podwake.model.findings import Finding
 
 Problem = Literal["broken", "overlap", "never", "partial", "unmanaged", "closed", "no-pods"]
 
-LASTING = 900
-"""How long a fault must last to become a finding. A rollout or an install passes through some."""
 LONG_CLOSED = 3600
 
 _MOST_OWNERS = 100
@@ -73,11 +71,14 @@ def coverable(index: Index, tally: Tally) -> tuple[int, int]:
     return wanted + tally.unmanaged, outside and max(0, scale.total - wanted)
 
 
-def findings(index: Index, tally: Tally, status: rules.Status) -> list[Finding]:
-    """`rules.findings` reports a broken budget, and sooner."""
+def findings(index: Index, tally: Tally, status: rules.Status, after: float) -> list[Finding]:
+    """Each waits `after` seconds, as a rollout or an install passes through some faults.
+
+    `rules.findings` reports a broken budget, and sooner.
+    """
     return [
         Finding(
-            tally.budget, f"budget-{problem}", text, LONG_CLOSED if problem == "closed" else LASTING
+            tally.budget, f"budget-{problem}", text, LONG_CLOSED if problem == "closed" else after
         )
         for problem, text in faults(index, tally, status)
         if problem != "broken"

@@ -127,7 +127,7 @@ class Disruption(Controller[Memory]):
             return Verdict(wake_at=wake_at, effects=effects, memory=memory)
         cannot_know = status.error.endswith(DENIED) and not self.partition.enforcing
         found = [] if cannot_know else rules.findings(budget, status)
-        found += faults.findings(self._index, tally, status)
+        found += faults.findings(self._index, tally, status, self.settings.stuck_after)
         return Verdict({"budgets": _row(budget, status)}, found, wake_at, effects, notes, memory)
 
     def _announce(

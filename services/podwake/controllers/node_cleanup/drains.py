@@ -13,7 +13,6 @@ from podwake.model.canary import is_canary
 from podwake.model.eviction import EVICTED, predict
 from podwake.model.findings import Finding
 
-STUCK_AFTER = 900
 LOOK_EVERY = 60
 
 
@@ -29,7 +28,7 @@ class Drains:
         if gone or old is None or old.selector != budget.selector:
             self._matcher.select(budget.uid, budget.namespace, None if gone else budget.selector)
 
-    def findings(self, pods: Iterable[Pod], now: float) -> list[Finding]:
+    def findings(self, pods: Iterable[Pod], now: float, after: float) -> list[Finding]:
         """For a cordoned node's pods. Of those that one thing holds, the first stands for all."""
         held: dict[tuple[str, str], list[Pod]] = {}
         for pod in sorted(pods, key=lambda pod: pod.name):
@@ -39,7 +38,7 @@ class Drains:
         for (_, why), (pod, *more) in held.items():
             others = f", with {counted(len(more), 'other')}" if more else ""
             summary = f"halts a drain of the cordoned node {pod.node}{others}: {why}"
-            found.append(Finding(pod, "drain-stuck", summary, STUCK_AFTER))
+            found.append(Finding(pod, "drain-stuck", summary, after))
         return found
 
     def _holder(self, pod: Pod, now: float) -> str:

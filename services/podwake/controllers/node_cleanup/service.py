@@ -122,7 +122,8 @@ class NodeCleanup(Controller[Memory]):
         if (node := self._index.nodes.get(name)) is None or not node.unschedulable:
             return Verdict()
         pods = (self.partition.view.pods[uid] for uid in self._index.pods_on(name))
-        return Verdict(findings=self._drains.findings(pods, now), wake_at=now + LOOK_EVERY)
+        found = self._drains.findings(pods, now, self.settings.stuck_after)
+        return Verdict(findings=found, wake_at=now + LOOK_EVERY)
 
     def _decide_count(self, now: float) -> Verdict:
         if not self._finished or not self.settings.finished_pod_threshold:

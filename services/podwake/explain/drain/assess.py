@@ -1,6 +1,7 @@
 """Judges one drain. The CLI, the board and a node's page all get their verdict from here."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from podwake.explain import format
@@ -15,7 +16,7 @@ from podwake.explain.pod import stuck
 from podwake.kinds.pod import Pod
 from podwake.model.eviction import Prediction
 
-_EFFORT = 300_000
+EFFORT = 300_000
 
 
 class Assessment(NamedTuple):
@@ -60,9 +61,10 @@ class Assessment(NamedTuple):
 
 
 def assess(
-    survey: Survey, nodes: Collection[str], coverage: Coverage, surge: int = 0
+    survey: Survey, nodes: Collection[str], coverage: Coverage, effort: Effort, surge: int = 0
 ) -> Assessment:
-    """A drain of these nodes, all cordoned at the start, after `surge` like them were added."""
+    """A drain of these nodes in turn, all cordoned at the start, after `surge` were added."""
+    after = cache(lambda: drained(survey, nodes, surge))
     predictions = survey.predictions(nodes)
     counted = [group for group in eviction.by_budget(predictions) if group[0].charged]
     paced = {
@@ -72,21 +74,34 @@ def assess(
     in_turn = len(nodes) > 1
     obstacles = []
     if groups := counted if in_turn else list(paced.values()):
-        survey.read_related(predictions)
+        survey.read_related(one for group in groups for one in group)
         rivals = survey.rivals(predictions, (), None if in_turn else paced)
-        pace = Pace(survey, drained(survey, nodes, surge), rivals, Effort(_EFFORT))
+        # A pod that is already terminating does not wait for its node's turn.
+        in_order = in_turn and not any(one.pod.terminating for one in predictions)
+        pace = Pace(survey, after(), rivals, effort, in_order)
         obstacles = [obstacle(survey.records, g, d) for g in groups if (d := pace.judge(g))]
-    return completed(survey, nodes, coverage, obstacles)
+    return completed(survey, nodes, coverage, obstacles, after)
 
 
 def completed(
-    survey: Survey, nodes: Collection[str], coverage: Coverage, paced: Sequence[Obstacle]
+    survey: Survey,
+    nodes: Collection[str],
+    coverage: Coverage,
+    paced: Sequence[Obstacle],
+    after: Callable[[], Cluster],
 ) -> Assessment:
-    """Adds to what open budgets hold back all that does not depend on placement."""
+    """Adds all other obstacles to the `paced` ones. `after` is the cluster after the drain."""
     predictions = survey.predictions(nodes)
     taken = [one.pod for one in predictions]
     refused = [group for group in eviction.by_budget(predictions) if not group[0].charged]
-    obstacles = [obstacle(survey.records, g, refusal.diagnose(survey, g)) for g in refused]
+
+    def may_start(pod: Pod) -> bool:
+        return pods.may_find_node(survey, after(), pod, predictions)
+
+    obstacles = [
+        obstacle(survey.records, group, refusal.diagnose(survey, group, may_start))
+        for group in refused
+    ]
     obstacles = sorted([*obstacles, *paced], key=lambda one: VERDICTS.index(one.verdict))
     needs = pods.needed_flags(survey, nodes)
     return Assessment(
@@ -95,8 +110,12 @@ def completed(
         list(pods.doubts(survey, taken, placing=bool(paced))),
         needs,
         [flag for flag in needs if flag not in survey.flags.consents],
-        coverage.stale or bool(coverage.gaps),
+        incomplete(coverage),
     )
+
+
+def incomplete(coverage: Coverage) -> bool:
+    return coverage.stale or bool(coverage.gaps)
 
 
 def drained(survey: Survey, nodes: Collection[str], surge: int) -> Cluster:

@@ -37,9 +37,18 @@ _AUTOSCALERS = {
 
 
 class Pace:
+    """With `in_turn`, each drained node is empty before a pod of the next is evicted."""
+
     def __init__(
-        self, survey: Survey, cluster: Cluster, rivals: list[Rival], effort: Effort
+        self,
+        survey: Survey,
+        cluster: Cluster,
+        rivals: list[Rival],
+        effort: Effort,
+        in_turn: bool = False,
     ) -> None:
+        self._in_turn = in_turn
+        self._by_turn: dict[int, Rivals] = {}
         self._survey, self._cluster, self._effort = survey, cluster, effort
         self._rivals = Rivals(cluster, rivals)
         self._bound = Bound(self._rivals)
@@ -89,7 +98,9 @@ class Pace:
     def _placement(self, budget: Budget, pods: int, relax: Fix) -> Diagnosis | None:
         own, allowed = self._own[budget.uid], budget.disruptions_allowed
         try:
-            found = (self._stranding(rival, pods - allowed) for rival in own if rival.replaced)
+            found = (
+                self._stranding(rival, budget, pods - allowed) for rival in own if rival.replaced
+            )
             if (risk := next(filter(None, found), None)) is None:
                 return None
             risk = f"a replacement may find no node, if other pods are placed badly: {risk}"
@@ -105,12 +116,20 @@ class Pace:
             return Diagnosis("uncertain", "no-room", f"{text}; {hope}", fix)
         return Diagnosis("blocked", "no-room", text, fix)
 
-    def _stranding(self, own: Rival, siblings: int) -> str:
+    def _stranding(self, own: Rival, budget: Budget, siblings: int) -> str:
         """Why the nodes refuse the pod in some state that halts the drain, if there is one."""
         if self._bound.holds(own.pod, {}, own.budget, siblings):
             return ""
-        search = Search(self._rivals, own, siblings, self._effort)
+        # A pod that turned ready meanwhile would let the budget allow a second eviction.
+        alone = budget.disruptions_allowed == 1 and budget.current_healthy >= budget.expected_pods
+        turns, searches = self._turns, dict[int, Search]()
         for last in self._own[own.budget]:
+            if (turn := turns.get(last.home, 0)) < turns.get(own.home, 0):
+                continue
+            if turn not in searches:
+                rivals, pod = self._during(turn), own.during(turn, turns)
+                searches[turn] = Search(rivals, pod, siblings, self._effort, alone)
+            search = searches[turn]
             for name in [last.home] if last.home else self._cluster.drained:
                 node = self._cluster.nodes[name]
                 self._effort.spend(_COUNTING)
@@ -121,6 +140,21 @@ class Pace:
                 ):
                     return describe(self._rivals.fit(own.pod).refusals(search.placed))
         return ""
+
+    @cached_property
+    def _turns(self) -> dict[str, int]:
+        """Each drained node's place in the order. Empty if a pod may move to one of them."""
+        returns = any(
+            node_rules.toleration_of(rival.pod.rules.tolerations, node_rules.CORDON)
+            for rival in self._rivals.all
+        )
+        names = self._cluster.drained if self._in_turn and not returns else ()
+        return {name: turn for turn, name in enumerate(names)}
+
+    def _during(self, turn: int) -> Rivals:
+        if self._turns and turn not in self._by_turn:
+            self._by_turn[turn] = self._rivals.during(turn, self._turns)
+        return self._by_turn.get(turn, self._rivals)
 
     def _make_room(self, pod: Demand) -> str:
         for name in self._cluster.drained:

@@ -13,7 +13,7 @@ from podwake.explain.drain import eviction, flags, pods
 from podwake.explain.drain.assess import completed
 from podwake.explain.drain.obstacle import PASSING, SHOWN, VERDICTS, Verdict, worst
 from podwake.explain.drain.rolling import Rolling, Trouble
-from podwake.explain.drain.survey import Survey
+from podwake.explain.drain.survey import Survey, pods_on
 from podwake.explain.drain.why import Count, Outlook, chosen_nodes, notes
 from podwake.explain.placement.node_rules import ZONE
 from podwake.explain.placement.records import Records
@@ -77,14 +77,15 @@ def plan_drain(context: QueryContext, request: PlanDrain) -> DrainPlan:
     if not request.surge and not request.max_unavailable:
         raise PodwakeError("with --surge 0, --max-unavailable must be at least 1")
     records, covered = Records(context.past, FOREVER), coverage(context)
-    nodes = chosen_nodes(context, records, request.nodes, request.selector)
+    nodes = sorted(chosen_nodes(context, records, request.nodes, request.selector))
     given = flags.consents(request.ignore_daemonsets, request.delete_emptydir_data, request.force)
-    survey = Survey(context, records, nodes, flags.Flags(given))
+    survey = Survey(context, records, pods_on(records, nodes), flags.Flags(given))
     predictions = survey.predictions(nodes)
     survey.read_related(predictions)
     names, rolling, troubles = _best(survey, nodes, request)
     batches = [_batch(survey, batch, request.surge) for batch in names]
-    found = completed(survey, nodes, covered, [trouble.obstacle for trouble in troubles])
+    finished = rolling.finished()
+    found = completed(survey, nodes, covered, [t.obstacle for t in troubles], lambda: finished)
     paced = any(
         len(group) > group[0].budgets[0].disruptions_allowed
         for group in eviction.by_budget(predictions)
@@ -116,7 +117,7 @@ def plan_drain(context: QueryContext, request: PlanDrain) -> DrainPlan:
         hangs=found.hangs,
         doubts=found.doubts,
         flags=list(found.needs),
-        costs=pods.costs(survey, rolling.finished(), predictions),
+        costs=pods.costs(survey, finished, predictions),
         batches=batches,
         seconds=seconds,
     )

@@ -92,6 +92,24 @@ def doubts(survey: Survey, pods: Sequence[Pod], placing: bool) -> Iterator[Fact]
                 break
 
 
+def may_find_node(
+    survey: Survey, after: Cluster, pending: Pod, evicted: Sequence[Prediction]
+) -> bool:
+    """Whether the drain may give a Pending pod a node: a new one, or one that moved pods open."""
+    if (demand := survey.replacements.of(pending).pod) is None:
+        return False
+    fit, moving = Fit(after, demand), [survey.replacements.of(one.pod) for one in evicted]
+    if any(
+        fit.attracted_by(other) or any(fit.counts(one, other) for one in demand.spec.spread)
+        for other, made, _ in moving
+        if other and made
+    ):
+        return any(
+            not fit.obstruction(node, {}) for node in after.eligible(demand.rules, lambda _: True)
+        )
+    return any(fit.nodes({}))
+
+
 def costs(survey: Survey, after: Cluster, predictions: Sequence[Prediction]) -> list[Cost]:
     """`after` is the cluster once the drain is over."""
     survey.read_related(predictions)

@@ -1,6 +1,6 @@
 """Why a budget refuses evictions now, whether waiting helps, and what would."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from podwake.controllers.disruption import faults, rules
 from podwake.controllers.disruption.index import Index, healthy
@@ -14,7 +14,7 @@ from podwake.explain.pod import stuck
 from podwake.kinds.budget import Budget
 from podwake.kinds.node import Node, Taint
 from podwake.kinds.pod import Pod
-from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER
+from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER, STATEFUL_SET
 from podwake.model import selectors
 from podwake.model.eviction import Prediction
 
@@ -34,7 +34,10 @@ def computed(index: Index, budget: Budget, now: float) -> rules.Status:
     return status or rules.reported(budget)
 
 
-def diagnose(survey: Survey, group: Sequence[Prediction]) -> Diagnosis:
+def diagnose(
+    survey: Survey, group: Sequence[Prediction], may_start: Callable[[Pod], bool]
+) -> Diagnosis:
+    """`may_start` tells whether the drain itself may give a node to a pod that has none."""
     budgets = group[0].budgets
     if budgets[1:]:
         each = (f"{b.name} ({selectors.render(b.selector or ()) or 'all'})" for b in budgets)
@@ -50,10 +53,15 @@ def diagnose(survey: Survey, group: Sequence[Prediction]) -> Diagnosis:
         Unhealthy(p.name, p.uid, p.node, "being evicted" if healthy(p) else format.pod_state(p))
         for p in unhealthy
     ]
-    return _closed(survey, group, unhealthy)._replace(unhealthy=listed)
+    return _closed(survey, group, unhealthy, may_start)._replace(unhealthy=listed)
 
 
-def _closed(survey: Survey, group: Sequence[Prediction], unhealthy: list[Pod]) -> Diagnosis:
+def _closed(
+    survey: Survey,
+    group: Sequence[Prediction],
+    unhealthy: list[Pod],
+    may_start: Callable[[Pod], bool],
+) -> Diagnosis:
     budget, index = group[0].budgets[0], survey.closed
     status = computed(index, budget, survey.now)
     if group[0].status == 403 and not status.error:
@@ -66,7 +74,7 @@ def _closed(survey: Survey, group: Sequence[Prediction], unhealthy: list[Pod]) -
             "waiting", "outdated", text, Fix("if it lasts, check the disruption controller")
         )
     if fault.problem == "closed":
-        return _short(survey, group, unhealthy, status)
+        return _short(survey, group, unhealthy, status, may_start)
     if not any(one.pod.ready for one in group) and fault.problem != "broken":
         names = format.listed([one.pod.name for one in group])
         fix = advice.always_allow(budget, f"get {names} ready and then ask again")
@@ -80,7 +88,11 @@ def _closed(survey: Survey, group: Sequence[Prediction], unhealthy: list[Pod]) -
 
 
 def _short(
-    survey: Survey, group: Sequence[Prediction], unhealthy: list[Pod], status: rules.Status
+    survey: Survey,
+    group: Sequence[Prediction],
+    unhealthy: list[Pod],
+    status: rules.Status,
+    may_start: Callable[[Pod], bool],
 ) -> Diagnosis:
     budget, index, now = group[0].budgets[0], survey.closed, survey.now
     nodes = survey.records.nodes
@@ -113,6 +125,14 @@ def _short(
         fix = Fix(f"bring {format.listed(down)} back or, if the machine is off, delete the node")
     if not any(one.pod.ready for one in group):
         fix = advice.always_allow(budget, fix.text)
+    hopeful = [p for p in unhealthy if p.active and not p.node and p not in starting]
+    hopeful = list(filter(may_start, hopeful))
+    # A StatefulSet makes its missing pods once those before them are ready.
+    behind = max(0, missing) if any(p.owner_kind == STATEFUL_SET for p in hopeful) else 0
+    if coming + len(waits) + len(hopeful) + behind >= short:
+        names = format.listed([pod.name for pod in hopeful])
+        text = f"{needs}, and {names} may find a node as pods move or nodes are added"
+        return Diagnosis("uncertain", "unhealthy", text, fix)
     return Diagnosis("blocked", "unhealthy", f"{needs}, and too few are on their way", fix)
 
 

@@ -23,17 +23,24 @@ from podwake.model.past import FOREVER, Where
 _REFUSALS_SINCE = 86400
 
 
+def require_all_pods(records: Records) -> None:
+    if not records.past.sees(Pod):
+        raise Denied("a drain's answer needs permission to list pods in every namespace")
+
+
+def pods_on(records: Records, nodes: Collection[str]) -> list[Pod]:
+    require_all_pods(records)
+    records.read_pods_on(nodes)
+    return [pod for node in nodes for pod in records.pods_on(node)]
+
+
 class Survey:
     def __init__(
-        self, context: QueryContext, records: Records, nodes: Collection[str], given: flags.Flags
+        self, context: QueryContext, records: Records, pods: Iterable[Pod], given: flags.Flags
     ) -> None:
         self.records, self.flags = records, given
         self.now = context.now if records.at == FOREVER else records.at
-        if not records.past.sees(Pod):
-            raise Denied("a drain's answer needs permission to list pods in every namespace")
-        records.read_pods_on(nodes)
-        present = [pod for node in nodes for pod in records.pods_on(node)]
-        present.sort(key=lambda pod: (pod.namespace, pod.name))
+        present = sorted(pods, key=lambda pod: (pod.namespace, pod.name))
         orphans = self._orphans(context, present)
         self.needs: defaultdict[str, list[tuple[str, Pod]]] = defaultdict(list)
         """By node, each flag that kubectl wants, with a pod that it wants it for."""

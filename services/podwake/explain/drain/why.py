@@ -16,10 +16,11 @@ from podwake.explain.answer import (
     open_findings,
 )
 from podwake.explain.drain import flags, pods
-from podwake.explain.drain.assess import Assessment, assess, drained
+from podwake.explain.drain.assess import EFFORT, Assessment, assess, drained
 from podwake.explain.drain.obstacle import PASSING, SHOWN, Obstacle, Verdict
-from podwake.explain.drain.survey import Survey
+from podwake.explain.drain.survey import Survey, pods_on
 from podwake.explain.placement.records import Records
+from podwake.explain.placement.search import Effort
 from podwake.explain.request import Request, Time, seconds
 from podwake.kinds.node import Node
 from podwake.model import selectors
@@ -102,10 +103,13 @@ def why_drain(context: QueryContext, request: WhyDrain) -> DrainAnswer:
     at = seconds(request.at)
     records, covered = Records(context.past, at or FOREVER), coverage(context, at, at)
     nodes = chosen_nodes(context, records, request.nodes, request.selector)
-    survey = Survey(context, records, nodes, given)
-    found, predictions = assess(survey, nodes, covered, request.surge), survey.predictions(nodes)
+    survey = Survey(context, records, pods_on(records, nodes), given)
+    found = assess(survey, nodes, covered, Effort(EFFORT), request.surge)
+    predictions = survey.predictions(nodes)
     predictions.sort(key=lambda one: (one.pod.namespace, one.pod.name))
     evidence = notes(survey, predictions, found)
+    if nodes[1:]:
+        evidence.append(Fact(f"taken as one drain, in the order {format.listed(nodes)}"))
     if request.surge:
         like = format.listed(nodes[: request.surge])
         evidence.append(Fact(f"granted: {format.counted(request.surge, 'new node')} like {like}"))
@@ -136,8 +140,9 @@ def why_drain(context: QueryContext, request: WhyDrain) -> DrainAnswer:
 def chosen_nodes(
     context: QueryContext, records: Records, typed: list[str], labels: str | None
 ) -> list[str]:
+    """In kubectl's order: as they were typed or, for a selector, by name."""
     words = " ".join(typed).replace(",", " ").split()
-    names = {parse.target([word], (Node,), None).name for word in words}
+    names = dict.fromkeys(parse.target([word], (Node,), None).name for word in words)
     if bool(names) == (labels is not None):
         raise PodwakeError("give either the names of nodes or a selector, with -l")
     if labels is not None:
@@ -145,12 +150,12 @@ def chosen_nodes(
         if found := [
             n.name for n in records.nodes.values() if selectors.matches(selector, n.labels)
         ]:
-            return found
+            return sorted(found)
         raise NoRecord(f"no node matches {selectors.render(selector)}")
-    for name in sorted(names - records.nodes.keys()):
+    for name in sorted(names.keys() - records.nodes.keys()):
         lookup.namesakes(context, (Node,), name)  # raises for a name that was never recorded
         raise NoRecord(f"node {name} is on record, but not at that time: give another with --at")
-    return sorted(names)
+    return list(names)
 
 
 def notes(survey: Survey, predictions: list[Prediction], found: Assessment) -> list[Fact]:

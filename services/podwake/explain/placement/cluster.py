@@ -77,7 +77,7 @@ class Cluster:
             self._copies[node.uid].append(node)
         self._free: dict[str, Resources | None] = {}
         self._domains: dict[str, dict[str, list[Node]]] = {}
-        self._spread_over: dict[object, tuple[set[str], set[str]]] = {}
+        self._spread_over = {} if added or removed else records.spread_over
 
     def cordoned(self, node: Node) -> bool:
         return node.unschedulable or node.name in self.drained
@@ -144,8 +144,8 @@ class Cluster:
         By default a cordoned node counts, so that the emptied node holds the minimum down.
         """
         affinity = (rules.selector, rules.affinity) if spread.honors_affinity else None
-        tolerations = rules.tolerations if spread.honors_taints else None
-        key = spread.topology_key, rules.topology_keys, affinity, tolerations
+        taints = (rules.tolerations, *self.drained) if spread.honors_taints else None
+        key = spread.topology_key, rules.topology_keys, affinity, taints
         if key not in self._spread_over:
             needed = set(rules.topology_keys)
             nodes = [node for node in self.nodes.values() if node.labels.keys() >= needed]

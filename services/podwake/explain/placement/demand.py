@@ -1,6 +1,6 @@
 """What a pod asks of a node."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from podwake.explain.placement.node_rules import NodeRules, node_rules
@@ -52,6 +52,15 @@ def requests(spec: PodSpec) -> Resources:
     for name, amount in spec.overhead.items():
         total[name] = total.get(name, 0) + amount
     return {name: amount for name, amount in total.items() if amount}
+
+
+def largest(amounts: Iterable[Resources]) -> Resources:
+    found: Resources = {}
+    for some in amounts:
+        for name, amount in some.items():
+            if amount > found.get(name, 0):
+                found[name] = amount
+    return found
 
 
 def ports_clash(one: PodSpec, other: PodSpec) -> bool:

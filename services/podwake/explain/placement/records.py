@@ -8,12 +8,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
+from podwake.explain.placement.demand import largest
 from podwake.explain.placement.labels import ByLabels, BySelector, anchor
 from podwake.kinds.base import Object, Requirement
 from podwake.kinds.namespace import Namespace
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.kinds.pod_spec import PodTerm
+from podwake.kinds.quantities import Resources
 from podwake.kinds.volume import Volume, VolumeClaim
 from podwake.model import selectors
 from podwake.model.past import Past, T, Where
@@ -33,6 +35,8 @@ class Records:
         self._read: set[tuple[str | None, ...]] = set()
         """Which pods are all here: by (node,), (namespace, "") or (namespace, key, value)."""
         self._complete = False
+        self.spread_over: dict[object, tuple[set[str], set[str]]] = {}
+        """Shared among the clusters that have just the recorded nodes."""
         self._by_uid: dict[str, Any] = {}
         self._in_namespace: dict[tuple[type[Object], str], dict[str, Any]] = {}
         self._volumes: dict[str, Volume | None] = {}
@@ -41,9 +45,17 @@ class Records:
     def nodes(self) -> dict[str, Node]:
         return {node.name: node for node in self.past.states(Where(Node), self.at)}
 
-    def read_all_pods(self) -> None:
-        self._add(self.past.states(Where(Pod), self.at))
-        self._complete = True
+    @cached_property
+    def largest_node(self) -> Resources:
+        """The most that any node has of each resource."""
+        return largest(node.allocatable or {} for node in self.nodes.values())
+
+    def read_all_pods(self, limit: int) -> bool:
+        """False if there are more than that, some of which are then still unread."""
+        pods = self.past.states(Where(Pod), self.at, limit + 1)
+        self._add(pods)
+        self._complete = len(pods) <= limit
+        return self._complete
 
     def read_pods_on(self, nodes: Iterable[str]) -> None:
         if not self._complete and (unread := [n for n in nodes if (n,) not in self._read]):
@@ -117,6 +129,12 @@ class Records:
             for found in self.past.states(Where(kind, unread), self.at):
                 self._in_namespace[kind, found.namespace][found.name] = found
         return {one: self._in_namespace[kind, one] for one in namespaces}
+
+    def everywhere(self, kind: type[T]) -> list[T]:
+        found = self.past.states(Where(kind), self.at)
+        for one in found:
+            self._in_namespace.setdefault((kind, one.namespace), {})[one.name] = one
+        return found
 
     def claims_of(self, pods: Iterable[Pod]) -> dict[str, list[tuple[VolumeClaim, Volume] | None]]:
         """By the pod's UID, each claim with its volume, or None if that is not on record."""

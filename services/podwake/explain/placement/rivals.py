@@ -1,11 +1,11 @@
 """The pods that compete for places while a cluster is drained."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 from podwake.explain.placement.cluster import SURE_ATTACHMENTS, Cluster
-from podwake.explain.placement.demand import ATTACHMENTS, Demand, spread_selector
+from podwake.explain.placement.demand import ATTACHMENTS, Demand, largest, spread_selector
 from podwake.explain.placement.fit import Fit
 from podwake.explain.placement.labels import ByLabels, BySelector
 from podwake.kinds.quantities import Resources
@@ -27,6 +27,13 @@ class Rival(NamedTuple):
     certain: bool = False
     """Whether their replacements are sure to be made, and the filter knows all their rules."""
 
+    def during(self, turn: int, turns: Mapping[str, int]) -> "Rival":
+        """What can have become of them if a drain halts at that turn. `turns` is by node."""
+        own_turn = turns.get(self.home)
+        if own_turn is None or (own_turn == turn and self.budget):
+            return self
+        return self._replace(replaced=False) if own_turn > turn else self._replace(lingers=False)
+
 
 class Rivals:
     def __init__(self, cluster: Cluster, rivals: Sequence[Rival]) -> None:
@@ -47,6 +54,11 @@ class Rivals:
             self._fits[pod] = Fit(self.cluster, pod)
         return self._fits[pod]
 
+    def during(self, turn: int, turns: Mapping[str, int]) -> "Rivals":
+        found = Rivals(self.cluster, [rival.during(turn, turns) for rival in self.all])
+        found._fits = self._fits
+        return found
+
     def related(self, pod: Demand) -> list[Rival]:
         """Those that may matter to the pod by more than the resources that they take."""
         spec, found = pod.spec, list(self._repelling.candidates(pod.labels))
@@ -58,19 +70,8 @@ class Rivals:
 
     @cached_property
     def largest_node(self) -> Resources:
-        """The most that any node has of each resource."""
-        nodes = (node.allocatable or {} for node in self.cluster.nodes.values())
-        return _largest(nodes) | {ATTACHMENTS: SURE_ATTACHMENTS}
+        return self.cluster.records.largest_node | {ATTACHMENTS: SURE_ATTACHMENTS}
 
     @cached_property
     def largest_request(self) -> Resources:
-        return _largest(rival.pod.requests for rival in self.all)
-
-
-def _largest(amounts: Iterable[Resources]) -> Resources:
-    found: Resources = {}
-    for some in amounts:
-        for name, amount in some.items():
-            if amount > found.get(name, 0):
-                found[name] = amount
-    return found
+        return largest(rival.pod.requests for rival in self.all)

@@ -30,27 +30,32 @@ class Effort:
     """A limit on searching, in steps, so that the same question always gets the same answer."""
 
     def __init__(self, steps: int) -> None:
-        self._left = steps
+        self._limit, self.used = steps, 0
 
     @property
     def spent(self) -> bool:
-        return self._left < 0
+        return self.used > self._limit
 
     def spend(self, steps: int) -> None:
-        self._left -= steps
+        self.used += steps
         if self.spent:
             raise TooHard
 
 
 class Search:
-    """At most `siblings` of the rivals under the pod's own budget are placed. None is no limit."""
+    """At most `siblings` of the rivals under the pod's own budget are placed. None is no limit.
 
-    def __init__(self, rivals: Rivals, own: Rival, siblings: int | None, effort: Effort) -> None:
+    With `alone`, the pod is the only one of its budget that has no node.
+    """
+
+    def __init__(
+        self, rivals: Rivals, own: Rival, siblings: int | None, effort: Effort, alone: bool = False
+    ) -> None:
         effort.spend(len(rivals.all))
         self._rivals, self._cluster, self._effort = rivals, rivals.cluster, effort
-        self._fit, self._budget = rivals.fit(own.pod), own.budget
+        self._fit, self._budget, self._alone = rivals.fit(own.pod), own.budget, alone
         self._siblings = rivals.number if siblings is None else siblings
-        self._left = {rival: rival.number - (rival is own) for rival in rivals.all}
+        self._left = {rival: rival.number - (rival == own) for rival in rivals.all}
         self._keys = {r: self._fit.affected_keys(r.pod) for r in rivals.related(own.pod)}
         self._moves: list[tuple[int, str]] = []
         self._seen: set[tuple[tuple[int, str], ...]] = set()
@@ -91,7 +96,7 @@ class Search:
         nodes = list(islice(self._fit.nodes(self.placed), _NODES_COMPARED))
         self._effort.spend((1 + len(nodes)) * (len(self._left) + 1) * (1 + len(state) // 8))
         if not nodes:
-            # The pods that it follows may have yet to arrive.
+            # Pods that have yet to arrive may open a node, by its affinity or its spread.
             if (awaited := next(filter(self._must_arrive, self._keys), None)) is None:
                 return True
             self._effort.spend(len(self._cluster.nodes))
@@ -114,9 +119,14 @@ class Search:
         return any(self.strands_after(*move) for move in min(moves, key=len))
 
     def _must_arrive(self, rival: Rival) -> bool:
-        """Whether the pod follows this rival, which is sure to be on some node in the end."""
-        due = self._left[rival] and rival.certain and not self._is_own(rival)
-        if not due or not self._fit.attracted_by(rival.pod):
+        """Whether this rival may open a node to the pod, and is sure to be on some node."""
+        if not self._left[rival]:
+            return False
+        follows = self._fit.attracted_by(rival.pod)
+        if self._is_own(rival):
+            counted = any(self._fit.counts(one, rival.pod) for one in self._fit.pod.spec.spread)
+            return self._alone and rival.replaced and (follows or counted)
+        if not rival.certain or not follows:
             return False
         sure = self._rivals.sure_of_a_node
         if rival not in sure:
