@@ -37,3 +37,16 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         yield browser
         browser.close()
+
+
+@contextmanager
+def checked_page(browser, url, **options):
+    """Fails the test if a page asks for anything from elsewhere, or the browser complains."""
+    page, trouble = browser.new_page(base_url=url, **options), []
+    page.set_default_timeout(60_000)
+    page.on("request", lambda request: request.url.startswith(url) or trouble.append(request.url))
+    page.on("console", lambda message: trouble.append(message.text))
+    yield page
+    page.close()
+    # Chromium also complains of a page whose status is 400, as that of a form with a mistake is.
+    assert not [text for text in trouble if "status of 400" not in text]

@@ -1,25 +1,20 @@
 """The console's server: pages, and the API. It calls the cluster only to sign callers in."""
 
-import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from datetime import datetime
 from functools import partial
 from importlib import resources
-from typing import Any
 
-import jinja2
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from podwake.console import api, pages
+from podwake.console import api, pages, templating
 from podwake.console.answering import Answering, Busy, narrowed
 from podwake.console.guard import CALLER, NotSignedIn, guard
 from podwake.console.reviews import Reviews
 from podwake.errors import Denied, OtherCluster, Outage, PodwakeError, TooLarge
-from podwake.explain import format, queries, wire
-from podwake.explain.answer import NoRecord, QueryContext, moment
-from podwake.kinds import budget
+from podwake.explain import queries, wire
+from podwake.explain.answer import NoRecord, QueryContext
 from podwake.kube import access
 from podwake.kube.reviews import Reviewer
 from podwake.runtime import probes
@@ -80,12 +75,13 @@ def _check(settings: Settings) -> None:
 def application(
     settings: Settings, answering: Answering, reviews: Reviews | None
 ) -> web.Application:
-    templates = _templates()
+    templates = templating.environment()
     style = (resources.files(__package__) / "style.css").read_text()
 
     def respond(request: web.Request, page: pages.Page, status: int = 200) -> web.Response:
         cluster = answering.cluster.name if CALLER in request else ""
-        common = {"query": request.query, "path": request.path, "cluster": cluster}
+        path = request.rel_url.raw_path
+        common = {"query": request.query, "path": path, "cluster": cluster}
         template = templates.get_template(f"{page.template}.html")
         html = template.render({**common, "narrowed": False, **page.values})
         return web.Response(text=html, content_type="text/html", status=status)
@@ -133,22 +129,3 @@ def application(
     app.add_routes([web.get("/health", health_page), web.get("/style.css", stylesheet)])
     app.add_routes(api.routes(answering))
     return app
-
-
-def _templates() -> jinja2.Environment:
-    def clock(at: Any, form: str = "%b %d %H:%M:%S") -> str:
-        return (at if isinstance(at, datetime) else moment(at)).astimezone().strftime(form)
-
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    templates.filters["clock"] = clock
-    templates.globals.update(format=format, arithmetic=budget.arithmetic, now=time.time)
-    for name in templates.list_templates():  # so that no visitor waits for the compiler
-        templates.get_template(name)
-    return templates

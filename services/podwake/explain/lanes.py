@@ -1,23 +1,36 @@
-"""The states of a namespace's pods and budgets over time, and those of the pods' nodes."""
+"""The states of pods and budgets over time, and those of the pods' nodes."""
 
+from collections import defaultdict
+from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
 from typing import Literal
 
 from msgspec import Struct
 
-from podwake.explain import format, parse
-from podwake.explain.answer import Answer, Coverage, QueryContext, coverage, moment
-from podwake.explain.request import Request, Time, seconds
-from podwake.kinds.base import CANARY_LABEL, Object
+from podwake.explain import format, lookup, parse
+from podwake.explain.answer import (
+    Answer,
+    Coverage,
+    Fact,
+    ObjectSummary,
+    QueryContext,
+    coverage,
+    moment,
+    summary,
+)
+from podwake.explain.pod.selection import WITH_PODS, pods_of
+from podwake.explain.request import After, Limit, Request, Time, page_start, seconds
+from podwake.explain.workload import edits
+from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget, arithmetic
-from podwake.kinds.node import Node
+from podwake.kinds.job import Job
+from podwake.kinds.node import NODE, Node
 from podwake.kinds.pod import Pod
-from podwake.model.past import Past, Track, Version, Where
+from podwake.kinds.workload import ReplicaSet
+from podwake.model.past import Known, Past, Track, Version, Where
 
-_MOST_PODS = 40
-_MOST_OTHERS = 10
-_CHANGES_READ = 500
+_WRITERS_LOOKED_UP = 10
 
 Health = Literal["good", "warn", "bad", "over"]
 
@@ -37,61 +50,122 @@ class Lane(Struct):
     spans: list[Span]
     deleted_at: datetime | None
 
+    @property
+    def changed(self) -> bool:
+        return len(self.spans) > 1 or self.deleted_at is not None
+
+
+class WorkloadLanes(Struct):
+    """`kind` and `name` are empty for the pods that have no controller."""
+
+    namespace: str
+    kind: str
+    name: str
+    pods: list[Lane]
+
 
 class LaneList(Answer, kw_only=True):
     namespace: str
+    """Empty for a node's pods in every namespace."""
+    subject: ObjectSummary | None
+    """What the request named."""
     since: datetime
     """The request's, or the beginning of history if that is later."""
     until: datetime
-    nodes: list[Lane]
+    workloads: list[WorkloadLanes]
     budgets: list[Lane]
-    pods: list[Lane]
-    more: bool
-    """Whether some objects have no lane. Those that changed last are preferred."""
+    nodes: list[Lane]
+    """Those of this page's pods."""
+    rollouts: list[Fact]
+    """The changes to the subject's template in that time, the latest first."""
+    skipped: int
+    """How many pods and budgets are on earlier pages."""
+    total: int
+    """The pods and budgets on all pages. Those that went come first, then those that changed."""
+    after: str
+    """The `after` of the next page's request. Empty on the last page."""
     coverage: Coverage
 
 
 class ListLanes(Request[LaneList]):
-    """Without a namespace, it takes the one in which a pod changed last."""
+    """Without a namespace or a name, it takes the namespace in which a pod changed last."""
 
     since: Time
     until: Time | None = None
     namespace: str | None = None
+    name: str | None = None
+    """KIND/NAME or the UID of a workload, a node or a pod."""
+    limit: Limit = 50
+    after: After = ""
 
 
 def list_lanes(context: QueryContext, request: ListLanes) -> LaneList:
-    past, until = context.past, seconds(request.until) or context.now
-    namespace = parse.clean(request.namespace or "") or _last_active_namespace(past, until)
+    past, until = context.past, min(seconds(request.until) or context.now, context.now)
     covered = coverage(context, seconds(request.since), until)
-    since = max(request.since, covered.begins_at).timestamp()
-    changes = past.transitions(Where(Object, [namespace]), since, until, _CHANGES_READ)
-
-    def chosen(kind: type[Object], most: int) -> tuple[list[str], bool]:
-        """The UIDs of those that changed last and then of any others, and whether more exist."""
-        changed = (new.state for _, new in reversed(changes) if isinstance(new.state, kind))
-        states = (*changed, *past.states(Where(kind, [namespace]), until, most + 1))
-        uids = list(dict.fromkeys(s.uid for s in states if CANARY_LABEL not in s.labels))
-        return uids[:most], len(uids) > most
-
-    pod_uids, more_pods = chosen(Pod, _MOST_PODS)
-    budget_uids, more_budgets = chosen(Budget, _MOST_OTHERS)
-    pods = past.tracks(Where(Pod, uids=pod_uids), since, until)
-    pods.sort(key=lambda track: (track.state.owner_name, track.versions[0].at, track.state.name))
-    hosts = Where(Node, names={track.state.node for track in pods})
-    nodes = past.tracks(hosts, since, until) if past.sees(Node) else []
-    nodes.sort(key=lambda track: (-len(track.versions), track.state.name))
-    budgets = past.tracks(Where(Budget, uids=budget_uids), since, until)
+    since = min(until, max(request.since, covered.begins_at).timestamp())
+    subject, where = _selected(context, request, until)
+    skipped = int(page_start(request.after)[0])
+    uids, total = past.existing(where, since, until, skipped, request.limit or None)
+    tracks = past.tracks(Where(Pod, uids=uids), since, until)
+    hosts = {track.state.node for track in tracks} | set(where.nodes or ())
+    nodes = past.tracks(Where(Node, names=hosts), since, until) if past.sees(Node) else []
     return LaneList(
         cluster=context.cluster,
-        namespace=namespace,
+        namespace=next(iter(where.namespaces or ()), ""),
+        subject=summary(subject) if subject else None,
         since=moment(since),
         until=moment(until),
-        nodes=sorted((_lane(track, until) for track in nodes[:_MOST_OTHERS]), key=_name),
-        budgets=sorted((_lane(track, until) for track in budgets), key=_name),
-        pods=[_lane(track, until) for track in pods],
-        more=more_pods or more_budgets or len(nodes) > _MOST_OTHERS,
+        workloads=_by_workload(past, tracks, since, until),
+        budgets=_lanes([*past.tracks(Where(Budget, uids=uids), since, until)], until),
+        nodes=_lanes([*nodes], until),
+        rollouts=_rollouts(past, subject, since, until) if subject else [],
+        skipped=skipped,
+        total=total,
+        after=str(skipped + len(uids)) if skipped + len(uids) < total else "",
         coverage=covered,
     )
+
+
+def _selected(
+    context: QueryContext, request: ListLanes, until: float
+) -> tuple[Known | None, Where[Object]]:
+    namespace = parse.clean(request.namespace or "")
+    if not request.name:
+        namespace = namespace or _last_active_namespace(context.past, until)
+        return None, Where((Pod, Budget), [namespace])
+    of_node = parse.KINDS.get(parse.clean(request.name).partition("/")[0]) is Node
+    found = lookup.namesakes(context, WITH_PODS, request.name, None if of_node else namespace)
+    where = pods_of(context.past, found)
+    if found[0].kind == NODE and namespace:
+        where = replace(where, namespaces=[namespace])
+    return found[0], where
+
+
+def _by_workload(
+    past: Past, tracks: list[Track[Pod]], since: float, until: float
+) -> list[WorkloadLanes]:
+    """Those in which a pod changed come first."""
+    between: Where[Object] = Where((ReplicaSet, Job), uids={t.state.owner_uid for t in tracks})
+    above = {t.state.uid: t.state for t in past.tracks(between, since, until) if t.state.owner_uid}
+    groups: defaultdict[tuple[str, str, str], list[Lane]] = defaultdict(list)
+    for track in sorted(tracks, key=lambda track: (track.state.created_at, track.state.name)):
+        owned = above.get(track.state.owner_uid, track.state)
+        groups[owned.namespace, owned.owner_kind, owned.owner_name].append(_lane(track, until))
+    found = [WorkloadLanes(*key, lanes) for key, lanes in sorted(groups.items())]
+    return sorted(found, key=lambda one: not any(lane.changed for lane in one.pods))
+
+
+def _rollouts(past: Past, subject: Known, since: float, until: float) -> list[Fact]:
+    tracks = past.tracks(Where(Object, uids=[subject.uid]), since, until)
+    found = [edit for track in tracks for edit in edits.edits(track) if not edit.scaled]
+    return [
+        edit.fact(edits.writer(past, edit) if number < _WRITERS_LOOKED_UP else None)
+        for number, edit in enumerate(reversed(found))
+    ]
+
+
+def _lanes(tracks: list[Track[Object]], until: float) -> list[Lane]:
+    return sorted((_lane(track, until) for track in tracks), key=lambda lane: lane.name)
 
 
 def _last_active_namespace(past: Past, until: float) -> str:
@@ -123,7 +197,3 @@ def _status(version: Version[Object]) -> tuple[Health, str] | None:
         return "over", format.pod_state(state)
     failing = state.phase == "Failed" or format.trouble(state)
     return "good" if state.ready else "bad" if failing else "warn", format.pod_state(state)
-
-
-def _name(lane: Lane) -> str:
-    return lane.name
