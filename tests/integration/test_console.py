@@ -15,7 +15,7 @@ from podwake.kinds.workload import ReplicaSet
 from podwake.sandbox import services
 from podwake.sandbox.process import Process, free_port
 from podwake.store import tables
-from tests.support.browser import chromium
+from tests.support.browser import checked_page, chromium
 from tests.support.past import new_story
 
 MARKUP = '<img src="x" onerror="alert(1)">'
@@ -93,14 +93,8 @@ def browser():
 
 @pytest.fixture
 def page(browser, url):
-    """Fails the test if a page asks for anything from elsewhere, or the browser complains."""
-    page, trouble = browser.new_page(base_url=url), []
-    page.set_default_timeout(60_000)
-    page.on("request", lambda request: request.url.startswith(url) or trouble.append(request.url))
-    page.on("console", lambda message: trouble.append(message.text))
-    yield page
-    page.close()
-    assert not trouble
+    with checked_page(browser, url) as page:
+        yield page
 
 
 def test_a_search_finds_a_deleted_pod_and_its_story_has_a_permanent_link(page):
@@ -110,7 +104,7 @@ def test_a_search_finds_a_deleted_pod_and_its_story_has_a_permanent_link(page):
     page.keyboard.press("Enter")
     page.get_by_role("heading", name="Names with").wait_for()
     page.get_by_role("link", name="shop/web-evicted").click()
-    page.goto(page.get_by_role("link", name="Permanent link").get_attribute("href"))
+    page.goto(page.get_by_role("link", name="Permanent link").evaluate("link => link.href"))
     expect(page.locator(".verdict")).to_contain_text("eviction observed")
     page.get_by_role("link", name="web-failing").click()
     expect(page.locator(".conclusion")).to_have_text("shop/web-failing has not been deleted.")
@@ -118,7 +112,7 @@ def test_a_search_finds_a_deleted_pod_and_its_story_has_a_permanent_link(page):
 
 def test_the_timeline_draws_lanes_and_shades_the_gap(page):
     page.goto("/timeline?since=1h")
-    expect(page.locator(".chart h2")).to_have_text(["Nodes", "Budgets", "Pods"])
+    expect(page.locator(".chart h3")).to_contain_text(["ReplicaSet web", "Budgets", "Nodes"])
     lane = page.get_by_role("img", name="web-steady")
     whole, gap = (lane.locator(part).bounding_box() for part in (".good", ".gap"))
     assert gap["width"] / whole["width"] == pytest.approx(300 / 3600, abs=0.01)
@@ -138,7 +132,7 @@ def test_the_board_leads_to_why_a_drain_is_blocked(page):
 def test_a_workflow_has_its_tree(page):
     page.goto("/?q=wf/report")
     page.get_by_role("link", name="shop/report").click()
-    expect(page.locator(".tree .name")).to_have_text(["main", "crunch"])
+    expect(page.locator(".tree .step")).to_have_text(["main", "crunch"])
     expect(page.locator(".tree i")).to_have_count(1)
     expect(page.locator(".tree a")).to_have_text("report-crunch")
 
@@ -171,6 +165,14 @@ def status(url, method="GET", **headers):
         ("/timeline?since=tuesday", 400),
         ("/timeline?since=0001-01-01T00:00:00Z&namespace=none", 200),
         ("/timeline?since=9h&until=8h", 404),
+        ("/timeline?since=9h&lanes=9999999999&after=9999999999:9999999999", 200),
+        ("/timeline?lanes=x", 400),
+        ("/?node=nowhere", 404),
+        ("/?namespace=shpo", 404),
+        ("/stuck?after=-1", 400),
+        ("/plan?nodes=n1&surge=0", 400),
+        ("/plan?nodes=n1&surge=%C2%B2", 400),
+        ("/drain?verdict=fine", 400),
         ("/drain?selector=a%3D%3D%3Db", 400),
     ],
 )
