@@ -10,30 +10,15 @@ from podwake.errors import PodwakeError
 from podwake.explain import causes, format, lookup, parse
 from podwake.explain.answer import Answer, Coverage, Fact, QueryContext, coverage, moment
 from podwake.explain.pod.cause import Name, RestartName, RootName
+from podwake.explain.pod.selection import WITH_PODS
 from podwake.explain.request import After, Limit, Request, Time, namespaces, page_start, seconds
-from podwake.kinds.base import Object
-from podwake.kinds.cron_job import CronJob
-from podwake.kinds.daemon_set import DaemonSet
-from podwake.kinds.job import Job
 from podwake.kinds.node import NODE, Node
 from podwake.kinds.pod import POD, Pod
-from podwake.kinds.registry import TYPES
-from podwake.kinds.workflow import Workflow
-from podwake.kinds.workload import WORKLOAD_KINDS
 from podwake.model.causes import CauseCount, CauseFilter, StoredCause
 from podwake.model.past import FOREVER
 from podwake.settings import suggest
 
 CAUSES = sorted({*get_args(Name), *get_args(RestartName), *get_args(RootName)})
-_ABOUT: tuple[type[Object], ...] = (
-    Pod,
-    Node,
-    *(TYPES[kind] for kind in WORKLOAD_KINDS),
-    DaemonSet,
-    Job,
-    CronJob,
-    Workflow,
-)
 _EXAMINED_AT_ONCE = 10
 """The most pods whose causes an answer works out itself, because they are not stored yet."""
 
@@ -151,7 +136,7 @@ def _filter(context: QueryContext, request: ListGone) -> CauseFilter:
         return replace(which, node=lookup.node_name(context, request.name, request.namespace))
     if kind is Pod and "/" not in request.name:
         return which  # `gone pods`, as one types `get pods`
-    known = lookup.namesakes(context, _ABOUT, request.name, request.namespace)[0]
+    known = lookup.namesakes(context, WITH_PODS, request.name, request.namespace)[0]
     if known.kind == NODE:
         return replace(which, node=known.name)
     if known.kind == POD:

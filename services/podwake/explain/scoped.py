@@ -118,8 +118,13 @@ class ScopedPast:
     def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
         return self._past.known(self._narrow(where), limit)
 
-    def last_deleted(self, where: Where[Object], limit: int) -> list[Known]:
-        return self._past.last_deleted(self._narrow(where), limit)
+    def existing(
+        self, where: Where[Object], since: float, until: float, skip: int, limit: int | None
+    ) -> tuple[list[str], int]:
+        return self._past.existing(self._narrow(where), since, until, skip, limit)
+
+    def unready_pods(self, where: Where[Pod]) -> list[Pod]:
+        return self._past.unready_pods(self._narrow(where))
 
     def neighbours(self, where: Where[Object], name: str) -> list[Known]:
         return self._past.neighbours(self._narrow(where), name)

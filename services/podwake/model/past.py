@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from msgspec import Struct
 
 from podwake.kinds.base import Object
+from podwake.kinds.pod import Pod
 from podwake.model.audit import Call, Minute, RefusedEvictions
 from podwake.model.causes import CauseCount, CauseFilter, StoredCause, Unexamined
 from podwake.model.roster import Roster
@@ -208,7 +209,16 @@ class Past(Protocol):
     def known(self, where: Where[Object], limit: int | None = None) -> list[Known]:
         """Live or deleted, by name alone, and the newest namesake first."""
 
-    def last_deleted(self, where: Where[Object], limit: int) -> list[Known]: ...
+    def existing(
+        self, where: Where[Object], since: float, until: float, skip: int, limit: int | None
+    ) -> tuple[list[str], int]:
+        """A page of the UIDs of those that existed in that time, and how many there are in all.
+
+        Those that went in that time come first, then those that changed, each by name.
+        """
+
+    def unready_pods(self, where: Where[Pod]) -> list[Pod]:
+        """The live pods that are terminating, or are neither ready nor finished."""
 
     def neighbours(self, where: Where[Object], name: str) -> list[Known]:
         """Some of those whose names sort on either side of this one."""

@@ -26,6 +26,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 from podwake.kinds.base import Object
+from podwake.kinds.pod import Pod
 from podwake.kinds.registry import TYPES
 from podwake.model.audit import Call, Minute, RefusedEvictions
 from podwake.model.causes import CauseCount, CauseFilter, StoredCause, Unexamined
@@ -52,6 +53,7 @@ from podwake.store.tables import objects, versions
 
 _NEIGHBOURS = 50
 _DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in TYPES.items()}
+_DECODE_POD = msgspec.json.Decoder(Pod).decode
 _VERSION = (
     "kind",
     "state",
@@ -160,10 +162,30 @@ class StoredPast:
         query = _known(where).order_by(c.name, c.created_at.desc(), c.deleted_at.desc())
         return [Known(*row) for row in self._rows(query.limit(limit))]
 
-    def last_deleted(self, where: Where[Object], limit: int) -> list[Known]:
-        deleted_at = objects.c.deleted_at
-        query = _known(where).where(deleted_at.is_not(None)).order_by(deleted_at.desc())
-        return [Known(*row) for row in self._rows(query.limit(limit))]
+    def existing(
+        self, where: Where[Object], since: float, until: float, skip: int, limit: int | None
+    ) -> tuple[list[str], int]:
+        c, at, end = objects.c, versions.c.at, sql.time(until)
+        seen = select(versions.c.uid).where(versions.c.uid == c.uid, at <= end)
+        found = _existing(where, since, until).where(seen.exists())
+        changed = seen.where(at > sql.time(since)).exists()
+        order = (c.deleted_at <= end).is_not(True), ~changed, c.namespace, c.name, c.uid
+        rows = self._rows(found.order_by(*order).offset(skip).limit(limit))
+        ((total,),) = self._rows(select(func.count()).select_from(found.subquery()))
+        return [row.uid for row in rows], total
+
+    def unready_pods(self, where: Where[Pod]) -> list[Pod]:
+        live = _existing(where, FOREVER, FOREVER).subquery()
+        latest = _latest(versions.c.uid == live.c.uid).lateral()
+        state = latest.c.state  # A field that has its default value is not stored.
+        finished = state["phase"].as_string().in_(("Succeeded", "Failed"))
+        well = (state["ready"].as_boolean() | finished).is_(True)
+        query = (
+            sql.fields(latest, ("state",))
+            .join_from(live, latest, true())
+            .where(state["deletion_at"].as_string().is_not(None) | ~well)
+        )
+        return [_DECODE_POD(state) for (state,) in self._rows(query)]
 
     def neighbours(self, where: Where[Object], name: str) -> list[Known]:
         query, column = _known(where).limit(_NEIGHBOURS), objects.c.name

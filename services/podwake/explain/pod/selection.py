@@ -18,7 +18,7 @@ CONTROLLERS: tuple[type[Object], ...] = (
     CronJob,
     Workflow,
 )
-WITH_PODS = (Pod, Node, *CONTROLLERS)
+WITH_PODS: tuple[type[Object], ...] = (Pod, Node, *CONTROLLERS)
 
 
 def pods_of(past: Past, namesakes: list[Known]) -> Where[Pod]:
