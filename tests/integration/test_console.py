@@ -107,7 +107,7 @@ def test_a_search_finds_a_deleted_pod_and_its_story_has_a_permanent_link(page):
     page.goto(page.get_by_role("link", name="Permanent link").evaluate("link => link.href"))
     expect(page.locator(".verdict")).to_contain_text("eviction observed")
     page.get_by_role("link", name="web-failing").click()
-    expect(page.locator(".conclusion")).to_have_text("shop/web-failing has not been deleted.")
+    expect(page.locator(".conclusion")).to_contain_text("shop/web-failing is not ready")
 
 
 def test_the_timeline_draws_lanes_and_shades_the_gap(page):
@@ -121,12 +121,14 @@ def test_the_timeline_draws_lanes_and_shades_the_gap(page):
 
 def test_the_board_leads_to_why_a_drain_is_blocked(page):
     page.goto("/drain")
-    expect(page.locator(".badge")).to_have_text(["blocked", "clear"])
+    expect(page.locator("td .badge")).to_have_text(["blocked", "clear"])
     page.get_by_role("link", name="1 blocked").click()
-    expect(page.locator(".badge")).to_have_text(["blocked"])
+    expect(page.locator("td .badge")).to_have_text(["blocked"])
     page.get_by_role("link", name="n1").click()
-    expect(page.locator(".conclusion")).to_contain_text("blocked by shop/web")
-    expect(page.get_by_role("link", name="used up by web-failing on n2")).to_contain_text(MARKUP)
+    expect(page.locator(".conclusion").last).to_contain_text("blocked by shop/web")
+    used_up = page.get_by_role("row", name="used up by web-failing on n2")
+    expect(used_up).to_contain_text(MARKUP)
+    expect(used_up.get_by_role("link")).to_have_text(["web-failing", "n2"])
 
 
 def test_a_workflow_has_its_tree(page):

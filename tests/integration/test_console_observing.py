@@ -32,7 +32,7 @@ def test_a_namespace_user_follows_an_eviction_through_the_proxy(install, cluster
         checked_page(browser, url, ignore_https_errors=True) as page,
     ):
         page.goto(url)
-        expect(page.locator("main")).to_contain_text("No such pod is on record")
+        expect(page.locator("main")).to_contain_text("None is on record")
         assert api.evict("web-0") == other.evict("hidden-0") == 201
         caught_up(podwake)
         page.reload()

@@ -31,6 +31,7 @@ class Links:
     def __init__(self, objects: list[ObjectSummary]) -> None:
         """Of namesakes, the newest must come first."""
         self._named: defaultdict[tuple[str, str], list[ObjectSummary]] = defaultdict(list)
+        self._name_of = {one.uid: (one.kind, one.namespace, one.name) for one in objects}
         for one in objects:
             self._named[one.namespace, one.name].append(one)
 
@@ -41,8 +42,13 @@ class Links:
             return ""
         return next((one for one in found if not at or one.created_at <= at), found[-1]).uid
 
-    def split(self, text: str, namespace: str = "", at: datetime | None = None) -> list[Piece]:
-        """A name with no namespace before it is taken to be in this one, or cluster-scoped."""
+    def split(
+        self, text: str, namespace: str = "", at: datetime | None = None, own: str = ""
+    ) -> list[Piece]:
+        """A name with no namespace before it is taken to be in this one, or cluster-scoped.
+
+        `own` is the UID of the page's subject. Its name stays text, and leads to no namesake.
+        """
         pieces, end = [], 0
         for match in _MENTION.finditer(text):
             before = text[max(0, match.start() - 30) : match.start()].split()
@@ -54,7 +60,7 @@ class Links:
                 uid = self.uid(kind, namespace, name, at) or self.uid(kind, "", name, at)
             else:
                 uid = ""  # An ordinary word, which a pod may happen to be named.
-            if uid:
+            if uid and self._name_of[uid] != self._name_of.get(own):
                 pieces += [Piece(text[end : match.start()]), Piece(match[0], uid)]
                 end = match.end()
         return [*pieces, Piece(text[end:])]

@@ -30,3 +30,7 @@ def test_only_a_name_that_is_sure_becomes_a_link(text, at, wanted):
     pieces = LINKS.split(text, "shop", at and moment(at))
     assert [piece.uid for piece in pieces if piece.uid] == wanted
     assert "".join(piece.text for piece in pieces) == text
+
+
+def test_the_subjects_own_name_leads_to_no_namesake():
+    assert LINKS.split("shop/db-0 was evicted", own="earlier") == [("shop/db-0 was evicted", "")]
