@@ -94,3 +94,19 @@ def test_a_firing_that_was_saved_just_before_a_crash_is_submitted_by_the_next_wo
         assert saved["name"] in scenario.workflows
 
     simulate(play)
+
+
+def test_a_deposed_workers_late_submission_is_not_repeated_by_a_successor_whose_log_lags():
+    async def play():
+        scenario = await about_to_submit()
+        (late,) = [call for call in scenario.loop.calls if call.changes_pods]
+        scenario.loop.calls.remove(late)
+        scenario.crash()
+        scenario.cluster.prove()
+        scenario.catch_up()
+        late.land()
+        scenario.delete_workflows()
+        await answer_until(scenario, bool)
+        await scenario.converge()
+
+    simulate(play)
