@@ -31,13 +31,13 @@ def test_a_pass_that_is_out_of_time_ends_the_workflow(monkeypatch):
 
 
 def test_a_checkpoint_can_end_a_pass():
-    calls = iter(range(3))
-    with pytest.raises(StopIteration):
+    calls = [None] * 3
+    with pytest.raises(IndexError, match="pop from empty list"):
         advance(
             slow_when().workflow,
             ClusterState("busybox", resources=NO_REPOSITORY),
             START,
-            lambda: next(calls),
+            calls.pop,
         )
 
 
