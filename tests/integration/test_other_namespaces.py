@@ -9,6 +9,7 @@ from podwake.explain import causes
 from podwake.explain.gone import ListGone
 from podwake.explain.scoped import ScopedPast
 from podwake.explain.workload.why import WhyReplicas
+from podwake.kinds.node import Taint
 from podwake.kinds.pod import Container
 from podwake.kinds.workload import Deployment, ReplicaSet
 from podwake.model.causes import CauseFilter
@@ -55,6 +56,18 @@ def test_an_owner_in_another_namespace_is_no_owner(story):
     found = ask(as_tenant(store_causes(story)), ListGone())
     assert [one.name for one in found.gone] == ["copy"]
     assert b"payroll" not in msgspec.json.encode(found)
+
+
+def test_a_stored_cause_tells_a_tenant_no_taint_of_a_node(story):
+    story.node(taints=(Taint("example.com/payroll", "NoExecute"),))
+    pod = story.pod("web")
+    story.wait(10)
+    evict(story, pod, "DeletionByTaintManager")
+    story.wait(100)
+    context = store_causes(story)
+    assert "payroll" in ask(context, ListGone()).gone[0].summary
+    found = ask(as_tenant(context), ListGone(cause="taint"))
+    assert found.gone and b"payroll" not in msgspec.json.encode(found)
 
 
 def test_no_pods_status_stops_the_causes_of_others(story):

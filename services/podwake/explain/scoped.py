@@ -50,6 +50,8 @@ _FROM_NODES = frozenset(
     ("node-cordoned", "node-tainted", "node-failed", "node-removal", "node-maintenance")
 ) | {"node-missing", "node-out-of-service", "node-reboot", "spot-interruption", "reported"}
 """The causes whose sentences can tell what only a node's record or Events show."""
+_QUOTING_NODES = ("taint", "node-ineligible")
+"""The causes that are no secret from a pod's tenant, but whose sentences tell a taint or label."""
 
 
 class Rights(Protocol):
@@ -186,6 +188,7 @@ class ScopedPast:
     def _cause(self, row: StoredCause) -> StoredCause:
         """History worked it out with every right, so its sentence may tell too much."""
         of_node = _FROM_NODES.intersection(row.chain) or "node-shutdown" in row.chain[1:]
+        of_node = of_node or row.cause in _QUOTING_NODES
         if (of_node and not self.sees(Node)) or (row.cause == "preemption" and not self.sees(Pod)):
             did = "restarted" if row.restart else "ended"
             summary = f"{did}; `why pod` tells as much of the cause as you may see"
