@@ -290,15 +290,14 @@ def test_a_budget_that_allows_one_has_all_its_other_pods_on_nodes():
     world = World()
     for name, zone in ("n1", "a"), ("n2", "b"), ("n3", "a"), ("n4", "b"):
         world.node(name, zone=zone)
-    world.workload("web", ["n3"])
-    # Were the pod of zone b on no node, the spread would keep the others out of zone a.
+    # Were the pod of zone a on no node, the spread would keep the others out of zone b.
     for name, node, zone in ("a", "n1", "a"), ("b", "n2", "b"), ("c", "n2", "b"):
         pod = spec(node_selector={ZONE: zone}, spread=spread("web", honors_affinity=False))
         owner = world.workload(name, [node], pod)
         world.put(owner, template_labels={"app": "web"})
         world.change(f"{name}-0", labels={"app": "web"})
-    world.budget("web", min_available=3)
-    assert world.drain("n2", "n1").verdict == "paced"
+    world.budget("web", min_available=2)
+    assert world.drain("n1", "n2").verdict == "paced"
 
 
 def test_nodes_are_drained_in_the_order_given():
