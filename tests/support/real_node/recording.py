@@ -9,6 +9,7 @@ import ssl
 from collections import defaultdict
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from http.client import HTTPException, HTTPSConnection
 from itertools import groupby
 from pathlib import Path
@@ -71,26 +72,39 @@ class Recorder:
         self.deleted = set()
         self._events = {}
         for resource in "pods", "nodes", "events":
-            context = ssl.create_default_context(cafile=cluster.certificate)
-            connection = HTTPSConnection("127.0.0.1", cluster.port, context=context)
-            headers = {"Authorization": f"Bearer {cluster.tokens['admin']}"}
-            connection.request(
-                "GET", f"/api/v1/{resource}?watch=1&resourceVersion=0", None, headers
-            )
-            Thread(target=self._follow, args=[connection], daemon=True).start()
+            watch = partial(_watch, cluster, resource)
+            Thread(target=self._follow, args=[watch, watch(0)], daemon=True).start()
 
     def events(self, key):
         events = list(self._events.values())
         return [e for e in events if _key(e["involvedObject"]["kind"], e["involvedObject"]) == key]
 
-    def _follow(self, connection):
-        with closing(connection), suppress(OSError, HTTPException):
-            for change in map(json.loads, connection.getresponse()):
-                obj = change["object"]
-                key = _key(obj["kind"], obj["metadata"])
-                if obj["kind"] == "Event":
-                    self._events[key] = obj
-                    continue
-                self.versions[key].append(obj)
-                if change["type"] == "DELETED":
-                    self.deleted.add(key)
+    def _follow(self, watch, connection):
+        revision = 0
+        with suppress(OSError, HTTPException):
+            while True:
+                with closing(connection):
+                    for change in map(json.loads, connection.getresponse()):
+                        if change.get("type", "ERROR") == "ERROR":
+                            return
+                        revision = change["object"]["metadata"]["resourceVersion"]
+                        self._keep(change["type"], change["object"])
+                connection = watch(revision)  # a busy server drops a watcher that falls behind
+
+    def _keep(self, change, obj):
+        key = _key(obj["kind"], obj["metadata"])
+        if obj["kind"] == "Event":
+            self._events[key] = obj
+            return
+        self.versions[key].append(obj)
+        if change == "DELETED":
+            self.deleted.add(key)
+
+
+def _watch(cluster, resource, revision):
+    context = ssl.create_default_context(cafile=cluster.certificate)
+    connection = HTTPSConnection("127.0.0.1", cluster.port, context=context)
+    headers = {"Authorization": f"Bearer {cluster.tokens['admin']}"}
+    where = f"/api/v1/{resource}?watch=1&resourceVersion={revision}"
+    connection.request("GET", where, None, headers)
+    return connection
