@@ -110,7 +110,8 @@ def test_get_shows_the_past_and_no_text_of_the_cluster_steers_the_terminal(podwa
     assert f"podwake why pod/{api.namespace}/old" in ask(podwake, "get", f"po/{api.namespace}/old")
     assert "one at a time" in ask(podwake, "get", "pods,nodes", code=2)
     told = ask(podwake, "why", f"pod/{api.namespace}/old")
-    assert told.splitlines()[1] == "finished-pod-cleanup (inferred)"
+    assert told.splitlines()[1] == "disruption (observed)"
+    assert r"\x1b[2Jboo" in told and "\x1b" not in told
 
 
 def test_kubectl_habits_get_the_same_answers(podwake, api):

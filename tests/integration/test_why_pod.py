@@ -106,6 +106,13 @@ def test_a_mark_that_led_to_no_deletion_is_not_the_cause(story):
     assert verdict(story, pod) == ("direct-delete", "inferred")
 
 
+def test_an_eviction_is_only_inferred_if_the_owner_reports_the_deletion_too(story):
+    pod = story.pod("web-a", story.add(ReplicaSet, "web", replicas=1))
+    reported_deleting(story, story.terminate(pod, disruption_at=story.now, **EVICTION))
+    assert verdict(story, pod) == ("eviction", "inferred")
+    assert "ReplicaSet web reported deleting it" in evidence(why(story, pod))
+
+
 def test_evicting_a_pod_that_is_going_anyway_is_not_the_cause(story):
     pod = story.terminate(story.pod("web"))
     story.change(pod, disruption_at=story.now, **EVICTION)

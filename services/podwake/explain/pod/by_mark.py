@@ -7,6 +7,7 @@ from podwake.explain.pod import by_node
 from podwake.explain.pod.by_kubelet import BY_KUBELET
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending
+from podwake.explain.pod.owner_record import deletion_record
 
 _DELETED_WITHIN = 5
 """A DisruptionTarget condition is set just before the deletion. If that fails, it stays behind."""
@@ -68,4 +69,7 @@ def _if_deletion_followed(ending: Ending, cause: Cause) -> Cause | None:
         return replace(cause, confidence="inferred")
     if abs(ending.asked_at - pod.disruption_at) > _DELETED_WITHIN:
         return None
+    if rival := deletion_record(ending).facts:
+        # The call that set the condition may have failed, and the controller's succeeded.
+        return replace(cause, confidence="inferred", evidence=[*cause.evidence, *rival])
     return cause if ending.before and not unwatched else replace(cause, confidence="inferred")
