@@ -91,11 +91,10 @@ rules:
   - {apiGroups: [argoproj.io], resources: [workflowtemplates, clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log, configmaps], verbs: [get]}
-  # For CronWorkflows, volumeClaimTemplates, podDisruptionBudget and memoize. Others run without these.
+  # For CronWorkflows, volumeClaimTemplates and memoize. Other workflows run without these.
   - {apiGroups: [argoproj.io], resources: [cronworkflows, cronworkflows/finalizers], verbs: [update]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, patch, delete]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [create, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -1,4 +1,4 @@
-"""Expressions, hooks, conditional retries, metrics and budgets, with the steps really run."""
+"""Expressions, hooks, conditional retries and metrics, with the steps really run."""
 
 import pytest
 import urllib3
@@ -76,14 +76,3 @@ def test_a_workflow_that_uses_each_kind_of_expression(api, tmp_path, metrics):
     (line,) = (line for line in metrics().splitlines() if line.startswith("argo_workflows_"))
     assert line.startswith("argo_workflows_attempts{")
     assert line.endswith(f'workflow_namespace="{api.namespace}"}} 2.0')
-
-
-def test_a_disruption_budget_lasts_as_long_as_its_workflow(api, tmp_path):
-    argo = Argo(api, tmp_path)
-    main = "- {name: main, steps: [[{name: a, template: forever}]]}"
-    argo.submit(main, podDisruptionBudget={"minAvailable": 9})
-    eventually(lambda: argo.phase("a"), "Running")
-    assert api.evict(*argo.pods()) == 429
-    argo("terminate", "wf")
-    assert argo.wait()[0] == "Failed"
-    assert api.list("PodDisruptionBudget") == []

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from podwake.controllers.workflow.engine import attempts, dag, pod_nodes, steps, suspension
 from podwake.controllers.workflow.engine.artifacts.binding import Artifacts
-from podwake.controllers.workflow.engine.budget import DisruptionBudget
 from podwake.controllers.workflow.engine.claims import Claims
 from podwake.controllers.workflow.engine.container_sets import ContainerSets
 from podwake.controllers.workflow.engine.containers import ContainerChecks
@@ -35,7 +34,6 @@ FEATURES: tuple[type[Feature], ...] = (
     ContainerChecks,
     Locks,
     Claims,
-    DisruptionBudget,
     Memoize,
     Artifacts,
     Resources,

@@ -23,7 +23,6 @@ from podwake.controllers.workflow.engine.spec.base import (
     parse,
     unsupported,
 )
-from podwake.controllers.workflow.engine.spec.budget import BudgetSpec
 from podwake.controllers.workflow.engine.spec.claims import ClaimGC, ClaimTemplate
 from podwake.controllers.workflow.engine.spec.locks import Synchronization
 from podwake.controllers.workflow.engine.spec.memoize import Memoize
@@ -263,7 +262,6 @@ class Spec(Placement):
     ttl_strategy: TtlStrategy = field(default_factory=TtlStrategy)
     pod_metadata: Metadata = field(default_factory=Metadata)
     workflow_metadata: WorkflowMetadata = field(default_factory=WorkflowMetadata)
-    pod_disruption_budget: BudgetSpec | None = None
     pod_priority_class_name: str | None = None
     image_pull_secrets: list[Json] | None = None
     host_network: bool | None = None
