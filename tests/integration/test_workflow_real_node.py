@@ -1,6 +1,7 @@
 """Artifacts, a sidecar, a daemon and a stop, on a real kubelet."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,8 @@ pytestmark = [pytest.mark.long, pytest.mark.timeout(0)]
 
 IMAGE = "busybox:1"
 PATIENCE = 400
+LOADER = "/lib64/ld-linux-x86-64.so.2"
+"""conda-forge's rclone needs no library, but cannot start without this."""
 
 
 def test_workflows_run_on_a_real_kubelet(
@@ -25,7 +28,7 @@ def test_workflows_run_on_a_real_kubelet(
     cluster = new_cluster(scheduler=True, audited=False)
     cluster.install_crds()
     with S3(tmp_path_factory.mktemp("s3")) as s3:
-        rclone = busybox_image(busybox, {"/usr/bin/rclone": tool("rclone")})
+        rclone = busybox_image(busybox, {"/usr/bin/rclone": tool("rclone"), LOADER: Path(LOADER)})
         real_node(cluster, images={"rclone:1": rclone}, ports=[s3.port])
         install(cluster, enforce="workflow", workflow_rclone_image="rclone:1").run(
             "ingest", "workflow"
