@@ -3,6 +3,7 @@
 import random
 import sys
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -179,9 +180,12 @@ def test_extreme_values_pass_through_every_service_and_query(api, podwake, seed)
     asked = {
         msgspec.json.encode(r) + repr(type(r)).encode(): r for o in made for r in requests_about(o)
     }
-    answered = set()
+    answered = Counter()
     database = Database(podwake.settings)
-    for request in asked.values():
+    for request in rng.sample([*asked.values()], len(asked)):
+        name = queries.query_of(request).name
+        if seed == 0 and answered[name] >= 12:  # the long runs ask every one
+            continue
         try:
             with snapshot(database) as past:
                 answer = queries.ask(queries.new_context(past, time.time(), 30), request)
@@ -190,7 +194,7 @@ def test_extreme_values_pass_through_every_service_and_query(api, podwake, seed)
         except PodwakeError:  # such as a pod's name, given to `why workflow`
             continue
         assert queries.decode(request, msgspec.json.encode(answer)) == answer
-        answered.add(queries.query_of(request).name)
+        answered[name] += 1
     database.engine.dispose()
-    assert answered == set(queries.QUERIES)
+    assert set(answered) == set(queries.QUERIES)
     assert not podwake.sql("SELECT * FROM rejects")

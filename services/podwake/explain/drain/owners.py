@@ -24,7 +24,9 @@ def read_owners(records: Records, owned: Iterable[Object]) -> list[Workload]:
 def owner_of(records: Records, thing: Object) -> Workload | None:
     if not owner_is_recorded(thing):
         return None
-    return records.by_uid(Workload, (thing.owner_uid,)).get(thing.owner_uid)
+    owner = records.by_uid(Workload, (thing.owner_uid,)).get(thing.owner_uid)
+    # A tenant can copy another namespace's UID into an ownerReference.
+    return owner if owner and owner.namespace == thing.namespace else None
 
 
 def is_sound(owner: Workload) -> bool:
@@ -56,8 +58,9 @@ def indexed(records: Records, budgets: Collection[Budget]) -> Index:
         index.apply(view.apply(state))
     # Only an owner's other pods tell a pod that is missing from one that is not selected.
     complete = {one.uid for one in owners if index.pods_owned.get(one.uid, 0) >= one.replicas}
+    namespaces = {budget.namespace for budget in budgets}
     if incomplete := index.pods_owned.keys() - complete:
         for pod in records.past.states(Where(Pod, owners=incomplete), records.at):
-            if pod.uid not in pods and pod.active:
+            if pod.uid not in pods and pod.active and pod.namespace in namespaces:
                 index.apply(view.apply(pod))
     return index
