@@ -140,6 +140,15 @@ def test_a_repository_is_fixed_at_the_start():
     assert world.produce("wf[0].make").state("wf[1].use")[0] == "Pending"
 
 
+def test_a_workflow_that_began_before_the_upgrade_does_not_start_archiving_logs():
+    main = {"steps": [[{"name": name, "template": "ok"}] for name in "ab"]}
+    world = Stored(main, resources={}).advance()
+    del world.status["artifactRepositoryRef"]
+    archiving = {"s3": BUCKET, "archiveLogs": True}
+    world.available = config_map("artifact-repositories", default=archiving)
+    assert len(world.finish("wf[0].a").advance().manifests["wf[1].b"]["spec"]["containers"]) == 1
+
+
 def test_a_faulty_default_repository_fails_only_the_steps_that_need_it():
     faulty = config_map("artifact-repositories", default={"hdfs": {"path": "/"}})
     assert Stored(POD, resources=faulty).run().outcome == ("Succeeded", "")

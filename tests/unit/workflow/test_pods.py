@@ -42,7 +42,6 @@ def test_a_pod_takes_its_fields_from_the_template_then_the_defaults_then_the_wor
         assert (added["ARGO_NODE_ID"], added["ARGO_DEADLINE"]) == ("wf", "2023-11-14T22:13:29Z")
         container["env"] = container["env"][len(added) :]
     assert pod["spec"] == {
-        "shareProcessNamespace": True,
         "restartPolicy": "Never",
         "nodeSelector": {"disk": "ssd"},
         "serviceAccountName": "runner",
@@ -234,3 +233,28 @@ def test_ttl(main, seconds):
     assert (world.plan.cleanup.expire, world.plan.wake_at) == (False, START + seconds)
     world.now += seconds
     assert world.advance().plan.cleanup.expire
+
+
+@pytest.mark.parametrize(
+    ("fields", "shared"),
+    [
+        ({}, True),
+        ({"container": {"image": "runs-an-init-system"}}, None),
+        ({"sidecars": [{"name": "s", "image": "runs-an-init-system"}]}, None),
+        ({"nodeSelector": {"kubernetes.io/os": "windows"}}, None),
+        ({"podSpecPatch": "os: {name: windows}"}, None),
+        ({"podSpecPatch": "hostPID: true"}, None),
+        ({"podSpecPatch": "shareProcessNamespace: false"}, False),
+    ],
+)
+def test_which_pods_share_their_process_namespace(fields, shared):
+    spec = World(POD | fields).advance().manifests["wf"]["spec"]
+    assert spec.get("shareProcessNamespace") is shared
+
+
+def test_the_wrappers_installer_fits_any_limit_range_that_the_step_fits():
+    resources = {"limits": {"cpu": "200m", "memory": "32Mi"}}
+    outputs = {"parameters": [{"name": "p", "valueFrom": {"path": "/p"}}]}
+    world = World({"container": POD["container"] | {"resources": resources}, "outputs": outputs})
+    [installer] = world.advance().manifests["wf"]["spec"]["initContainers"]
+    assert installer["resources"] == resources

@@ -239,7 +239,9 @@ class Evaluator:
         """Run a handler. Returns whether it has finished, or is not to run at all."""
         if self.spec.shutdown == "Terminate" and not self.nodes.named(call.name):
             return True
-        waits = not self.nodes.named(call.name) and self._is_stopping(call.after)
+        # A handler must not overtake a step that has been stopped.
+        ending = not call.after or self.spec.shutdown or self.deadline <= self.now
+        waits = ending and not self.nodes.named(call.name) and self.is_stopping()
         node = None if waits else self.execute(call)
         if node is None and call.frame:
             call.frame.handler_pending = True
@@ -265,10 +267,8 @@ class Evaluator:
                 node.node_flag = Flags(call.hooked, call.attempt is not None)
         return self.nodes.add(node, after)
 
-    def _is_stopping(self, steps: Sequence[Node]) -> bool:
-        """Whether a step that has been stopped still runs, so that a handler could overtake it."""
-        if steps and not (self.spec.shutdown or self.deadline <= self.now):
-            return False
+    def is_stopping(self) -> bool:
+        """Whether a step that has been stopped still runs."""
         known = ((self.nodes.by_id.get(id_), seen) for id_, seen in self.observed.items())
         return any(node and not self.due(stopping_until(node, seen)) for node, seen in known)
 

@@ -22,7 +22,7 @@ from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.lock_state import Holders, Place
-from podwake.controllers.workflow.engine.nodes import PENDING, RUNNING
+from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, PENDING, RUNNING
 from podwake.controllers.workflow.engine.spec import unsupported
 from podwake.controllers.workflow.engine.spec.locks import Mutex, Semaphore, Synchronization
 from podwake.controllers.workflow.engine.substitution import Scope
@@ -51,6 +51,8 @@ class Locks(Feature):
         self._blocked: dict[str, str] = {}
         """By holder, the lock that it has been told to wait for in this pass."""
         self._admitted: list[str] = []
+        self._stopping = False
+        """Whether a stopped step still runs, perhaps under the lock of a holder that has failed."""
 
     def check_workflow(self) -> None:
         self._check(self.evaluator.spec.synchronization, "spec")
@@ -60,6 +62,7 @@ class Locks(Feature):
 
     def before_walk(self) -> bool:
         evaluator, status = self.evaluator, self.evaluator.status
+        self._stopping = bool(self._holding) and evaluator.is_stopping()
         wanted, pending = evaluator.spec.synchronization, status["phase"] == PENDING
         if not pending and (
             not wanted or not wanted.locks or self._workflow in self._saved_holders
@@ -99,6 +102,7 @@ class Locks(Feature):
 
     def after_walk(self, outcome: tuple[str, str] | None) -> bool:
         evaluator, use = self.evaluator, self._use
+        self._stopping = bool(self._holding) and evaluator.is_stopping()
         for id_ in evaluator.pod_requests.keys() & self._admitted:  # it has never had a pod
             evaluator.pod_requests[id_] = evaluator.pod_requests[id_]._replace(new=True)
         for lock, holders in self._holding.items():
@@ -116,7 +120,7 @@ class Locks(Feature):
             evaluator.status[lock_state.STATUS] = lock_state.as_status(use.holding, waiting)
         if use.holding:
             evaluator.metadata["labels"][names.HOLDS_LOCK] = "true"
-        return True
+        return not (use.holding and self._stopping)  # ending would release the locks
 
     def _acquire(self, holder: str, wanted: Synchronization, scope: Scope) -> str:
         """Take the next step toward the locks. Returns one that must be waited for, if any."""
@@ -166,6 +170,8 @@ class Locks(Feature):
 
     def _has_finished(self, holder: str) -> bool:
         node = self.evaluator.nodes.by_id.get(holder.rpartition("/")[2])
+        if node and self._stopping and node.phase in FAILED_OR_ERROR:
+            return False
         return holder != self._workflow and (node is None or node.finished)
 
     def _keeps(self, holder: str) -> bool:

@@ -145,6 +145,10 @@ def _add_helpers(pod: PodDraft) -> None:
         for index, container in enumerate(containers):
             meter.charge_for(container)
             containers[index] = container | shared
+            if container["name"] == names.INIT:
+                # These fit any LimitRange that main fits, and keep the pod's QoS class. An init
+                # container's resources are not added to main's.
+                containers[index]["resources"] = pod.main.get("resources", {})
             for patch in pod.helper_patches:
                 if patch["name"] == pod_patch.ARGO_CONTAINERS[field]:
                     # The image and command would be those of Argo's executor.
@@ -159,8 +163,10 @@ def _let_signals_through(pod: PodDraft) -> None:
     """Keep a command from being process 1, which ignores a SIGTERM that it does not handle.
 
     Not beside a helper, whose credentials the step could then read. The wrapper does it there.
+    Nor for an image's own entrypoint, which may be an init system that runs only as process 1.
     """
-    if not (pod.beside or pod.spec.get("hostPID") or _is_windows(pod.spec)):
+    commanded = all(container.get("command") for container in pod.spec["containers"])
+    if commanded and not (pod.beside or pod.spec.get("hostPID") or _is_windows(pod.spec)):
         pod.spec.setdefault("shareProcessNamespace", True)
 
 

@@ -21,7 +21,7 @@ class Artifacts(Feature):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator)
         self._repository = repository_of(evaluator)
-        self._repository.freeze()
+        self._repository.freeze(under_way=bool(evaluator.nodes.by_id))
 
     def check_workflow(self) -> None:
         spec, library = self.evaluator.spec, self.evaluator.library

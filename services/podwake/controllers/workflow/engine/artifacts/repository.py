@@ -39,11 +39,15 @@ class Repository:
     ) -> None:
         self._ref, self._namespace, self._status, self._cluster = ref, namespace, status, cluster
 
-    def freeze(self) -> None:
-        """A faulty default is an error only for the steps that need it."""
+    def freeze(self, under_way: bool) -> None:
+        """A faulty default is an error only for the steps that need it.
+
+        A workflow that 0.1.0 started has no repository. It is given none, since `archiveLogs` would
+        make its remaining steps need a Secret that its namespace may lack.
+        """
         if self._ref:
             self.location  # noqa: B018
-        elif _STATUS not in self._status:
+        elif _STATUS not in self._status and not under_way:
             self._status[_STATUS] = {"default": True}
             with suppress(Invalid):
                 self.location  # noqa: B018

@@ -25,6 +25,7 @@ from podwake.controllers.workflow.engine.spec.artifacts import (
 from podwake.controllers.workflow.engine.spec.base import KeyRef
 
 _OPTION = "RCLONE_CONFIG_STORE_"
+_HTTP_SERVER = re.compile(r"(https?://)(?:[^/?#]*@)?([-\w.:\[\]]+)(?:/|\Z)")
 _HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
 
 
@@ -166,6 +167,8 @@ def _clone(git: Git, helper: Helper, item: str) -> Iterator[Command]:
     for variable, secret in (("LOGIN", git.username_secret), ("PASSWORD", git.password_secret)):
         if secret:
             yield ["secret", variable, helper.secret(secret)]
+    if server := _HTTP_SERVER.match(git.repo):
+        yield ["export", f"ORIGIN={server[1]}{server[2]}"]
     checking = "no" if git.insecure_ignore_host_key else "yes"
     ssh = f"ssh -o BatchMode=yes -o StrictHostKeyChecking={checking}"
     if git.ssh_private_key_secret:

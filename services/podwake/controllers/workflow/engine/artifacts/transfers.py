@@ -106,11 +106,12 @@ def _save_file(
     archive, path = artifact.archive, staged
     commands: list[Command] = [["only_if", f"{staged}.ready"]]
     if archive and archive.none is not None:
-        form, path = "none", f"{staged}.d/{base}"
+        form, path = "none", posixpath.normpath(f"{staged}.d/{base}")
     elif archive and archive.zip is not None:
         if helper.program != "rclone":
             raise Invalid(f"outputs.artifacts.{artifact.name}: only a bucket can take a zip")
         form, path = "none", f"{staged}.zip"
+        commands.append(["no_links", f"{staged}.d"])
         # Without --metadata, directories get a mode that lets only root enter them.
         commands.append(["run", "rclone", "archive", "create", "--metadata", f"{staged}.d", path])
     else:
@@ -118,7 +119,7 @@ def _save_file(
         form = str(6 if level in (None, -1) else max(level or 0, 1))
     directory = directory if directory.startswith("/") else f"./{directory}"
     pod.mains[names.MAIN].artifacts.append((form, directory, base, staged))
-    return [*commands, *stores.store(place, helper, path)]
+    return [*commands, ["no_links", path], *stores.store(place, helper, path)]
 
 
 def _checked(artifact: Artifact) -> str:

@@ -1,9 +1,11 @@
 # Git. Credentials are in the environment or in $HOME, so the clone does not keep them.
 export GIT_ALLOW_PROTOCOL=http:https:ssh:git GIT_TERMINAL_PROMPT=0
 
+# The password goes only to the server in $ORIGIN, since a submodule can name any other.
 git() {
-    command git -c advice.detachedHead=false -c credential.helper= -c \
-        'credential.helper=!f() { printf "username=%s\npassword=%s\n" "$LOGIN" "$PASSWORD"; }; f' "$@"
+    local answer='!f() { printf "username=%s\npassword=%s\n" "$LOGIN" "$PASSWORD"; }; f'
+    [ -n "$ORIGIN" ] && set -- -c "credential.$ORIGIN.helper=$answer" "$@"
+    command git -c advice.detachedHead=false -c credential.helper= "$@"
 }
 
 in_clone() { run git -C "$work/item" "$@"; }

@@ -47,6 +47,9 @@ run() { try "$@" || failed; }
 # Ends the present `about` if there is no such file. A link could lead to this container's secrets.
 only_if() { [ -f "$1" ] && [ ! -L "$1" ] || exit 0; }
 
+# The step can write where its outputs are staged, and so could put such a link in their path.
+no_links() { [ "$(realpath "$1")" = "$1" ] || fail "its staged copy is missing, or is a link"; }
+
 # Writes the file `$1` from pieces of text.
 put() {
     local file=$1
