@@ -135,7 +135,7 @@ class Workflows(Controller[Memory]):
 
     def _see_workflow(self, workflow: Workflow, deleted: bool) -> None:
         key, family = workflow.uid, self._family(workflow.uid)
-        family.workflow = None if deleted else workflow
+        family.see_workflow(None if deleted else workflow)
         ours = workflow.labels.get(INSTANCE_LABEL, "") == self.settings.workflow_instance
         if deleted or not ours or not self.partition.told_to_enforce:
             if driver := self._drivers.pop(key, None):
@@ -147,6 +147,8 @@ class Workflows(Controller[Memory]):
     def _see_pod(self, pod: Pod, deleted: bool, change: Change, out: Output) -> None:
         key = pod.owner_uid
         family, driver = self._family(key), self._drivers.get(key)
+        if not family.may_own(pod):
+            return
         family.see(pod, deleted)
         out.mark((key,))
         if driver:

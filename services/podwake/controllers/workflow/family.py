@@ -18,8 +18,18 @@ class Family:
     """How many of the live pods have yet to end."""
 
     def observed(self) -> list[ObservedPod]:
-        gone = (ObservedPod(pod, gone=True) for pod in self.gone.values())
+        gone = (ObservedPod(pod, gone=True) for pod in filter(self.may_own, self.gone.values()))
         return [*map(ObservedPod, self.live.values()), *gone]
+
+    def may_own(self, pod: Pod) -> bool:
+        """A pod can name any UID as its owner, even that of another tenant's workflow."""
+        return self.workflow is None or pod.namespace == self.workflow.namespace
+
+    def see_workflow(self, workflow: Workflow | None) -> None:
+        first, self.workflow = self.workflow is None, workflow
+        for pod in [*self.live.values()] if first else ():
+            if not self.may_own(pod):
+                self.see(pod, deleted=True)
 
     def see(self, pod: Pod, deleted: bool) -> None:
         if old := self.live.pop(pod.uid, None):

@@ -33,7 +33,7 @@ def unclaimed(workflow: Workflow, instance: str, why_not_enforcing: str) -> Find
 def examine(workflow: Workflow, family: Family) -> tuple[list[Finding], list[Pod]]:
     """The findings, and the deleted pods on which none rests or can come to rest."""
     pods: defaultdict[str, list[Pod]] = defaultdict(list)
-    for pod in (*family.live.values(), *family.gone.values()):
+    for pod in filter(family.may_own, (*family.live.values(), *family.gone.values())):
         pods[pod.workflow_node].append(pod)
     faulty: defaultdict[str, list[str]] = defaultdict(list)
     for node in workflow.nodes:
