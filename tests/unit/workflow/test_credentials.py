@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -64,4 +65,4 @@ def test_a_link_is_found_anywhere_in_a_path(run, tmp_path, path, code):
 def test_an_output_is_checked_for_links_before_it_is_stored(archive):
     words = Stored(makes(archive={archive: {}})).advance().words("wf", "podwake-save-rclone")
     upload = words.index("upload")
-    assert ("no_links", words[upload + 1]) in zip(words[:upload], words[1:], strict=False)
+    assert ("no_links", words[upload + 1]) in pairwise(words[:upload])

@@ -4,7 +4,7 @@ import pytest
 
 from podwake.controllers.workflow.engine import names, times
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
-from podwake.controllers.workflow.engine.evaluator import PodRequest
+from podwake.controllers.workflow.engine.execution import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.controllers.workflow.launches import Launches, State
 from podwake.controllers.workflow.pacing import Pacing

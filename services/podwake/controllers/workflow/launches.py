@@ -18,7 +18,7 @@ from msgspec import Raw
 from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.assessment import POD_DELETED
 from podwake.controllers.workflow.engine.cluster_state import LaunchProblem, ObservedPod
-from podwake.controllers.workflow.engine.evaluator import PodRequest
+from podwake.controllers.workflow.engine.execution import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
 from podwake.model.lifecycle import Lifecycle
 

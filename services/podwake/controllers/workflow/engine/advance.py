@@ -23,7 +23,8 @@ from podwake.controllers.workflow.engine.artifacts.collection import Collection
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, run_number
 from podwake.controllers.workflow.engine.errors import Abort, Ended, Invalid
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, PodRequest
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, PodRequest
 from podwake.controllers.workflow.engine.library import effective_spec
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from podwake.controllers.workflow.engine import retry, times
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, SUCCEEDED

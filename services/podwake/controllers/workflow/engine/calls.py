@@ -7,7 +7,8 @@ from msgspec import structs
 from podwake.controllers.workflow.engine import hooks, loops, meter, parameters, variables, when
 from podwake.controllers.workflow.engine.artifacts import references
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Frame
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,

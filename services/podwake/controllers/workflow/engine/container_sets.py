@@ -4,7 +4,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from podwake.controllers.workflow.engine import names, times
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Execution
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import FAILED, FAILED_OR_ERROR, Node

@@ -1,6 +1,7 @@
 """`daemon`: a step that lets later ones start once it is ready, and ends with its template."""
 
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.nodes import SUCCEEDED, Node
 

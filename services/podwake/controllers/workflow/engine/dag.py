@@ -2,7 +2,8 @@
 
 from podwake.controllers.workflow.engine import depends
 from podwake.controllers.workflow.engine.calls import Calls
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution, Frame
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Execution, Frame
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,

@@ -4,9 +4,6 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import msgspec
 
 from podwake.controllers.workflow.engine import limits, meter, names, parameters, times
 from podwake.controllers.workflow.engine.assessment import assess
@@ -18,6 +15,7 @@ from podwake.controllers.workflow.engine.cluster_state import (
     run_number,
 )
 from podwake.controllers.workflow.engine.errors import Ended, Invalid
+from podwake.controllers.workflow.engine.execution import Call, Execution, Frame, PodRequest
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import (
     ResolvedTemplate,
@@ -31,90 +29,23 @@ from podwake.controllers.workflow.engine.nodes import (
     Flags,
     Node,
     Nodes,
-    Values,
 )
 from podwake.controllers.workflow.engine.samples import Sample
 from podwake.controllers.workflow.engine.spec import (
     Invocation,
     Json,
-    Parameter,
     RetryStrategy,
     Spec,
     Step,
 )
+from podwake.controllers.workflow.engine.starting import LEAVES, rendered_target, start
 from podwake.controllers.workflow.engine.substitution import Scope, as_text
 from podwake.controllers.workflow.engine.validation import Validator
 from podwake.controllers.workflow.engine.variables import Globals
 
 _PAST_DEADLINE = "Step exceeded its deadline"
-_LEAVES = ("Pod", "Suspend")
 _RECHECK_UNSENT = 5.0
 _GROUP_PREFIX = re.compile(r"^(\[\d+\])?\.")
-
-
-class PodRequest(NamedTuple):
-    """An unfinished Pod node with no known pod. The caller must find its pod or create one."""
-
-    node: str
-    pod: str
-    manifest: msgspec.Raw | None
-    """As compact JSON. None if the node has been Running: a new pod would run the step twice."""
-    new: bool
-    """Whether this pass added the node, which proves that it has never had a pod."""
-
-
-@dataclass(slots=True)
-class Frame:
-    """A Steps or DAG node under evaluation."""
-
-    node: Node
-    resolved: ResolvedTemplate
-    scope: Scope
-    depth: int
-    in_handler: bool
-    handler_pending: bool = False
-    """Whether parallelism is keeping the exit handler of one of its steps from starting."""
-
-
-@dataclass(slots=True)
-class Call:
-    """One use of a template, which runs as the node called `name`."""
-
-    name: str
-    invocation: Invocation
-    scope: Scope
-    frame: Frame | None = None
-    """The calling Steps or DAG node. None for the entrypoint and the workflow's exit handler."""
-    after: Sequence[Node] = ()
-    """The nodes that will list the new node among their `children`."""
-    hooked: bool = False
-    """Whether the call is an exit handler or a hook."""
-    result: bool = False
-    """Whether the caller uses `outputs.result`, so that stdout must be captured."""
-    attempt: int | None = None
-    """The index of the attempt, if the call is made by a Retry node."""
-    deadline: float = math.inf
-
-    @property
-    def in_handler(self) -> bool:
-        return self.hooked or (self.frame is not None and self.frame.in_handler)
-
-
-class Execution(NamedTuple):
-    """A call whose node exists and has not finished."""
-
-    node: Node
-    call: Call
-    target: ResolvedTemplate
-    scope: Scope
-    """The variables of the called template."""
-    new: bool
-    """Whether the node has just been added."""
-
-    def frame(self) -> Frame:
-        """The frame in which the template's own steps or tasks run."""
-        depth = self.call.frame.depth + 1 if self.call.frame else 1
-        return Frame(self.node, self.target, self.scope, depth, self.call.in_handler)
 
 
 Runner = Callable[["Evaluator", Execution], None]
@@ -186,7 +117,7 @@ class Evaluator:
         self.has_pod.update(latest)
         ending = self.spec.shutdown or self.due(self.deadline)
         for node in self.nodes:
-            if node.finished or node.type not in _LEAVES:
+            if node.finished or node.type not in LEAVES:
                 continue
             if seen := latest.get(node.id):
                 assess(node, seen, self.nodes)
@@ -203,7 +134,7 @@ class Evaluator:
         caller = frame.resolved if frame else None
         if not is_dynamic(invocation):
             return self.library.resolve(invocation, caller)
-        resolved = self.library.resolve(_rendered(invocation, scope), caller)
+        resolved = self.library.resolve(rendered_target(invocation, scope), caller)
         self.validator.check_template(resolved)
         return resolved
 
@@ -222,7 +153,7 @@ class Evaluator:
                 return node
             retried = call.attempt is None and self.retry_strategy(target)
             kind, new = "Retry" if retried else template.type, node is None
-            node = node or self._start(call, target, kind)
+            node = node or start(self, call, target, kind)
             execution = Execution(node, call, target, self.scope(call, target, node), new)
             # Called from here, as each frame is on Python's stack once for each level of nesting.
             if self._admit(execution):
@@ -277,7 +208,7 @@ class Evaluator:
         if execution.new:
             for feature in self.features:
                 feature.started(execution)
-            if node.type in _LEAVES and not node.finished:
+            if node.type in LEAVES and not node.finished:
                 self.interrupt(node, execution.call.in_handler)
         if node.finished:
             return False
@@ -307,43 +238,6 @@ class Evaluator:
         if full and self.finished_when_held is None:
             self.finished_when_held = len(nodes.newly_finished)
         return full
-
-    def _start(self, call: Call, target: ResolvedTemplate, kind: str) -> Node:
-        if call.frame and call.frame.depth >= limits.DEPTH:
-            raise Invalid(f"Maximum recursion depth exceeded: the limit is {limits.DEPTH}")
-        template = target.template
-        scope = self.scope(call, target, None)
-        # A variable that the caller does not define, such as {{pod.name}}, resolves in the scope of
-        # the called template.
-        given = parameters.argument_lookup(
-            call.invocation.arguments, scope.with_lookup(call.scope.lookup), self.cluster
-        )
-
-        def argument(declared: Parameter) -> str | None:
-            value = given(declared)
-            if value is None and call.frame is None:
-                return scope.lookup(f"workflow.parameters.{declared.name}")
-            return value
-
-        inputs = parameters.bind(template.inputs, argument, scope, self.cluster)
-        scope = scope.with_values(parameters.input_variables(inputs))
-        display_name = scope.text(template.annotations.get(names.DISPLAY_NAME, ""))
-        declared = None
-        if kind in _LEAVES and (template.outputs.parameters or (call.result and kind == "Pod")):
-            rendered = {
-                "parameters": scope.render(msgspec.to_builtins(template.outputs.parameters))
-            }
-            declared = msgspec.convert(rendered, Values)
-        node = self.add(call.name, kind, call.frame, call.after, call)
-        if node.template_ref:
-            node.template_ref = _rendered(call.invocation, call.scope).template_ref
-        else:
-            node.template_name = template.name
-        node.display_name = display_name or node.display_name
-        node.inputs = Values(inputs) if inputs else None
-        node.outputs = declared
-        meter.charge_for([display_name, inputs, declared])
-        return node
 
     def scope(self, call: Call, target: ResolvedTemplate, node: Node | None) -> Scope:
         inputs = node.inputs.parameters if node and node.inputs else []
@@ -379,13 +273,3 @@ class Evaluator:
         elif not in_handler and self.due(self.deadline):
             self.nodes.finish(node, phase, _PAST_DEADLINE)
         return node.finished
-
-
-def _rendered(invocation: Invocation, scope: Scope) -> Invocation:
-    """The invocation's `template` and `templateRef`, with their variables substituted."""
-    ref = invocation.template_ref
-    if ref:
-        ref = msgspec.structs.replace(
-            ref, name=scope.text(ref.name), template=scope.text(ref.template)
-        )
-    return Invocation(template=scope.text(invocation.template), template_ref=ref)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution
+    from podwake.controllers.workflow.engine.evaluator import Evaluator
+    from podwake.controllers.workflow.engine.execution import Call, Execution
     from podwake.controllers.workflow.engine.library import ResolvedTemplate
     from podwake.controllers.workflow.engine.nodes import Node
     from podwake.controllers.workflow.engine.spec import Step

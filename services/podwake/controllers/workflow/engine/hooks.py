@@ -2,7 +2,8 @@
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Frame
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Frame
 from podwake.controllers.workflow.engine.nodes import ERROR, RUNNING, Node
 from podwake.controllers.workflow.engine.spec import Hook, Spec, Step, handlers
 from podwake.controllers.workflow.engine.substitution import Scope

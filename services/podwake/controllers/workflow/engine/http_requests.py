@@ -12,7 +12,8 @@ from msgspec import structs
 from podwake.controllers.workflow.engine import expr, helpers, names
 from podwake.controllers.workflow.engine.artifacts import stores
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.helpers import Helper
 from podwake.controllers.workflow.engine.library import ResolvedTemplate

@@ -1,6 +1,6 @@
 """Workflow arguments that mention `{{pod.name}}` or the like, and so differ from step to step."""
 
-from podwake.controllers.workflow.engine.evaluator import Call
+from podwake.controllers.workflow.engine.execution import Call
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.substitution import Unresolved

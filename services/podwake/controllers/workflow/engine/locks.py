@@ -18,7 +18,8 @@ from collections import Counter
 from podwake.controllers.workflow.engine import lock_state, meter, names, times
 from podwake.controllers.workflow.engine.cluster_state import LOCK_HOLDERS, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.lock_state import Holders, Place

@@ -13,7 +13,8 @@ from msgspec import Struct, field
 from podwake.controllers.workflow.engine import meter, names, times
 from podwake.controllers.workflow.engine.cluster_state import ObjectWrite, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import SUCCEEDED, Memoization, Values

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from podwake.controllers.workflow.engine import meter, parameters, times, variables, when
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Call, Execution
+from podwake.controllers.workflow.engine.execution import Call, Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import RUNNING, Node

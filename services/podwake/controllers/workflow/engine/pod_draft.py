@@ -5,7 +5,8 @@ from typing import Literal
 
 from podwake.controllers.workflow.engine import helpers, names
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.helpers import Helper
 from podwake.controllers.workflow.engine.spec import Json, Template
 

@@ -3,7 +3,8 @@
 import msgspec
 
 from podwake.controllers.workflow.engine import daemons, http_requests, meter, names, pods, times
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution, PodRequest
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution, PodRequest
 from podwake.controllers.workflow.engine.nodes import FAILED, PENDING
 
 

@@ -18,7 +18,8 @@ from podwake.controllers.workflow.engine import (
 from podwake.controllers.workflow.engine.artifacts import transfers
 from podwake.controllers.workflow.engine.cluster_state import run_number
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.pod_draft import PodDraft, mount
 from podwake.controllers.workflow.engine.spec import Json, Spec, Template
 from podwake.kinds.base import INSTANCE_LABEL

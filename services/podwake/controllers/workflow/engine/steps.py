@@ -1,7 +1,8 @@
 """Evaluates a steps template: groups run in order, and the steps of a group in parallel."""
 
 from podwake.controllers.workflow.engine.calls import Calls
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.nodes import FAILED, FAILED_OR_ERROR, SUCCEEDED, Node
 from podwake.controllers.workflow.engine.spec import Step
 

@@ -1,7 +1,8 @@
 """Evaluates a suspend template."""
 
 from podwake.controllers.workflow.engine import parameters, times
-from podwake.controllers.workflow.engine.evaluator import Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.nodes import SUCCEEDED, Node
 
 

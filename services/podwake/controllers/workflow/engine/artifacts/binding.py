@@ -7,7 +7,8 @@ from msgspec import structs
 from podwake.controllers.workflow.engine import meter, names
 from podwake.controllers.workflow.engine.artifacts import checks, collection, references, repository
 from podwake.controllers.workflow.engine.errors import Invalid
-from podwake.controllers.workflow.engine.evaluator import Call, Evaluator, Execution
+from podwake.controllers.workflow.engine.evaluator import Evaluator
+from podwake.controllers.workflow.engine.execution import Call, Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import Values

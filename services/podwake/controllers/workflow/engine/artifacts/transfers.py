@@ -21,14 +21,12 @@ _STEP_ROOT = "/podwake/step"
 
 
 def load_inputs(pod: PodDraft) -> None:
-    node, repository = pod.execution.node, repository_of(pod.evaluator)
+    node = pod.execution.node
     artifacts = [one for one in (node.inputs.artifacts if node.inputs else ()) if one.place]
     volumes = pod.main.get("volumeMounts", [])
     loaders: dict[str, Helper] = {}
     for index, artifact in enumerate(artifacts):
-        meter.charge_for(artifact)
-        place = repository.complete(artifact).place
-        assert place
+        place = _place(pod, artifact)
         program = stores.program_for(place)
         if (helper := loaders.get(program)) is None:
             scripts = ["unpack"] if program == "busybox" else ["unpack", program]
@@ -71,14 +69,12 @@ def _install(artifact: Artifact, item: str, target: str) -> list[Command]:
 
 
 def save_outputs(pod: PodDraft) -> None:
-    declared, repository = pod.execution.node.outputs, repository_of(pod.evaluator)
+    declared = pod.execution.node.outputs
     savers: dict[str, Helper] = {}
     # Logs go first, as they are most needed when something else fails.
     artifacts = sorted(declared.artifacts if declared else (), key=lambda one: bool(one.path))
     for index, artifact in enumerate(artifacts):
-        meter.charge_for(artifact)
-        place = repository.complete(artifact).place
-        assert place
+        place = _place(pod, artifact)
         program = stores.program_for(place)
         if (helper := savers.get(program)) is None:
             wait: Command = ["wait_for", *(f"{helpers.STATE}/{name}" for name in pod.mains)]
@@ -120,6 +116,13 @@ def _save_file(
     directory = directory if directory.startswith("/") else f"./{directory}"
     pod.mains[names.MAIN].artifacts.append((form, directory, base, staged))
     return [*commands, ["no_links", path], *stores.store(place, helper, path)]
+
+
+def _place(pod: PodDraft, artifact: Artifact) -> Place:
+    meter.charge_for(artifact)
+    place = repository_of(pod.evaluator).complete(artifact).place
+    assert place
+    return place
 
 
 def _checked(artifact: Artifact) -> str:
