@@ -62,8 +62,13 @@ def test_each_alert_has_a_runbook_and_a_case_that_fires_it():
 
 
 def test_the_page_lists_every_metric_and_the_alerts_and_dashboard_use_no_other():
-    for module in "podwake.metrics", "podwake.history.service", "podwake.audit.service":
-        import_module(module)
+    for module in (
+        "metrics",
+        "history.service",
+        "audit.service",
+        "controllers.workflow.custom_metrics",
+    ):
+        import_module(f"podwake.{module}")
     exported = {
         family.name + "_total" * (family.type == "counter")
         for family in REGISTRY.collect()
