@@ -84,7 +84,7 @@ def list_stuck(context: QueryContext, request: ListStuck) -> StuckList:
 
 def _since(pod: Pod) -> int:
     if pod.terminating:
-        return pod.deletion_at - pod.deletion_grace
+        return pod.deletion_requested_at
     return max(pod.ready_at, pod.created_at)
 
 
