@@ -65,7 +65,8 @@ def test_every_change_is_stored_and_no_op_updates_are_dropped(api, podwake):
 
 
 def test_a_crd_that_appears_later_is_followed(api, cluster, podwake):
-    assert json.loads(podwake.cli("status", "-o", "json").stdout)["absent_kinds"] == ["Workflow"]
+    absent = json.loads(podwake.cli("status", "-o", "json").stdout)["absent_kinds"]
+    assert sorted(absent) == ["CronWorkflow", "Workflow"]
     cluster.install_crds()
     workflow = api.create("Workflow", "late", {"entrypoint": "main"})
     eventually(lambda: versions(podwake, workflow))

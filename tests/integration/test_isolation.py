@@ -207,7 +207,8 @@ def test_slow_workflows_hold_up_no_one_and_end_with_their_objects(api, podwake, 
 def test_the_console_can_hang_or_die_and_controllers_go_on(podwake, bystander):
     def console():
         children = Path(f"/proc/{podwake.worker.pid}/task").glob("*/children")
-        return [int(pid) for file in children for pid in file.read_text().split()]
+        pids = [int(pid) for file in children for pid in file.read_text().split()]
+        return [pid for pid in pids if b"console" in Path(f"/proc/{pid}/cmdline").read_bytes()]
 
     def answers():
         try:

@@ -129,14 +129,13 @@ class Follower:
 
     async def _probe_permission(self) -> None:
         """Raise a 403 unless get and watch are granted, so that a partial grant causes no lists."""
-        await self._api.find(probe_path(self._kind))
-        try:
-            await self._api.read(
-                self._path, {"watch": "true", "timeoutSeconds": 1, **SELECT_NOTHING}
-            )
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        watching = {"watch": "true", "timeoutSeconds": "1", **SELECT_NOTHING}
+        for where, params in (probe_path(self._kind), None), (self._path, watching):
+            try:
+                await self._api.read(where, params)
+            except ApiError as error:
+                if error.status != 404:  # of the probe's name, or of a CRD that is not installed
+                    raise
 
     def ingest(self, events: list[WatchEvent]) -> None:
         publisher, state, now = self._publisher, self._state, time.time()

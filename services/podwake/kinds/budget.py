@@ -3,12 +3,11 @@
 import msgspec
 
 from podwake.kinds import shapes
-from podwake.kinds.base import Detail, Owner, Selecting, Writer
+from podwake.kinds.base import Detail, Owner, Selecting
 from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.messages import controllers
 from podwake.kinds.projection import Data, find_condition, seconds, selecting
-from podwake.kinds.writers import writers
 
 BUDGET = "PodDisruptionBudget"
 
@@ -39,8 +38,6 @@ class Budget(Selecting, frozen=True, kw_only=True):
     """That condition's message, if it has a known form."""
     owners: tuple[Owner, ...] | None = None
     """All of its owner references: an operator need not mark its own as the controller."""
-    written_by: tuple[Writer, ...] | None = None
-    """The field managers of its spec, the latest first."""
 
 
 class _BudgetSpec(shapes.Shape, frozen=True):
@@ -95,7 +92,6 @@ def _project(data: Data) -> Budget:
             Owner(one.apiVersion, one.kind, one.name, one.uid)
             for one in shape.metadata.ownerReferences
         ),
-        written_by=writers(shape.metadata, "spec"),
     )
 
 
@@ -129,7 +125,7 @@ KINDS = (
         topic="pdbs",
         schema="budget",
         version=2,
-        explanatory=("owners", "written_by"),
+        explanatory=("owners",),
         project=project_budget,
         columns=_columns,
         traits=lambda budget: {"status": arithmetic(budget)},

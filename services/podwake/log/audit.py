@@ -6,7 +6,7 @@ from threading import Event
 from typing import Any
 
 import msgspec
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from fastavro import schemaless_reader, schemaless_writer
 
 from podwake.log.codec import UnknownSchema, shipped
@@ -15,6 +15,7 @@ from podwake.model.audit import Batch
 
 _SCHEMAS = sorted((s for s in shipped() if s.name == AUDIT), key=lambda schema: schema.version)
 _DELIVER_WITHIN_MS = 10_000
+_LOOK_UP_WITHIN = 5.0
 
 
 def encode(batch: Batch) -> bytes:
@@ -82,11 +83,12 @@ class AuditReader:
             "message.max.bytes": 1_000_000,
         }
         self._consumer = Consumer(topics.config(fixed, queued_max_messages_kbytes=16_384))
-        # Without a subscription there is no rebalance to wait for. Each receiver copies it all.
-        self._consumer.assign([TopicPartition(topics.name(AUDIT), 0)])
+        self._assigned = False
 
     def read(self) -> list[Batch | None]:
         with self._topics.reaching():
+            if not self._assigned:
+                self._assign()
             messages = self._consumer.consume(100, 0.5)
         values = [message.value() or b"" for message in messages if not message.error()]
         if not values and messages and (error := messages[0].error()):
@@ -97,3 +99,17 @@ class AuditReader:
         """Mark all that has been read as stored. If this is lost, it is merely read again."""
         with self._topics.reaching():
             self._consumer.commit(asynchronous=True)
+
+    def _assign(self) -> None:
+        """There is no subscription, and so no rebalance to wait for: each receiver copies it all.
+
+        The offset is looked up here, because librdkafka never repeats its own look-up if that
+        fails, as it does on a new broker.
+        """
+        stream = TopicPartition(self._topics.name(AUDIT), 0)
+        (start,) = self._consumer.committed([stream], timeout=_LOOK_UP_WITHIN)
+        if start.error:
+            raise self._topics.explain(start.error)
+        stream.offset = start.offset if start.offset >= 0 else OFFSET_BEGINNING
+        self._consumer.assign([stream])
+        self._assigned = True
