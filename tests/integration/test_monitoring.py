@@ -86,7 +86,7 @@ def report(api, name, **container):
 
 @pytest.fixture(scope="module")
 def podwake(install_for_module):
-    return install_for_module(cluster_name="prod", enforce="replica")
+    return install_for_module(cluster_name="prod", enforce="replica", stuck_after="2s")
 
 
 @pytest.fixture(scope="module")
