@@ -1,12 +1,12 @@
 """`podwake run`."""
 
 import asyncio
+import faulthandler
 import gc
 import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from typing import Annotated
@@ -76,12 +76,18 @@ async def _run(names: list[str], settings: Settings) -> None:
     def stop() -> None:
         if not running.cancelling():
             running.cancel()
-            signal.alarm(_STOP_WITHIN)  # such a call cannot be interrupted
+            # If stopping hangs, say where, and end the process.
+            faulthandler.register(signal.SIGALRM, chain=True)
+            signal.alarm(_STOP_WITHIN)
 
     for how in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(how, stop)
-    with suppress(asyncio.CancelledError):
+    try:
         await running
+    except asyncio.CancelledError:
+        # Every service has handed over. Python would go on to wait for each thread, and one that
+        # is in a call to Kafka or Postgres cannot be interrupted.
+        os._exit(0)
 
 
 async def _serve(name: str, settings: Settings) -> None:
