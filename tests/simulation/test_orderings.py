@@ -9,7 +9,7 @@ from podwake.controllers.node_cleanup.service import SERVICE as NODE_CLEANUP
 from podwake.controllers.replica.service import SERVICE as REPLICA
 from podwake.errors import Outage
 from podwake.kinds.times import stamp
-from tests.simulation.scenario import Scenario, explore, ready
+from tests.simulation.scenario import Scenario, explore, ready, simulate
 from tests.simulation.workers import Loop
 
 
@@ -171,3 +171,18 @@ def test_a_decision_that_waited_out_a_postgres_outage_is_taken_afresh(replicas):
 
     with asyncio.Runner(loop_factory=Loop) as runner:
         runner.run(play())
+
+
+def test_a_node_whose_deletion_is_dated_in_the_future_loses_its_pods_on_time():
+    async def play():
+        scenario = Cleanups(b"")
+        scenario.set_up()
+        scenario.cluster.create("Node", "lost", {}, ready(True))
+        scenario.pod("stranded", "doomed", "lost")
+        scenario.catch_up()
+        scenario.cluster.remove("Node", "lost")
+        scenario.cluster.log["nodes"][-1].at += 3600
+        await scenario.converge()
+        assert "stranded" not in scenario.pods
+
+    simulate(play)
