@@ -113,6 +113,12 @@ def test_an_eviction_is_only_inferred_if_the_owner_reports_the_deletion_too(stor
     assert "ReplicaSet web reported deleting it" in evidence(why(story, pod))
 
 
+def test_an_eviction_is_only_inferred_if_the_deletion_came_seconds_after_its_mark(story):
+    pod = story.change(story.pod("web"), disruption_at=story.now, **EVICTION)
+    story.wait(4)
+    assert verdict(story, story.terminate(pod)) == ("eviction", "inferred")
+
+
 def test_evicting_a_pod_that_is_going_anyway_is_not_the_cause(story):
     pod = story.terminate(story.pod("web"))
     story.change(pod, disruption_at=story.now, **EVICTION)

@@ -11,6 +11,8 @@ from podwake.explain.pod.owner_record import deletion_record
 
 _DELETED_WITHIN = 5
 """A DisruptionTarget condition is set just before the deletion. If that fails, it stays behind."""
+_ONE_CALL_WITHIN = 2
+"""An eviction marks and deletes in one call. After a longer pause, another may have deleted."""
 
 
 _KNOWN = (
@@ -26,7 +28,9 @@ def evicted(ending: Ending) -> Cause | None:
     if ending.pod.disruption_reason != "EvictionByEvictionAPI":
         return None
     text = "was evicted through the Eviction API"
-    return _if_deletion_followed(ending, Cause("eviction", "observed", text))
+    prompt = ending.asked_at - ending.pod.disruption_at <= _ONE_CALL_WITHIN
+    cause = Cause("eviction", "observed" if prompt else "inferred", text)
+    return _if_deletion_followed(ending, cause)
 
 
 def preempted(ending: Ending) -> Cause | None:
