@@ -1,7 +1,9 @@
 """The objects that the comparisons in race.py create."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import uvloop
 
@@ -28,19 +30,29 @@ async def node(api: WritableClient, name: str, ready: bool) -> None:
     await api.post(path("Node"), {"metadata": {"name": name}, "status": status})
 
 
-async def pod(api: WritableClient, where: str, name: str, app: str, on: str = NODE) -> None:
-    body = {"metadata": {"name": name, "labels": labels(app)}, "spec": pod_spec(on)}
-    await api.request("POST", path("Pod", where), body)
+async def pod(
+    api: WritableClient,
+    where: str,
+    name: str,
+    app: str,
+    on: str = NODE,
+    owners: Sequence[Json] = (),
+) -> None:
+    metadata = {"name": name, "labels": labels(app), "ownerReferences": owners}
+    await api.request("POST", path("Pod", where), {"metadata": metadata, "spec": pod_spec(on)})
 
 
-async def replica_set(api: WritableClient, where: str, name: str, replicas: int, on: str) -> None:
+async def replica_set(api: WritableClient, where: str, name: str, replicas: int, on: str) -> Json:
+    """Return the owner reference for its pods."""
     template = {"metadata": {"labels": labels(name)}, "spec": pod_spec(on)}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    await api.post(path("ReplicaSet", where), {"metadata": {"name": name}, "spec": spec})
+    made = await api.post(path("ReplicaSet", where), {"metadata": {"name": name}, "spec": spec})
+    reference = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "controller": True}
+    return reference | {"uid": made["metadata"]["uid"]}
 
 
 def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
-    """Fill an etcd with budgets that have no status yet, each over five ready pods."""
+    """An etcd of budgets, each over a ReplicaSet of five ready pods. Neither has a status yet."""
 
     async def fill(api: WritableClient) -> None:
         async def one(n: int) -> None:
@@ -49,8 +61,9 @@ def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
             await api.post(
                 path("PodDisruptionBudget", where), {"metadata": {"name": app}, "spec": spec}
             )
+            owner = await replica_set(api, where, app, PER_BUDGET, NODE)
             for name in (f"{app}-{index}" for index in range(PER_BUDGET)):
-                await pod(api, where, name, app)
+                await pod(api, where, name, app, owners=[owner])
                 await api.patch(path("Pod", where, name, "status"), readiness(True))
 
         async with api:
@@ -58,9 +71,13 @@ def budgeted(directory: Path, budgets: int, namespaces: int) -> Path:
             await each(lambda n: namespace(api, f"team-{n}"), range(namespaces))
             await each(one, range(budgets))
 
-    with Cluster(directory / f"filled-{budgets}-{namespaces}", audited=False) as cluster:
-        uvloop.run(fill(WritableClient(str(cluster.kubeconfig))))
-    return cluster.data_dir / "etcd"
+    filled = directory / f"filled-{budgets}-{namespaces}"
+    if not filled.exists():
+        with TemporaryDirectory(dir=directory) as scratch:
+            with Cluster(Path(scratch), audited=False) as cluster:
+                uvloop.run(fill(WritableClient(str(cluster.kubeconfig))))
+            (cluster.data_dir / "etcd").rename(filled)
+    return filled
 
 
 def copy_of(etcd: Path | None, directory: Path, audited: bool = False) -> Cluster:

@@ -16,6 +16,7 @@ import uvloop
 from benchmarks import objects
 from benchmarks.measure import cpu, memory, quantile, row, workbench
 from benchmarks.witness import each, until, watching
+from podwake.kinds.api_json import STRATEGIC
 from podwake.kinds.budget import BUDGET, Budget, project_budget
 from podwake.kinds.paths import path
 from podwake.kinds.pod import POD, Pod, project_pod
@@ -32,6 +33,8 @@ PEER = "kube-controller-manager"
 
 Results = dict[str, float]
 
+_as_replica_set = partial(project_workload, REPLICA_SET)
+
 
 @dataclass
 class Runner:
@@ -44,6 +47,9 @@ class Runner:
     own: Callable[[], list[int]]
     servers: list[int]
     user: str
+
+
+Race = Callable[[Runner], Awaitable[Results]]
 
 
 @contextmanager
@@ -74,39 +80,50 @@ def _entered(name: str, stack: Stack, cluster: Cluster) -> Iterator[Runner]:
 
 
 async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
+    """Each change of readiness calls for two writes: its budget's status and its owner's."""
     api, layout = runner.api, f"{namespaces} namespace{'s' * (namespaces > 1)}"
-    first: dict[str, float] = {}
-    shown: dict[str, float] = {}
+    first: dict[tuple[str, str], float] = {}
+    shown: dict[tuple[str, str], float] = {}
+    sent: dict[str, float] = {}
 
-    def hook(change: str, budget: Budget, at: float) -> None:
-        if budget.current_healthy == objects.PER_BUDGET:
-            first.setdefault(budget.name, at)
-        elif budget.current_healthy == objects.PER_BUDGET - 1:
-            shown.setdefault(budget.name, at)
+    def hook(change: str, obj: Budget | Workload, at: float) -> None:
+        ready = obj.current_healthy if isinstance(obj, Budget) else obj.ready_replicas
+        if ready == objects.PER_BUDGET:
+            first.setdefault((obj.kind, obj.name), at)
+        elif ready == objects.PER_BUDGET - 1:
+            shown.setdefault((obj.kind, obj.name), at)
 
     async def flip(n: int, at: float) -> None:
         await asyncio.sleep(at - time.monotonic())
         sent[f"app-{n}"] = time.monotonic()
         where = path("Pod", f"team-{n % namespaces}", f"app-{n}-0", "status")
-        await api.patch(where, objects.readiness(False))
+        await api.request("PATCH", where, objects.readiness(False), content_type=STRATEGIC)
 
-    async with watching(api, BUDGET, project_budget, hook):
+    async with (
+        watching(api, BUDGET, project_budget, hook),
+        watching(api, REPLICA_SET, _as_replica_set, hook),
+    ):
         began = time.monotonic()
         await asyncio.to_thread(runner.start)
-        await until(lambda: len(first) == BUDGETS)
+        await until(lambda: len(first) == 2 * BUDGETS)
         await asyncio.sleep(10)
-        sent: dict[str, float] = {}
-        chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS // 2), time.monotonic()
+        chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS), time.monotonic()
+        before = cpu(*runner.own()), cpu(*runner.servers)
         await asyncio.gather(*(flip(n, now + step / per_second) for step, n in enumerate(chosen)))
-        await until(lambda: len(shown) == len(chosen))
-    everything = *runner.own(), *runner.servers
+        await until(lambda: len(shown) == 2 * BUDGETS)
+        await asyncio.sleep(1)  # for the last commits
+        own, servers = cpu(*runner.own()) - before[0], cpu(*runner.servers) - before[1]
+    took = [(shown[BUDGET, name] - at) * 1000 for name, at in sent.items()]
+    budgets_done = max(at for (kind, _), at in first.items() if kind == BUDGET)
     return {
-        f"Budget shows a change, p99, {layout} (s)": quantile(
-            [shown[n] - sent[n] for n in sent], 0.99
-        ),
-        f"First start until all have a status, {layout} (s)": max(first.values()) - began,
-        f"Memory, own processes, {layout} (MB)": memory(*runner.own()) / 1e6,
-        f"Memory, with Kafka and Postgres, {layout} (MB)": memory(*everything) / 1e6,
+        f"{layout}: a budget shows a change, median (ms)": median(took),
+        "  p99 (ms)": quantile(took, 0.99),
+        "  CPU for a change, own processes (ms)": own * 1000 / BUDGETS,
+        "  CPU for a change, with Kafka and Postgres (ms)": (own + servers) * 1000 / BUDGETS,
+        "  first start until all budgets have a status (s)": budgets_done - began,
+        "  and all their owners too (s)": max(first.values()) - began,
+        "  memory, own processes (MB)": memory(*runner.own()) / 1e6,
+        "  memory, with Kafka and Postgres (MB)": memory(*runner.own(), *runner.servers) / 1e6,
     }
 
 
@@ -188,9 +205,8 @@ async def scale_up(runner: Runner) -> Results:
     await asyncio.sleep(8)
     earlier = len(runner.cluster.requests(runner.user))
     before = cpu(*runner.own()), cpu(*runner.servers)
-    as_record = lambda data: project_workload(REPLICA_SET, data)  # noqa: E731
     with Nodes(runner.cluster.kubeconfig_for("kubelet"), [objects.NODE], events=False):
-        async with watching(api, REPLICA_SET, as_record, hook, "grow"):
+        async with watching(api, REPLICA_SET, _as_replica_set, hook, "grow"):
             began = time.monotonic()
             await each(scale, names)
             await until(lambda: len(ready) == len(names))
@@ -205,16 +221,11 @@ async def scale_up(runner: Runner) -> Results:
     }
 
 
-def _started(
-    *races: Callable[[Runner], Awaitable[Results]],
-) -> Callable[[Runner], Awaitable[Results]]:
+def _started(race: Race) -> Race:
     async def run(runner: Runner) -> Results:
         runner.start()
         runner.wait()
-        results: Results = {}
-        for race in races:
-            results |= await race(runner)
-        return results
+        return await race(runner)
 
     return run
 
@@ -222,7 +233,7 @@ def _started(
 def heat(
     stack: Stack,
     directory: Path,
-    race: Callable[[Runner], Awaitable[Results]],
+    race: Race,
     etcd: Path | None = None,
     audited: bool = False,
 ) -> None:
@@ -240,20 +251,28 @@ def heat(
         row(what, f"{theirs:.4g}", f"{ours:.4g}", f"{ours / theirs:.3g}" if theirs else "")
 
 
-def main(per_second: int = 100) -> None:
+def main(
+    per_second: int = 100, data_dir: Path | None = None, only: list[str] | None = None
+) -> None:
     """The same work against podwake and against kube-controller-manager.
 
-    --per-second is the rate of readiness changes under the budgets.
+    --per-second is the rate of readiness changes under the budgets. --data-dir keeps their clusters
+    for the next run. --only takes cleanup, replacement, scale-up, budgets-1 or budgets-200.
     """
     with workbench() as (stack, directory):
+
+        def under_budgets(namespaces: int) -> None:
+            etcd = objects.budgeted(data_dir or directory, BUDGETS, namespaces)
+            race = partial(budgets, namespaces=namespaces, per_second=per_second)
+            heat(stack, directory, race, etcd)
+
+        heats = {
+            "cleanup": partial(heat, stack, directory, _started(cleanup)),
+            "replacement": partial(heat, stack, directory, _started(replacement)),
+            "scale-up": partial(heat, stack, directory, _started(scale_up), audited=True),
+            "budgets-1": partial(under_budgets, 1),
+            "budgets-200": partial(under_budgets, 200),
+        }
         row("Work", PEER, "podwake", "podwake / peer")
-        heat(stack, directory, _started(cleanup, replacement))
-        heat(stack, directory, _started(scale_up), audited=True)
-        for namespaces in 1, 200:
-            etcd = objects.budgeted(directory, BUDGETS, namespaces)
-            heat(
-                stack,
-                directory,
-                partial(budgets, namespaces=namespaces, per_second=per_second),
-                etcd,
-            )
+        for name in only or heats:
+            heats[name]()

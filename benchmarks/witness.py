@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from podwake.kinds.paths import path
+from podwake.kube.connection import Connection
 from podwake.kube.watch import identity_of, watch
 from podwake.kube.writable import WritableClient
 
@@ -18,12 +19,12 @@ Hook = Callable[[str, Any, float], None]
 async def watching(
     api: WritableClient, kind: str, project: Callable[[Any], Any], hook: Hook, namespace: str = ""
 ) -> AsyncIterator[None]:
-    where = path(kind, namespace)
+    where, connection = path(kind, namespace), Connection(api)
     revision = identity_of(await api.read(where, params={"limit": 1}))[1]
 
     async def follow(revision: int) -> None:
         while True:  # the server drops a watch that falls behind
-            async for events in watch(api, where, revision, 3600):
+            async for events in watch(connection, where, revision, 3600):
                 now = time.monotonic()
                 for event in events:
                     revision = identity_of(event.object)[1]
@@ -35,6 +36,7 @@ async def watching(
         await asyncio.sleep(0.2)
         yield
         following.cancel()
+    await connection.close()
 
 
 async def until(done: Callable[[], object], timeout: float = 600) -> None:
