@@ -24,7 +24,8 @@ from podwake.explain import queries
 from podwake.kinds.pod import Pod
 from podwake.model.past import Where
 from podwake.settings import Settings
-from podwake.store.limited import limited_snapshot
+from podwake.store.past import snapshot
+from podwake.store.past.reader import Limits
 from tests.support import tenants
 from tests.support.api import Api
 from tests.support.installation import RBAC, Installation
@@ -353,7 +354,7 @@ def test_reads_are_limited_in_size_and_time(world):
     database = world.story.database
 
     def pods(seconds, rows):
-        with limited_snapshot(database, seconds, rows) as past:
+        with snapshot(database, Limits(seconds, rows)) as past:
             return past.states(Where(Pod))
 
     with pytest.raises(PodwakeError, match="more than 2 records"):

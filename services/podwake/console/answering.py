@@ -24,7 +24,8 @@ from podwake.runtime import health
 from podwake.runtime.fair import FairSlots
 from podwake.settings import Settings, variable
 from podwake.store.database import Database
-from podwake.store.limited import limited_snapshot
+from podwake.store.past import snapshot
+from podwake.store.past.reader import Limits
 
 T = TypeVar("T")
 
@@ -93,7 +94,7 @@ class Answering:
         if rights and sees_everything(rights):
             rights = None
         try:
-            with limited_snapshot(self._database, settings.console_timeout, MOST_ROWS) as stored:
+            with snapshot(self._database, Limits(settings.console_timeout, MOST_ROWS)) as stored:
                 past: Past = ScopedPast(stored, rights) if rights else stored
                 context = queries.new_context(past, time.time(), settings.stale_after)
                 self._check(context.cluster)
