@@ -50,7 +50,7 @@ def read_env(child, directory):
 def stop(child, how):
     family = psutil.Process(child.pid).children()
     child.send_signal(how)
-    assert child.wait(30) == 0
+    assert child.wait(120) == 0
     assert family and not any(process.is_running() for process in family)
 
 

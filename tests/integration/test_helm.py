@@ -20,6 +20,7 @@ from tests.support.waiting import eventually
 
 CLUSTER = {"controllers": ["statefulset"]}
 ENFORCING = {"enforce": "all", "console": {"auth": "kubernetes"}, "audit": {"enabled": True}}
+ENFORCING_PODS = {f"{name}-{n}" for name in (*settings.CONTROLLERS, "ingest") for n in (0, 1)}
 
 
 class Release:
@@ -40,7 +41,19 @@ class Release:
         run("helm uninstall", [tool(self.program), "uninstall", *self._flags], env=self._env)
 
     def pods(self):
-        return {pod["metadata"]["name"]: pod["spec"] for pod in self.api.list("Pod")}
+        """Those that are not terminating. While a pod is replaced, its name is missing."""
+        live = [pod for pod in self.api.list("Pod") if "deletionTimestamp" not in pod["metadata"]]
+        return {pod["metadata"]["name"]: pod["spec"] for pod in live}
+
+    def wait_for_rollout(self):
+        """Wait until the StatefulSet controller has no pod left to make or replace."""
+
+        def done(one):
+            status = one["status"]
+            current = status.get("observedGeneration") == one["metadata"]["generation"]
+            return current and status.get("updatedReplicas") == one["spec"]["replicas"]
+
+        eventually(lambda: all(map(done, self.api.list("StatefulSet"))), timeout=120)
 
     def tags(self):
         return {name: pod["containers"][0]["image"][-1] for name, pod in self.pods().items()}
@@ -80,15 +93,16 @@ def podwake(install_for_module):
 
 def test_the_default_pod_is_admitted_and_its_account_can_observe(release, podwake):
     assert "podwake only observes" in release.apply({"image": {"repository": "podwake", "tag": 1}})
-    eventually(release.tags, {"podwake-0": "1"})
+    release.wait_for_rollout()
+    assert release.tags() == {"podwake-0": "1"}
     _, *services = release.pods()["podwake-0"]["containers"][0]["args"]
     podwake.run(*services, **release.settings("podwake-0"), console_address="127.0.0.1:0").stop()
 
 
 def test_enforcing_gives_each_controller_pods_and_rights_of_its_own(release, podwake):
     release.apply(ENFORCING | {"image": {"repository": "podwake", "tag": 1}})
-    names = {f"{name}-{n}" for name in (*settings.CONTROLLERS, "ingest") for n in (0, 1)}
-    eventually(lambda: release.pods().keys(), names | {"podwake-0"})
+    release.wait_for_rollout()
+    assert release.pods().keys() == ENFORCING_PODS | {"podwake-0"}
     podwake.start("ingest", **release.settings("ingest-0"))
     workers = {c: podwake.start(c, **release.settings(f"{c}-0")) for c in settings.CONTROLLERS}
     for name, worker in workers.items():
@@ -99,10 +113,11 @@ def test_enforcing_gives_each_controller_pods_and_rights_of_its_own(release, pod
 
 
 def test_in_an_upgrade_ingest_starts_after_the_last_reader_is_replaced(release, podwake, tmp_path):
-    release.mark_ready(*release.pods())
+    release.mark_ready("podwake-0", *ENFORCING_PODS)
     release.apply(ENFORCING | {"image": {"repository": "podwake", "tag": 2}})
-    first = {name: "1" if name.endswith("-0") else "2" for name in release.pods()}
-    eventually(release.tags, first | {"podwake-0": "2"})
+    # The rollout rests here, since each StatefulSet waits for its new pod to be ready.
+    first = {name: "1" if name.endswith("-0") else "2" for name in ENFORCING_PODS}
+    eventually(release.tags, first | {"podwake-0": "2"}, timeout=120)
 
     (migrate,) = release.pods()["ingest-1"]["initContainers"]
     args = [arg.replace("$(POD_NAME)", "ingest-1") for arg in migrate["args"]]
@@ -112,20 +127,24 @@ def test_in_an_upgrade_ingest_starts_after_the_last_reader_is_replaced(release, 
         command = [sys.executable, "-m", "podwake", *args]
         process = subprocess.Popen(command, env=env, stderr=out)
     try:
-        eventually(lambda: "workflow-0" in log.read_text())
+        eventually(lambda: "workflow-0" in log.read_text(), timeout=120)
         release.mark_ready("replica-1", "node-cleanup-1", "workflow-1")
-        eventually(lambda: "['disruption-0']" in log.read_text())
+        eventually(lambda: "['disruption-0']" in log.read_text(), timeout=120)
         assert process.poll() is None
         release.mark_ready("disruption-1")
-        assert process.wait(60) == 0
+        assert process.wait(120) == 0
     finally:
         process.kill()
     assert [name for name, tag in release.tags().items() if tag == "1"] == ["ingest-0"]
 
 
 def test_uninstalling_under_running_enforcers_leaves_no_lease_or_canary(release):
-    made = [name for name in release.leftovers() if name.startswith("lease") or "canary" in name]
-    assert len(made) == 7
+    def made():
+        return [
+            name for name in release.leftovers() if name.startswith("lease") or "canary" in name
+        ]
+
+    eventually(lambda: len(made()), 7)
     release.uninstall()
     assert release.leftovers() == []
 

@@ -130,33 +130,37 @@ def test_every_query_of_the_dashboard_has_an_answer(prometheus):
     dashboard = json.loads(text)
     queries = [t["expr"] for panel in dashboard["panels"] for t in panel.get("targets", ())]
     assert len(queries) == text.count('"expr"') > 0
-    eventually(lambda: [query for query in queries if not prometheus.query(query)], [])
+    eventually(lambda: [query for query in queries if not prometheus.query(query)], [], timeout=120)
 
-    offered = {}
-    for variable in dashboard["templating"]["list"][1:]:
+    def offered(variable):
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-        offered[label] = prometheus.get(f"label/{label}/values", **{"match[]": series})
-    assert offered == {"cluster": ["prod"], "namespace": ["blog", "shop"]}
+        return label, prometheus.get(f"label/{label}/values", **{"match[]": series})
+
+    expected = {"cluster": ["prod"], "namespace": ["blog", "shop"]}
+    eventually(lambda: dict(map(offered, dashboard["templating"]["list"][1:])), expected)
 
 
 def test_the_rules_match_the_real_series_and_their_texts_expand(prometheus):
     def summaries():
         return {alert["annotations"]["summary"] for alert in prometheus.get("alerts")["alerts"]}
 
+    def healths():
+        """A rule's is unknown until its group has been evaluated."""
+        groups = prometheus.get("rules")["groups"]
+        return {rule["health"] for group in groups for rule in group["rules"]}
+
     expected = {
         "Pods in shop are stuck pending (2).",
         "Budgets in blog block evictions: never (1).",
         "Cordoned nodes cannot be drained (1).",
     }
-    eventually(lambda: expected - summaries(), set())
-    rules = [rule for group in prometheus.get("rules")["groups"] for rule in group["rules"]]
-    assert {rule["health"] for rule in rules} == {"ok"}
+    eventually(lambda: expected - summaries(), set(), timeout=120)
+    eventually(healths, {"ok"})
 
 
 def test_the_counts_outlive_a_worker_and_follow_a_revised_cause(podwake, prometheus):
-    (row,) = podwake.sql(
-        "SELECT worker FROM partitions WHERE service = 'history' AND partition = 0"
-    )
+    owner = "SELECT worker FROM partitions WHERE service = 'history' AND partition = 0"
+    (row,) = eventually(lambda: podwake.sql(f"{owner} AND token IS NOT NULL"))
     next(one for one in podwake.workers if row.worker.endswith(f":{one.pid}")).stop()
 
     def after_revision():

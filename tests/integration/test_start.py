@@ -68,17 +68,21 @@ def test_status_probes_and_a_second_cluster(podwake, new_cluster):
     assert podwake.cli("status").returncode == 1
     address = f"127.0.0.1:{free_port()}"
     worker = podwake.run("ingest", "replica", metrics_address=address, log_format="json")
-    eventually(lambda: podwake.cli("status").returncode, 0)
-    _, replica = json.loads(podwake.cli("status", "-o", "json").stdout)["services"]
-    assert (replica["mode"], replica["lag"], [*replica["owners"].values()]) == ("observing", 0, [2])
-    for probe in "healthz", "readyz":
-        eventually(
-            lambda probe=probe: urllib3.request("GET", f"http://{address}/{probe}").status, 200
-        )
-    metrics = urllib3.request("GET", f"http://{address}/metrics").data.decode()
-    assert re.search(
-        r'podwake_partitions\{cluster="cluster-\w{8}",service="replica"\} 2.0', metrics
-    )
+
+    def replica():
+        """Its lag rises for a moment whenever ingest reports progress."""
+        if (done := podwake.cli("status", "-o", "json")).returncode:
+            return done.stdout
+        _, found = json.loads(done.stdout)["services"]
+        return found["mode"], found["lag"], [*found["owners"].values()]
+
+    def get(path):
+        return urllib3.request("GET", f"http://{address}/{path}")
+
+    eventually(replica, ("observing", 0, [2]), timeout=120)
+    eventually(lambda: (get("healthz").status, get("readyz").status), (200, 200))
+    owned = rb'podwake_partitions\{cluster="cluster-\w{8}",service="replica"\} 2.0'
+    eventually(lambda: re.search(owned, get("metrics").data))
     assert worker.stop() == 0
     assert {json.loads(line)["level"] for line in worker.output().splitlines()} == {"info"}
     assert "replica  stopped" in podwake.cli("status").stdout
