@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import urllib3
+from aiohttp import web
 
 from podwake.kinds.base import CANARY_LABEL, INSTANCE_LABEL
 from podwake.sandbox.process import free_port
@@ -64,6 +65,11 @@ def counted(podwake, name, **labels):
 
 def creating(request, api):
     return (request.method, request.path) == ("POST", api.path("Pod"))
+
+
+def denial(subject, action):
+    message = f'{subject}: User "podwake" cannot {action}'
+    return web.json_response({"reason": "Forbidden", "message": message}, status=403)
 
 
 def workflow(api, name, step, *templates):
@@ -162,6 +168,24 @@ def test_throttling_is_waited_out_and_is_no_failure(api, proxy, podwake):
     assert counted(podwake, "failed_calls", status=429) > 20
 
 
+def test_a_server_that_has_yet_to_load_its_roles_fails_no_step(api, proxy, podwake):
+    denied, logged = [], len(podwake.worker.output())
+
+    async def starting(request, forward):
+        if request.path == "/readyz":
+            return denial("forbidden", 'get path "/readyz"')
+        if creating(request, api) or request.path.endswith("/jobs"):
+            denied.append(request.method)
+            return denial("pods is forbidden", 'create resource "pods"')
+        return None
+
+    with proxy.intercepting(starting):
+        workflow(api, "flow", {})
+        eventually(lambda: denied.count("POST") > 1 and denied.count("GET") > 1)
+    eventually(api.names)
+    assert not re.search("grant|level=error", podwake.worker.output()[logged:])
+
+
 def test_a_refusal_that_repeats_is_one_decision(api, proxy, podwake):
     refused = []
 
@@ -240,4 +264,5 @@ def test_budgets_that_cannot_be_closed_are_an_error(api, podwake, proxy, bystand
         eventually(lambda: bystander.api.status(PDB, "db", "disruptionsAllowed"), (0,))
         eventually(lambda: "cannot close budgets" in podwake.cli("status").stdout, timeout=30)
         assert counted(podwake, "failed_calls", call="write", status=403)
+        assert 'level=error event="cannot close budgets"' in podwake.workers[-1].output()
     eventually(lambda: api.status(PDB, "db", "disruptionsAllowed"), (0,))

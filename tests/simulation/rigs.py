@@ -79,8 +79,8 @@ class Real(Rig):
     def __init__(self, settings, database):
         self._settings, self._database, self._topics = settings, database, Topics(settings)
         self._stack, self._sent, self._skipped = AsyncExitStack(), Counter(), 0
-        self._topics.create()
-        self.cluster = Cluster(self._clock, lambda *_: None, self._topics.layout().id)
+        layout = self._topics.create()
+        self.cluster = Cluster(self._clock, lambda *_: None, layout.id)
         self.store = Ownership(database, "replica", "another worker")
 
     def _clock(self):

@@ -154,6 +154,21 @@ class Scenario:
                 self.cluster.patch("Pod", name, {"status": ready(True)})
 
 
+async def answer(scenario, seconds=0):
+    """Answer every call, and let time pass. It fails if the calls never stop."""
+    for second in range(seconds + 1):
+        scenario.loop.now += bool(second)
+        scenario.cluster.prove()
+        for _ in range(100):
+            scenario.catch_up()
+            await scenario.loop.rest()
+            if not scenario.loop.calls:
+                break
+            scenario.loop.calls.pop(0).reply()
+        else:
+            raise AssertionError("a busy loop")
+
+
 def simulate(play):
     """Run a coroutine function on the simulated loop, and return what was logged."""
     random.seed(0)

@@ -9,7 +9,7 @@ from podwake.controllers.node_cleanup.service import SERVICE as NODE_CLEANUP
 from podwake.controllers.replica.service import SERVICE as REPLICA
 from podwake.errors import Outage
 from podwake.kinds.times import stamp
-from tests.simulation.scenario import Scenario, explore, ready, simulate
+from tests.simulation.scenario import Scenario, answer, explore, ready, simulate
 from tests.simulation.workers import Loop
 
 
@@ -183,6 +183,23 @@ def test_a_node_whose_deletion_is_dated_in_the_future_loses_its_pods_on_time():
         scenario.cluster.remove("Node", "lost")
         scenario.cluster.log["nodes"][-1].at += 3600
         await scenario.converge()
+        assert "stranded" not in scenario.pods
+
+    simulate(play)
+
+
+def test_a_node_whose_deletion_is_dated_in_the_past_gets_its_whole_quarantine():
+    async def play():
+        scenario = Cleanups(b"")
+        scenario.set_up()
+        scenario.cluster.create("Node", "lost", {}, ready(True))
+        scenario.pod("stranded", "doomed", "lost")
+        await answer(scenario, seconds=10)
+        scenario.cluster.remove("Node", "lost")
+        scenario.cluster.log["nodes"][-1].at -= 5
+        await answer(scenario)
+        assert "stranded" in scenario.pods
+        await answer(scenario, seconds=2)
         assert "stranded" not in scenario.pods
 
     simulate(play)

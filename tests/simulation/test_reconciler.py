@@ -12,7 +12,7 @@ from podwake.controllers.replica.service import SERVICE, Replica
 from podwake.runtime.api import Put
 from podwake.runtime.loop.shard import Shard
 from podwake.store import tables
-from tests.simulation.scenario import explore, simulate
+from tests.simulation.scenario import answer, explore, simulate
 from tests.simulation.test_orderings import Budgets, Cleanups, Replicas
 from tests.simulation.test_workflows import Workflows
 
@@ -61,21 +61,6 @@ async def start(controller=Replica):
     scenario.set_up()
     await scenario.converge()
     return scenario
-
-
-async def answer(scenario, seconds=0):
-    """Answer every call, and let time pass. It fails if the calls never stop."""
-    for second in range(seconds + 1):
-        scenario.loop.now += bool(second)
-        scenario.cluster.prove()
-        for _ in range(100):
-            scenario.catch_up()
-            await scenario.loop.rest()
-            if not scenario.loop.calls:
-                break
-            scenario.loop.calls.pop(0).reply()
-        else:
-            raise AssertionError("a busy loop")
 
 
 def scale(scenario, name, replicas):

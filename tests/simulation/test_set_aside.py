@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from podwake.controllers.workflow.driver import Driver
+from podwake.model.entries import Marker
 from podwake.store import tables
-from tests.simulation.scenario import ready, simulate
+from tests.simulation.scenario import answer, ready, simulate
 from tests.simulation.test_orderings import Budgets, Replicas
-from tests.simulation.test_reconciler import answer, scale
+from tests.simulation.test_reconciler import scale
+from tests.simulation.test_workflows import Workflows, answer_until
 
 
 async def start(base, broken, where):
@@ -99,5 +102,51 @@ def test_a_budget_is_closed_while_ingest_sets_it_or_its_workload_aside(kind):
             await answer(scenario, seconds=3)
             assert scenario.budget["status"]["disruptionsAllowed"] == allowed
             assert aside(scenario) == (["web"] if odd and kind == "PodDisruptionBudget" else [])
+
+    simulate(play)
+
+
+@pytest.mark.parametrize("hook", ["listed", "proven"])
+def test_a_controller_that_fails_on_the_logs_progress_is_replaced_and_goes_on(hook, monkeypatch):
+    async def play():
+        scenario = await start(Replicas, set(), "nowhere")
+        shard = scenario.workers[0].shard
+        broken = shard.controller
+        monkeypatch.setattr(broken, hook, lambda *_: 1 / 0)
+        shard.noted("pods", Marker(1, scenario.loop.now, "END", "Pod", "CHECKPOINT", 1), 0)
+        scale(scenario, "scaled", 3)
+        await answer(scenario, seconds=3)
+        assert shard.controller is not broken
+        assert (len(scenario.active("scaled")), aside(scenario)) == (3, [])
+
+    (error,) = (line for line in simulate(play) if line["log_level"] == "error")
+    assert "ZeroDivisionError" in error["error"]
+
+
+def test_a_workflow_that_fails_on_a_proof_is_set_aside_alone(monkeypatch):
+    async def play():
+        scenario = Workflows(b"")
+        scenario.set_up()
+        await scenario.converge()
+        scenario.submit()
+        broken, other = scenario.workflows.values()
+        proven = Driver.proven
+
+        def fail_on_one(driver):
+            if driver.passes.path.endswith(broken["metadata"]["name"]):
+                raise ValueError
+            proven(driver)
+
+        monkeypatch.setattr(Driver, "proven", fail_on_one)
+        await answer_until(scenario, scenario.sending)
+        scenario.catch_up()
+        scenario.loop.now += 0.1
+        scenario.cluster.prove()  # while the first workflow waits for its pods
+        scenario.workers[0].refresh()
+        for _ in range(6):
+            scenario.kubelet()
+            await answer(scenario, seconds=1)
+        assert aside(scenario) == [broken["metadata"]["name"]]
+        assert other["status"]["phase"] == "Succeeded"
 
     simulate(play)

@@ -1,14 +1,11 @@
 """`podwake migrate`."""
 
-import time
 from typing import Annotated
 
 import typer
 
 from podwake.cli.options import with_settings
 from podwake.settings import Settings
-
-_TOPICS_APPEAR_WITHIN = 10.0
 
 
 @with_settings("kafka", "database_url", "topic_prefix", "partitions", "log_retention")
@@ -23,21 +20,12 @@ def migrate(
     ] = "",
 ) -> None:
     """Create or upgrade the tables and topics. It is safe to repeat."""
-    from podwake.log.topics import LogMoved, Topics
+    from podwake.log.topics import Topics
     from podwake.store.database import Database, revisions
 
     database, topics = Database(settings), Topics(settings)
     database.migrate()
-    topics.create()
-    deadline = time.monotonic() + _TOPICS_APPEAR_WITHIN
-    while True:
-        try:
-            count = topics.layout().partitions
-            break
-        except LogMoved:  # brokers learn of a new topic a moment after its creation
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+    count = topics.create().partitions
     print(f"Tables at revision {revisions()[-1]}; topics {topics.name('*')}, {count} partitions.")
     if wait_for_readers:
         import asyncio

@@ -16,6 +16,7 @@ from podwake.kinds.base import Object
 from podwake.kinds.paths import path
 from podwake.kinds.registry import KINDS
 from podwake.kube.client import Client
+from podwake.kube.denials import confirm_denial
 from podwake.kube.watch import WatchEvent, identity_of, pages
 from podwake.model.entries import Reason
 from podwake.runtime.supervise import Pacer
@@ -57,12 +58,11 @@ class Follower:
             while True:
                 relisting = self._kind in self._needs_list
                 try:
-                    await self._step()
+                    await confirm_denial(self._api, self._step_or_reset)
                     allowed.add(self._kind)
                     pacer.succeeded()
                 except (ApiError, Unreachable) as error:
                     status = error.status if isinstance(error, ApiError) else 0
-                    await self._reads.reset()
                     if status == 403 and not self._declared.required:
                         await self._forbidden()
                         continue
@@ -76,6 +76,13 @@ class Follower:
         finally:
             self._end_periodic()
             await self._reads.reset()
+
+    async def _step_or_reset(self) -> None:
+        try:
+            await self._step()
+        except (ApiError, Unreachable):
+            await self._reads.reset()
+            raise
 
     async def _step(self) -> None:
         kind, needs_list = self._kind, self._needs_list

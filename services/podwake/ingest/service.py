@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import structlog
 
@@ -47,7 +48,7 @@ async def _check_permissions(api: Client) -> None:
     """Probe each required kind with a GET, because an access review would be a write."""
     for kind in (name for name, declared in KINDS.items() if declared.required):
         try:
-            await api.find(probe_path(kind))
+            await access.when_served(api, partial(api.find, probe_path(kind)))
         except ApiError as error:
             if error.status in (401, 403):
                 raise

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
 import structlog
@@ -9,26 +10,27 @@ import structlog
 from podwake.errors import ApiError, PodwakeError
 from podwake.kinds.paths import path
 from podwake.kube.client import Client
+from podwake.kube.denials import confirm_denial
 
 log = structlog.get_logger()
 
 T = TypeVar("T")
 
 
-async def retry_on_throttling(call: Callable[[], Awaitable[T]]) -> T:
-    """Wait out each 429. Other failures at the start suggest a wrong setting, and so end it."""
+async def when_served(api: Client, call: Callable[[], Awaitable[T]]) -> T:
+    """Wait while the server throttles or starts. Other failures suggest a wrong setting."""
     while True:
         try:
-            return await call()
+            return await confirm_denial(api, call)
         except ApiError as error:
             if error.status != 429:
                 raise
-            log.warning("waiting for the API server to stop throttling", error=str(error))
+            log.warning("waiting for the API server", error=str(error))
             await asyncio.sleep(error.retry_after or 1)
 
 
 async def cluster_uid(api: Client) -> str:
-    namespace = await retry_on_throttling(lambda: api.get(path("Namespace", "", "kube-system")))
+    namespace = await when_served(api, partial(api.get, path("Namespace", "", "kube-system")))
     return str(namespace["metadata"]["uid"])
 
 

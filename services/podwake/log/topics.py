@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import re
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ MAX_RECORD = 4 << 20
 
 _LOG_ID_TOPICS = ("pods", "pdbs", "workloads", "workflows", "events", "nodes", "progress")
 """The topics of the first release. Never change these: stored offsets and Leases hold the id."""
+_APPEAR_WITHIN = 10.0
 _TIMEOUT = 8.0
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 """librdkafka's errors reach podwake as exceptions, and are logged from there."""
@@ -98,7 +100,7 @@ class Topics:
         tuned = {key.replace("_", "."): value for key, value in defaults.items()}
         return {**base, **tuned, **self._settings.kafka_properties, **fixed}
 
-    def create(self) -> None:
+    def create(self) -> Layout:
         """Create the topics that are missing, with the cluster's replication factor."""
         with self.reaching():
             existing = self._admin.list_topics(timeout=_TIMEOUT).topics
@@ -124,6 +126,14 @@ class Topics:
             for made in self._admin.create_topics(wanted).values() if wanted else ():
                 if (error := made.exception()) and _code(error) != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise error
+        deadline = time.monotonic() + _APPEAR_WITHIN
+        while True:
+            try:
+                return self.layout()
+            except LogMoved:  # brokers learn of a new topic a moment after its creation
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
 
     def layout(self) -> Layout:
         names = TopicCollection([self.name(topic) for topic in TOPICS])

@@ -13,12 +13,14 @@ A controller does no I/O. It works on *keys*, which are the UIDs of the objects 
 A key is not decided while its effects are under way, and none are carried out while it has an
 intent whose outcome is unknown. An error that an effect does not expect, or that `after` raises,
 makes the key back off. An exception in the controller sets that one key aside, as a finding.
-If it comes from `changed`, a new controller also takes the old one's place, and hears of the rest
-of the view again, in changes for which `is_new` is False.
+If it comes from `changed`, `listed` or `proven`, a new controller also takes the old one's place,
+and hears of the rest of the view again, in changes for which `is_new` is False. The last two are
+given no key, so they name one with `working_on`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -89,6 +91,7 @@ __all__ = [
     "backoff",
     "patch",
     "status_patch",
+    "working_on",
 ]
 
 AT_ONCE = 16
@@ -150,6 +153,23 @@ class Output(Protocol):
     def mark(self, keys: Iterable[str]) -> None: ...
 
     def note(self, note: Note) -> None: ...
+
+
+class Fault(Exception):
+    """An exception that arose while working on one key."""
+
+    def __init__(self, key: str, cause: Exception) -> None:
+        self.key = key
+        self.cause = cause
+
+
+@contextmanager
+def working_on(key: str) -> Iterator[None]:
+    """In `listed` or `proven`, have an exception set this key aside."""
+    try:
+        yield
+    except Exception as error:
+        raise Fault(key, error) from error
 
 
 class Verdict(NamedTuple):

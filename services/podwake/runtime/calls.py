@@ -8,6 +8,8 @@ from typing import Literal, TypeVar
 from prometheus_client import Counter
 
 from podwake.errors import ApiError, CallError
+from podwake.kube.client import Client
+from podwake.kube.denials import confirm_denial
 from podwake.runtime.backoff import MAX_BACKOFF, backoff
 from podwake.runtime.effects import Withheld
 
@@ -26,7 +28,8 @@ def brief(error: Exception) -> str:
 
 
 class Calls:
-    def __init__(self, service: str, clock: Callable[[], float]) -> None:
+    def __init__(self, service: str, api: Client, clock: Callable[[], float]) -> None:
+        self._api = api
         self._service = service
         self.clock = clock
         self._denial = ""
@@ -46,7 +49,7 @@ class Calls:
         attempts = count(1)
         while True:
             try:
-                return await call()
+                return await confirm_denial(self._api, call)
             except Withheld:
                 raise
             except ApiError as error:

@@ -13,9 +13,13 @@ class FairSlots:
 
     So one namespace gets half of the slots at most, and n busy ones settle at a share of 1/(n+1)
     each, which leaves room for one more. Namespaces that wait are served in turn.
+
+    Slow namespaces that arrive one after another each take half of what is left, so a few can take
+    all. `reserve` adds that many slots which only a namespace that holds none may take.
     """
 
-    def __init__(self, total: int) -> None:
+    def __init__(self, total: int, reserve: int = 0) -> None:
+        self._reserve = reserve
         self._free = total
         self._held: dict[str, int] = {}
         self._waiting: OrderedDict[str, deque[asyncio.Future[None]]] = OrderedDict()
@@ -34,9 +38,9 @@ class FairSlots:
                 self._grant()
 
     def _grant(self) -> None:
-        while self._free:
+        while self._free + self._reserve:
             # Only holders are passed over, so the search is no longer than there are slots.
-            entitled = (n for n in self._waiting if self._held.get(n, 0) < self._free)
+            entitled = (n for n in self._waiting if self._held.get(n, 0) < max(self._free, 1))
             if (namespace := next(entitled, None)) is None:
                 return
             waiters = self._waiting.pop(namespace)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import msgspec
 import structlog
+from psycopg.errors import DeadlockDetected
 from sqlalchemy import (
     Connection,
     case,
@@ -76,6 +77,8 @@ def _examine_due(connection: Connection, examine: Examine) -> int:
         except Exception as error:
             if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
                 raise
+            if isinstance(getattr(error, "orig", error), DeadlockDetected):
+                raise  # with a migration, say; it is no fault of this pod's
             connection.execute(text("ROLLBACK TO pod; RELEASE pod"))
             log.error("cannot examine a pod; will try again", uid=uid, error=type(error).__name__)
             failed.append(uid)

@@ -37,7 +37,7 @@ _FINDING_DELAY = 3
 
 class Memory(NamedTuple):
     missing_since: float = 0
-    """When the pod's node was first found missing, in case the log does not date its deletion."""
+    """When this worker first found the pod's node missing."""
     spared_until: float = 0
     """The age limit, and no other rule, passes over the pod until then."""
     observed: bool = False
@@ -80,12 +80,13 @@ class NodeCleanup(Controller[Memory]):
         if (pod := self.partition.view.pods.get(key)) is None:
             return Verdict()
         memory = self._recall(pod, memory or Memory(), live, now)
-        # Ingest dates a node's deletion, and its clock may be ahead.
-        deleted_at = self._index.missing_since.get(pod.node, math.inf)
+        # Ingest dates a node's deletion, and its clock may be wrong. So that date can only put off
+        # the quarantine's start, as it must if the node came back and went between two decisions.
+        deleted_at = self._index.missing_since.get(pod.node, 0)
         given = rules.Given(
             self.settings.node_quarantine,
             0 if memory.spared_until else self.settings.finished_pod_max_age,
-            deleted_at if deleted_at <= now else memory.missing_since,
+            max(memory.missing_since, deleted_at if deleted_at <= now else 0),
             key in self._excess,
         )
         due = rules.due(pod, self._index.nodes.get(pod.node), given)

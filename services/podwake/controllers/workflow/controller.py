@@ -24,6 +24,7 @@ from podwake.runtime.api import (
     Partition,
     Put,
     Verdict,
+    working_on,
 )
 
 _RECHECK = 1.0
@@ -79,7 +80,8 @@ class Workflows(Controller[Memory]):
         running = (key for key in self._launching if key in self._drivers)
         self._launching = {key for key in running if self._drivers[key].launches}
         for key in self._launching:
-            self._drivers[key].proven()
+            with working_on(key):
+                self._drivers[key].proven()
         out.mark(self._launching)
 
     def forgotten(self, deleted: Object) -> None:

@@ -46,7 +46,7 @@ class Context:
     nodes: View = field(default_factory=View)
     partitions: int = 0
     log_id: str = ""
-    acts: FairSlots = field(default_factory=lambda: FairSlots(128))
+    acts: FairSlots = field(default_factory=lambda: FairSlots(128, reserve=128))
     """Bounds how many keys have effects under way."""
     computing: Computing = field(default_factory=Computing)
 

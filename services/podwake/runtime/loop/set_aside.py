@@ -7,9 +7,10 @@ service's fail-safe applied.
 A failure in `changed` may leave the controller's indexes half updated. So the controller is built
 again from the view, without that object, and hears of it again at its next change. While a pod is
 missing in this way, its owner and whatever selects it are set aside too, as they would miscount.
+A failure in `listed` or `proven` is treated alike, with the object that its `Fault` names, if any.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 import structlog
@@ -20,6 +21,7 @@ from podwake.kinds.base import Object, Selecting
 from podwake.kinds.pod import Pod
 from podwake.model import selectors
 from podwake.model.view import Change
+from podwake.runtime.api import Fault
 from podwake.settings import CONTROLLERS
 from podwake.store import tables
 from podwake.store.ownership import RefusedRow
@@ -98,6 +100,19 @@ class SetAside:
             change = structs.replace(change, old=None)
             shard.decide_all_again()
         if not self._tell(change):
+            self._rebuild()
+
+    def contain(self, hook: Callable[[], None]) -> None:
+        """Call one of the controller's methods that concern the whole partition."""
+        try:
+            hook()
+        except Exception as error:
+            key, cause = (error.key, error.cause) if isinstance(error, Fault) else ("", error)
+            FAULTS.labels(self._service.name, "change").inc()
+            log.error("cannot take in the log's progress", key=key, error=describe(cause))
+            if self._shard.view.find(key):
+                self._unheard[key] = bug(cause)
+                self._shard.mark((key,))
             self._rebuild()
 
     def refused(self, refused: RefusedRow) -> None:

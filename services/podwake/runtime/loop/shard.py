@@ -1,6 +1,7 @@
 """One owned partition: its view, its controller, and whether it may write."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import TypeVar
 
 import msgspec
@@ -68,7 +69,9 @@ class Shard:
         """The values of `enforcing` and `knows_its_writes` when every key was last marked."""
         self.aside = SetAside(self)
         self._reconciler = Reconciler(self, stored)
-        self.queue = WorkQueue(context.clock, self._reconciler.decide, self._reconciler.act)
+        self.queue = WorkQueue(
+            context.clock, self._reconciler.decide, self._reconciler.act, self.namespace_of
+        )
         self.writer = context.enforcer.writer(self, context.clock)
         self.controller = context.service.controller(self)
 
@@ -204,7 +207,7 @@ class Shard:
             if record.reason == "RESTORED":
                 self._restored_at = max(self._restored_at, record.at)
             self.writer.statuses.clear()
-            self.controller.listed(record, offset, self)
+            self.aside.contain(partial(self.controller.listed, record, offset, self))
             return
         self.refresh()
         self.cursor.lost_since.setdefault(topic, self.cursor.known_until)
@@ -219,7 +222,7 @@ class Shard:
         self.queue.pause(behind or not self.ready)
         if self.ready and self.fresh_at > self._proven_at:
             self._proven_at = self.fresh_at
-            self.controller.proven(self)
+            self.aside.contain(partial(self.controller.proven, self))
         mode = self.enforcing, self.knows_its_writes
         if self.ready and mode != self._decided_as:
             self._decided_as = mode

@@ -1,6 +1,8 @@
 """Schedules a partition's keys: which to decide, when to wake them, and one act for each."""
 
 import asyncio
+import time
+from collections import OrderedDict
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
@@ -12,24 +14,32 @@ from podwake.telemetry import describe
 
 log = structlog.get_logger()
 
-_PER_TURN = 2000
+_TURN = 0.02
+"""Deciding stops after this many seconds, so that records are read and calls made meanwhile."""
 
 
 class WorkQueue:
-    """It starts paused. Keys that are marked while it is paused are decided when it resumes."""
+    """It starts paused. Keys that are marked while it is paused are decided when it resumes.
+
+    Namespaces take turns, one key each, so a key does not wait for another namespace's backlog.
+    """
 
     def __init__(
         self,
         clock: Callable[[], float],
         decide: Callable[[str, float], bool],
         act: Callable[[str], Coroutine[Any, Any, None]],
+        namespace_of: Callable[[str], str],
     ) -> None:
         """`decide` returns whether the key needs `act`. An error in `act` makes it back off."""
         self._clock = clock
         self._decide = decide
         self._act = act
+        self._namespace_of = namespace_of
         self._loop = asyncio.get_running_loop()
         self._marked: set[str] = set()
+        self._queued: OrderedDict[str, OrderedDict[str, None]] = OrderedDict()
+        """By namespace, the keys that a turn has taken from `_marked` and not yet decided."""
         self._paused = True
         self._scheduled = False
         self._timers: dict[str, tuple[float, asyncio.TimerHandle]] = {}
@@ -66,7 +76,7 @@ class WorkQueue:
             task.cancel()
 
     def _schedule(self) -> None:
-        if self._marked and not self._paused and not self._scheduled:
+        if (self._marked or self._queued) and not self._paused and not self._scheduled:
             self._scheduled = True
             self._loop.call_soon(self._turn)
 
@@ -74,8 +84,17 @@ class WorkQueue:
         self._scheduled = False
         if self._paused:
             return
-        now = self._clock()
-        for key in [self._marked.pop() for _ in range(min(len(self._marked), _PER_TURN))]:
+        for key in self._marked:
+            if (keys := self._queued.get(namespace := self._namespace_of(key))) is None:
+                keys = self._queued[namespace] = OrderedDict()
+            keys[key] = None
+        self._marked.clear()
+        now, ends_at = self._clock(), time.perf_counter() + _TURN
+        while self._queued and time.perf_counter() < ends_at:
+            namespace, keys = self._queued.popitem(last=False)
+            key, _ = keys.popitem(last=False)
+            if keys:
+                self._queued[namespace] = keys
             if key in self._acting:
                 self._again.add(key)
             elif self._decide(key, now):

@@ -35,14 +35,14 @@ class Enforcer:
         self._api = api or WritableClient(*source)
         self._service = service
         self.gate = Gate(self._api, settings, service.name, service.canaries, clock)
-        self._slots = FairSlots(_CALLS)
-        self.calls = Calls(service.name, clock)
+        # While observing, the writable client is never opened, so it can send nothing.
+        self.reader: Client = self._api if self.gate.asked else Client(*source)
+        self._slots = FairSlots(_CALLS, reserve=_CALLS)
+        self.calls = Calls(service.name, self.reader, clock)
         self._fail_safe = service.fail_safe and FailSafeLoop(
             service.fail_safe, self._api, self.calls, self.gate, settings.stale_after
         )
         self.events = Recorder(self._api)
-        # While observing, the writable client is never opened, so it can send nothing.
-        self.reader: Client = self._api if self.gate.asked else Client(*source)
 
     async def check_permissions(self) -> None:
         purpose = f"enforcing {self._service.name}"

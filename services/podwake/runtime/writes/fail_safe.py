@@ -10,7 +10,7 @@ from typing import Protocol
 
 import structlog
 
-from podwake.errors import CallError, Refusal
+from podwake.errors import CallError, Outage, Refusal
 from podwake.kinds.base import Object
 from podwake.kinds.paths import path, path_of
 from podwake.kube.watch import pages
@@ -43,7 +43,7 @@ class FailSafeLoop:
         self._calls = calls
         self._gate = gate
         self._limit = limit
-        self._slots = FairSlots(4 * AT_ONCE)
+        self._slots = FairSlots(4 * AT_ONCE, reserve=4 * AT_ONCE)
 
     async def run(self, freshness: Freshness) -> None:
         while True:
@@ -54,16 +54,23 @@ class FailSafeLoop:
             errors = await self._write_all(freshness)
             # After a conflict the object is read again at once. That is no failure.
             failed = [e for e in errors if not (isinstance(e, Refusal) and e.status in (404, 409))]
-            before = self.failure
-            self.failure = f"cannot close budgets ({brief(failed[0])})" if failed else ""
-            if failed and not before:
-                log.error("cannot close budgets", count=len(failed), error=describe(failed[0]))
+            self._report(failed)
             if len(failed) == len(errors):
                 await asyncio.sleep(self._limit / (30 if failed else 6))
 
+    def _report(self, failed: list[Exception]) -> None:
+        """An outage fails `status` too, but ends by itself, so it is logged as a warning."""
+        before, self.failure = self.failure, ""
+        if failed:
+            worst = min(failed, key=lambda error: isinstance(error, Outage))
+            self.failure = f"cannot close budgets ({brief(worst)})"
+            if self.failure != before:
+                say = log.warning if isinstance(worst, Outage) else log.error
+                say("cannot close budgets", count=len(failed), error=describe(worst))
+
     async def apply_to(self, subject: Object) -> None:
         """Make one object safe, however fresh its partition is."""
-        found = await self._api.find(path_of(subject))
+        found = await self._calls.make("read", partial(self._api.find, path_of(subject)), 0)
         write = self._rule.write(found, time.time()) if found else None
         if write and write.subject.uid == subject.uid and (error := await self._write(write)):
             raise error
@@ -76,7 +83,8 @@ class FailSafeLoop:
         """Make every object of the stale partitions safe. No error or delay holds up the others."""
         errors: list[Exception] = []
         sending = []
-        try:
+
+        async def start_writes() -> None:
             async for _, items in pages(self._api, path(self._rule.kind)):
                 stale, now = self._stale(freshness), time.time()
                 for item in items:
@@ -87,6 +95,9 @@ class FailSafeLoop:
                         continue
                     if write and stale[partition_of(write.subject.namespace, len(stale))]:
                         sending.append(asyncio.create_task(self._write(write)))
+
+        try:
+            await self._calls.make("read", start_writes, 0)
         except CallError as error:
             errors.append(error)
         results = await asyncio.gather(*sending)

@@ -5,7 +5,7 @@ from functools import partial
 
 from podwake.errors import PodwakeError
 from podwake.kinds.paths import RESOURCES
-from podwake.kube.access import retry_on_throttling
+from podwake.kube.access import when_served
 from podwake.kube.writable import WritableClient
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -23,7 +23,7 @@ async def require(api: WritableClient, purpose: str, needs: Iterable[tuple[str, 
         group = api_version.rpartition("/")[0]
         asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
         body = {"spec": {"resourceAttributes": asked}}
-        review = await retry_on_throttling(partial(api.post, _REVIEWS, body))
+        review = await when_served(api, partial(api.post, _REVIEWS, body))
         if not review["status"]["allowed"]:
             lacking.append(f"{verb} {plural}/{subresource}".rstrip("/"))
     if lacking:

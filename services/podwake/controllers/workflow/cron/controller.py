@@ -14,7 +14,17 @@ from podwake.kinds.workflow import Workflow
 from podwake.model.entries import Marker
 from podwake.model.findings import Finding
 from podwake.model.view import Change
-from podwake.runtime.api import Controller, Done, Forget, Keep, Live, Output, Partition, Verdict
+from podwake.runtime.api import (
+    Controller,
+    Done,
+    Forget,
+    Keep,
+    Live,
+    Output,
+    Partition,
+    Verdict,
+    working_on,
+)
 
 _RECHECK = 1.0
 _DENIED = (
@@ -66,7 +76,8 @@ class Crons(Controller[CronMemory]):
         running = self._launching & self._drivers.keys()
         self._launching = {key for key in running if self._drivers[key].launches}
         for key in self._launching:
-            self._drivers[key].proven()
+            with working_on(key):
+                self._drivers[key].proven()
         out.mark(self._launching)
 
     def forgotten(self, deleted: Object) -> None:
