@@ -8,13 +8,14 @@ import time
 import uuid
 from collections import defaultdict
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from statistics import median
 
 import msgspec
 import uvloop
+from prometheus_client.parser import text_string_to_metric_families
 
-from benchmarks.measure import row, workbench
+from benchmarks.measure import cpu, row, workbench
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.advance import advance
 from podwake.controllers.workflow.engine.cluster_state import ClusterState
@@ -22,10 +23,16 @@ from podwake.kinds.api_json import MERGE, Json
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
 from podwake.kube import watch
+from podwake.kube.connection import Connection
 from podwake.kube.writable import WritableClient
 from podwake.runtime.api import AT_ONCE
 from tests.support.cluster import Cluster
 from tests.support.installation import Installation
+
+Shape = tuple[int, int, int]
+"""How many workflows, how many groups of steps in each, and how many steps in a group."""
+Groups = list[list[int]]
+"""The IDs of processes whose CPU time is added up."""
 
 STEP = {"name": "step", "container": {"image": "busybox", "command": ["true"]}}
 ENDED = {"name": "main", "image": "busybox", "state": {"terminated": {"exitCode": 0}}}
@@ -58,9 +65,10 @@ class Kubelet:
 
     async def follow(self, revision: int) -> None:
         """Watch until every pod is labelled completed, which is the last write to a pod."""
-        completed = set()
-        async with asyncio.TaskGroup() as tasks:
-            async for change, meta in self._changes(revision):
+        completed, connection = set(), Connection(self.api)
+        async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
+            cleanup.push_async_callback(connection.close)
+            async for change, meta in self._changes(connection, revision):
                 if change == "ADDED":
                     self.appeared.append(time.perf_counter())
                     tasks.create_task(self._end(meta["name"]))
@@ -71,9 +79,13 @@ class Kubelet:
                 if len(completed) == self._expected:
                     return
 
-    async def _changes(self, revision: int) -> AsyncIterator[tuple[str, Json]]:
+    async def _changes(
+        self, connection: Connection, revision: int
+    ) -> AsyncIterator[tuple[str, Json]]:
         while True:  # the server ends a watch that falls behind
-            async for events in watch.watch(self.api, path("Pod", self.namespace), revision, 3600):
+            async for events in watch.watch(
+                connection, path("Pod", self.namespace), revision, 3600
+            ):
                 for event in events:
                     meta = msgspec.json.decode(event.object)["metadata"]
                     revision = int(meta["resourceVersion"])
@@ -161,11 +173,40 @@ async def after_force_delete(api: WritableClient) -> float:
     return time.perf_counter() - began
 
 
-async def measure(plain: Cluster, served: Cluster, fan_out: int, repeats: int) -> None:
+async def calls_so_far(api: WritableClient) -> int:
+    """The API server's count of calls about single pods, Workflows and ConfigMaps."""
+    lines = (await api.read("/metrics")).decode().splitlines()
+    counted = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
+    return sum(
+        int(sample.value)
+        for family in text_string_to_metric_families(counted)
+        for sample in family.samples
+        if sample.labels["resource"] in ("pods", "workflows", "configmaps")
+        and not sample.labels["subresource"]
+        and sample.labels["verb"] not in ("LIST", "WATCH")
+    )
+
+
+async def cost(api: WritableClient, groups: Groups, shape: Shape) -> list[float]:
+    """Seconds taken, podwake's calls for each step, and the CPU seconds of each group."""
+    count, length, width = shape
+    calls, before = await calls_so_far(api), [cpu(*pids) for pids in groups]
+    seconds = (await with_podwake(api, *shape)).seconds
+    await asyncio.sleep(1)  # for what podwake still has to store
+    used = [cpu(*pids) - earlier for pids, earlier in zip(groups, before, strict=True)]
+    calls = await calls_so_far(api) - calls - count
+    return [seconds, calls / (count * length * width), *used]
+
+
+async def measure(
+    plain: Cluster, served: Cluster, groups: Groups, fan_out: int, repeats: int
+) -> None:
     """The two clusters take turns, so that a change in the machine's load falls on both."""
-    shapes = {f"A fan-out of {width:,}": (1, 1, width) for width in (fan_out // 10, fan_out)}
-    shapes["200 workflows of 3 steps"] = (200, 3, 1)
-    shapes["200 workflows of 1 step"] = (200, 1, 1)
+    shapes = {
+        "A chain of 30": (1, 30, 1),
+        f"A fan-out of {fan_out:,}": (1, 1, fan_out),
+        "200 workflows of three steps": (200, 3, 1),
+    }
     async with (
         WritableClient(str(plain.kubeconfig)) as alone,
         WritableClient(str(served.kubeconfig)) as api,
@@ -177,17 +218,17 @@ async def measure(plain: Cluster, served: Cluster, fan_out: int, repeats: int) -
         row("Between steps, median and worst (ms)", f"{median(gaps):.0f}", f"{max(gaps):.0f}")
         ends = [await after_force_delete(api) * 1000 for _ in range(5)]
         row("From a force delete to the workflow's end, worst (ms)", f"{max(ends):.0f}")
-        row("Work", "Its pod calls (s)", "podwake (s)", "Ratio")
+        meters = "CPU: podwake (s)", "Kafka and Postgres", "API server and etcd"
+        row("Work", "Its pod calls (s)", "podwake (s)", "Calls a step", *meters)
         for name, shape in shapes.items():
-            pairs = [
-                ((await with_podwake(api, *shape)).seconds, (await bare(alone, *shape)).seconds)
-                for _ in range(repeats)
-            ]
-            ours, floor = map(median, zip(*pairs, strict=True))
-            row(name, f"{floor:.2f}", f"{ours:.2f}", f"{ours / floor:.2f}")
+            runs = []
+            for _ in range(repeats):
+                ours = await cost(api, groups, shape)
+                runs.append([(await bare(alone, *shape)).seconds, *ours])
+            row(name, *(f"{median(column):.2f}" for column in zip(*runs, strict=True)))
 
 
-def main(fan_out: int = 1000, repeats: int = 3) -> None:
+def main(fan_out: int = 500, repeats: int = 3) -> None:
     """Workflows, against the same pod calls made with no controller."""
     with (
         workbench() as (stack, directory),
@@ -197,5 +238,9 @@ def main(fan_out: int = 1000, repeats: int = 3) -> None:
         cluster.install_crds()
         servers = stack.kafka, stack.database_url, cluster
         with Installation(*servers, directory, base={}, enforce="workflow") as podwake:
-            podwake.run("ingest", "workflow")
-            uvloop.run(measure(plain, cluster, fan_out, repeats))
+            groups = [
+                [podwake.run("ingest", "workflow").pid],
+                [stack.broker.pid, stack.database.pid],
+                [cluster.api.pid, cluster.etcd.pid],
+            ]
+            uvloop.run(measure(plain, cluster, groups, fan_out, repeats))
