@@ -66,6 +66,8 @@ DOUBLED = "reduce(1..60, [#acc, #acc], 0)"
         "sprig.indent(9999999999, 'a')",
         "sprig.until(9999999999)",
         "len(map(1..9999, 1..9999))",
+        "let a = repeat('a', 99999); len(sort(map(1..999, a)))",
+        "len(repeat('😀', 400000))",
         *(f"{function}({DOUBLED})" for function in ("toJson", "string", "flatten", "max")),
         f"jsonpath({DOUBLED}, '$..*')",
     ],
@@ -83,6 +85,19 @@ def test_time_is_bounded(source, monkeypatch):
     monkeypatch.setattr(limits, "PASS_SECONDS", 0.05)
     with pytest.raises(Abort, match="CPU time"):
         SCOPE.evaluate(source)
+
+
+@pytest.mark.parametrize(
+    "source", ["repeat('a', 9000000)", "let a = repeat('<', 5000000); toJson([a, a])"]
+)
+def test_no_string_is_so_long_that_one_call_on_it_holds_up_other_passes(source):
+    with pytest.raises(Invalid, match="a string would have over 8388608 characters"):
+        SCOPE.evaluate(source)
+
+
+def test_a_search_from_the_end_does_not_take_quadratic_time():
+    source = "let a = repeat('a', 500000); lastIndexOf(repeat(a, 8), a + 'b' + a)"
+    assert SCOPE.evaluate(source) == -1
 
 
 @pytest.mark.parametrize(

@@ -20,5 +20,7 @@ UNSENT_BYTES = 4 * 1024 * 1024
 """While the manifests of pods yet to be created take this much, no further step starts."""
 
 EXPRESSION_CHARS = 64 * 1024
+STRING_CHARS = 8 * 1024 * 1024
+"""The longest string that an expression can make. A pass cannot give way during one call."""
 MATCH_STEPS = 50_000_000
 """The limit on the size of a compiled regular expression times the length of its text."""

@@ -25,6 +25,8 @@ def find_all(pattern: str, text: str) -> Iterator[Any]:
 
 
 def _compile(pattern: str, text: str) -> Any:
+    if len(pattern) > limits.EXPRESSION_CHARS:
+        raise ValueError(f"a pattern is longer than {limits.EXPRESSION_CHARS} characters")
     options = re2.Options()
     options.log_errors = False  # it would print the pattern
     options.max_mem = limits.OBJECT_BYTES  # re2 caches 128 compiled patterns

@@ -111,7 +111,11 @@ def _take(items: list[Any], count: int) -> list[Any]:
 
 
 def _from_pairs(pairs: list[Any]) -> dict[Any, Any]:
-    return {values.expect(key, str, int, float, bool): item for key, item in map(ARRAY, pairs)}
+    entries = {}
+    for key, item in map(ARRAY, pairs):
+        meter.tick()
+        entries[values.expect(key, str, int, float, bool)] = item
+    return entries
 
 
 FIRST = Function(lambda items: items[0] if items else None, ARRAY)

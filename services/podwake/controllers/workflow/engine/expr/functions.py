@@ -74,7 +74,9 @@ _BUILT_IN = {
         lambda items, glue="": strings.join(map(STRING, items), glue), ARRAY, STRING, optional=1
     ),
     "indexOf": Function(lambda text, part: _offset(text, text.find(part)), STRING, STRING),
-    "lastIndexOf": Function(lambda text, part: _offset(text, text.rfind(part)), STRING, STRING),
+    "lastIndexOf": Function(
+        lambda text, part: _offset(text, strings.last_index(text, part)), STRING, STRING
+    ),
     "hasPrefix": Function(str.startswith, STRING, STRING),
     "hasSuffix": Function(str.endswith, STRING, STRING),
     "now": Function(anything, clock=True),

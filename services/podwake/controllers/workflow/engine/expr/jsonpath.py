@@ -121,7 +121,7 @@ class _Query:
 
 def _children(value: Any) -> list[Any]:
     if isinstance(values.expect(value, list, dict), dict):
-        return [value[key] for key in sorted(value)]
+        return [value[key] for key in sorted(value, key=str)]
     return list(value)
 
 

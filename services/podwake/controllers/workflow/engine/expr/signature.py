@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from podwake.controllers.workflow.engine import meter
 from podwake.controllers.workflow.engine.expr import values
 
 Parameter = Callable[[Any], Any]
@@ -52,7 +53,10 @@ class Function:
         self.check_count(name, len(arguments))
         checks = [*self.parameters, *[self._rest or anything] * len(arguments)]
         try:
-            given = [check(argument) for check, argument in zip(checks, arguments, strict=False)]
+            given = []
+            for check, argument in zip(checks, arguments, strict=False):
+                meter.tick()
+                given.append(check(argument))
             return values.charged(self._call(now, *given) if self._clock else self._call(*given))
         except (ValueError, ArithmeticError) as error:
             raise ValueError(f"{name}: {error}") from None

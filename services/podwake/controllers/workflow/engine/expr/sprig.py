@@ -99,6 +99,11 @@ def _dict(*items: Any) -> dict[str, Any]:
     return dict(zip(map(to_string, items[::2]), [*items[1::2], ""], strict=False))
 
 
+def _omit(entries: dict[Any, Any], *keys: str) -> dict[Any, Any]:
+    omitted = set(keys)
+    return {key: item for key, item in entries.items() if key not in omitted}
+
+
 def _dig(*arguments: Any) -> Any:
     *keys, default, value = arguments
     for key in map(STRING, keys):
@@ -282,7 +287,7 @@ FUNCTIONS: dict[str, Function] = {
     "keys": Function(lambda *maps: arrays.concat(*map(list, maps)), rest=MAP),
     "values": arrays.FUNCTIONS["values"],
     "pick": Function(lambda m, *keys: {k: m[k] for k in keys if k in m}, MAP, rest=STRING),
-    "omit": Function(lambda m, *keys: {k: m[k] for k in m if k not in keys}, MAP, rest=STRING),
+    "omit": Function(_omit, MAP, rest=STRING),
     "dig": Function(_dig, anything, anything, anything, rest=anything),
     # Paths
     "base": Function(lambda path: posixpath.basename(path.rstrip("/")) or path[:1] or ".", STRING),

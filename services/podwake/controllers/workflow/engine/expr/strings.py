@@ -5,24 +5,24 @@ import re
 from collections.abc import Iterable
 
 from podwake.controllers.workflow.engine import meter
-from podwake.controllers.workflow.engine.expr.values import ITEM_BYTES
+from podwake.controllers.workflow.engine.expr.values import ITEM_BYTES, charge_text
 
 
 def repeat(text: str, count: int) -> str:
     if count < 0:
         raise ValueError("the count is negative")
-    meter.charge(len(text) * count)
+    charge_text(len(text) * count)
     return text * count
 
 
 def replace(text: str, old: str, new: str, count: int = -1) -> str:
-    meter.charge(text.count(old) * len(new))
+    charge_text(text.count(old) * len(new))
     return text.replace(old, new, count)
 
 
 def join(items: Iterable[str], separator: str = "") -> str:
     parts = list(items)
-    meter.charge(sum(map(len, parts)) + len(parts) * len(separator))
+    charge_text(sum(map(len, parts)) + len(parts) * len(separator))
     return separator.join(parts)
 
 
@@ -42,7 +42,17 @@ def split_after(text: str, separator: str, count: int = -1) -> list[str]:
 
 
 def strip(text: str, characters: str | None = None) -> str:
-    return text.strip(None if characters is None else "".join(set(characters)))
+    if characters is None:
+        return text.strip()
+    distinct = "".join(set(characters))
+    meter.charge(len(text) * (len(distinct) // 64))  # each end is searched for in `distinct`
+    return text.strip(distinct)
+
+
+def last_index(text: str, part: str) -> int:
+    """`str.rfind` can take time in proportion to both lengths multiplied, but `find` cannot."""
+    index = text[::-1].find(part[::-1])
+    return index if index < 0 else len(text) - index - len(part)
 
 
 def to_base64(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import meter
+from podwake.controllers.workflow.engine import limits, meter
 
 ITEM_BYTES = 64
 """What an item of a list or a map is charged."""
@@ -41,9 +41,18 @@ def expect(value: Any, *types: type) -> Any:
 
 def charged(value: Any) -> Any:
     """Charge for a value that has just been made, but not for the values inside it."""
-    size = len(value) if isinstance(value, str | list | dict) else 0
-    meter.charge(size if isinstance(value, str) else size * ITEM_BYTES)
+    if isinstance(value, str):
+        charge_text(len(value), 1 if value.isascii() else 4)
+    else:
+        meter.charge(len(value) * ITEM_BYTES if isinstance(value, list | dict) else 0)
     return wrapped(value)
+
+
+def charge_text(length: int, width: int = 1) -> None:
+    """Charge for a string of that many characters, each of `width` bytes."""
+    meter.charge(length * width)
+    if length > limits.STRING_CHARS:
+        raise ValueError(f"a string would have over {limits.STRING_CHARS} characters")
 
 
 def wrapped(value: Any) -> Any:
@@ -70,6 +79,8 @@ def comparable(items: list[Any]) -> list[Any]:
     kinds = {float if type(item) is int else type(item) for item in items}
     if len(kinds) > 1 or not kinds <= {float, str, datetime, timedelta}:
         raise ValueError(f"cannot compare {' and '.join(sorted({*map(type_name, items)}))}")
+    if len(items) > 2 and kinds == {str}:  # sorting reads them, and cannot be interrupted
+        meter.charge(sum(map(len, items)))
     return items
 
 
@@ -103,13 +114,13 @@ def to_string(value: Any) -> str:
             text = _duration_text(value)
         case _:
             text = str(value)
-    meter.charge(len(text) + ITEM_BYTES)
-    return text
+    meter.charge(ITEM_BYTES)
+    return str(charged(text))
 
 
 def as_json_value(value: Any) -> Any:
     """The value in the form in which msgspec writes it as Go does."""
-    meter.charge(ITEM_BYTES + (len(value) if isinstance(value, str) else 0))
+    meter.charge(ITEM_BYTES + (len(msgspec.json.encode(value)) if isinstance(value, str) else 0))
     match value:
         case float() if not math.isfinite(value):
             raise ValueError(f"{to_string(value)} has no JSON form")
@@ -132,6 +143,7 @@ def to_json(value: Any, *, indent: bool = False, escape: bool = True) -> str:
     if indent:
         meter.charge(2 * _indentation(value, 1))
         text = msgspec.json.format(text)
+    charge_text(len(text))
     return text.translate(_HTML_ESCAPES) if escape else text
 
 
