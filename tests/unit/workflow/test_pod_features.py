@@ -128,6 +128,15 @@ def test_a_container_set_ends_although_a_killed_member_told_nobody():
     assert [world.state(f"wf.{name}")[0] for name in "bcd"] == ["Failed", "Failed", "Succeeded"]
 
 
+def test_main_does_not_wait_for_ever_for_a_killed_member_that_may_write_its_output():
+    template = members(a=[], main=[])
+    template["containerSet"]["volumeMounts"] = [{"name": "w", "mountPath": "/w"}]
+    template["outputs"] = {"parameters": [{"name": "p", "valueFrom": {"path": "/w/p"}}]}
+    world = World(template, volumes=[{"name": "w", "emptyDir": {}}]).advance()
+    world.update("wf", phase="Running", containers=(exited("a", 137), running("main"))).advance()
+    assert world.outcome == ("Failed", "a: Error (exit code 137)")
+
+
 def env(*names):
     return {"env": [{"name": name} for name in names]}
 

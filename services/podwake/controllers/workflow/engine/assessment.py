@@ -47,7 +47,11 @@ def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
     members = {member.display_name: member for member in nodes.by_boundary.get(node.id, ())}
     _assess_members(members, seen, nodes)
     mains = members.keys() or {names.MAIN}
-    if pod.terminal or _only_sidecars_remain(pod, mains, _blocked(members, nodes)):
+    blocked = _blocked(members, nodes)
+    killed = members and any(c.name in members and c.exit_code in _KILLED for c in pod.containers)
+    if killed and node.outputs and _from_files(node.outputs):
+        blocked.add(names.MAIN)  # it may wait for that container before it reads the outputs
+    if pod.terminal or _only_sidecars_remain(pod, mains, blocked):
         phase, message = _outcome(node, seen, mains)
         response = node.outputs and any(p.name == names.RESPONSE for p in node.outputs.parameters)
         if phase != SUCCEEDED or not response:
@@ -134,8 +138,12 @@ def _outcome(node: Node, seen: ObservedPod, mains: Collection[str]) -> tuple[str
     return (ERROR, problem) if problem else (SUCCEEDED, "")
 
 
+def _from_files(declared: Values) -> bool:
+    return bool(outputs.paths(declared.parameters)) or any(a.path for a in declared.artifacts)
+
+
 def _collect(declared: Values, seen: ObservedPod) -> Values:
-    from_files = outputs.paths(declared.parameters) or any(a.path for a in declared.artifacts)
+    from_files = _from_files(declared)
     if (declared.parameters or declared.artifacts) and not from_files and not seen.pod.outputs:
         return declared
     values = outputs.read(declared, seen.pod.outputs, seen.log)

@@ -29,6 +29,8 @@ class Wrapping:
     """Whether another container waits for this one."""
     after: list[str] = field(default_factory=list)
     """The containers that must succeed first."""
+    peers: list[str] = field(default_factory=list)
+    """The containers that must end before the outputs are read, as they may write them."""
     retries: int = 0
     pause: float = 0
 
@@ -77,6 +79,10 @@ class PodDraft:
     def main(self) -> Json:
         """The container named main, or else the first of a container set."""
         return self.container(names.MAIN if names.MAIN in self.mains else next(iter(self.mains)))
+
+
+def is_on(path: str, mounts: list[Json]) -> bool:
+    return any(f"{path}/".startswith(one["mountPath"].rstrip("/") + "/") for one in mounts)
 
 
 def mount(container: Json, *mounts: Json) -> None:

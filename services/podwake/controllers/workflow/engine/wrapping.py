@@ -1,7 +1,7 @@
 """Runs containers' commands under wrapper.sh, where something must happen before or after them."""
 
 from podwake.controllers.workflow.engine import entrypoints, helpers, limits, names, outputs
-from podwake.controllers.workflow.engine.pod_draft import PodDraft, Wrapping, mount
+from podwake.controllers.workflow.engine.pod_draft import PodDraft, Wrapping, is_on, mount
 from podwake.controllers.workflow.engine.spec import Json
 
 _POD_MESSAGE_BYTES = 12 * 1024
@@ -21,6 +21,7 @@ def wrap(pod: PodDraft) -> None:
             main.report = "always"
         if main.report != "never":
             pod.metadata["annotations"][names.OUTPUTS] = "true"
+        _await_peers(pod, main)
     wrapped = {name: wrapping for name, wrapping in pod.mains.items() if wrapping != Wrapping()}
     entrypoints.provide(pod, [pod.container(name) for name in wrapped])
     parts = (pod.spec["containers"], pod.spec["initContainers"], pod.before, pod.beside)
@@ -28,6 +29,16 @@ def wrap(pod: PodDraft) -> None:
         container = pod.container(name)
         container["command"] = command(container, wrapping, 1 + sum(map(len, parts)))
         mount(container, helpers.BIN_MOUNT, helpers.STATE_MOUNT)
+
+
+def _await_peers(pod: PodDraft, main: Wrapping) -> None:
+    """In a container set, any container can write an output that is on a volume."""
+    paths = [*main.files, *(f"{directory}/{base}" for _, directory, base, _ in main.artifacts)]
+    volumes = pod.container(names.MAIN).get("volumeMounts", [])
+    if any(not path.startswith("/") or is_on(path, volumes) for path in paths if volumes):
+        main.peers = [name for name in pod.mains if name != names.MAIN]
+        for name in main.peers:
+            pod.mains[name].awaited = True
 
 
 def command(container: Json, wrapping: Wrapping, containers: int) -> list[str]:
@@ -54,6 +65,7 @@ def command(container: Json, wrapping: Wrapping, containers: int) -> list[str]:
         wrapping.pause,
         len(wrapping.files),
         len(wrapping.artifacts),
+        " ".join(wrapping.peers),
         *wrapping.files,
         *(word for artifact in wrapping.artifacts for word in artifact),
     ]

@@ -11,7 +11,7 @@ from podwake.controllers.workflow.engine.artifacts import stores
 from podwake.controllers.workflow.engine.artifacts.binding import LOGS, repository_of
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.helpers import Command, Helper
-from podwake.controllers.workflow.engine.pod_draft import PodDraft, mount
+from podwake.controllers.workflow.engine.pod_draft import PodDraft, is_on, mount
 from podwake.controllers.workflow.engine.spec import Json
 from podwake.controllers.workflow.engine.spec.artifacts import Artifact, Place
 
@@ -46,7 +46,7 @@ def load_inputs(pod: PodDraft) -> None:
 def _target(pod: PodDraft, artifact: Artifact, helper: Helper, volumes: list[Json]) -> str:
     """Where the helper must put an input, so that the step finds it at its path."""
     path = posixpath.normpath("/" + _checked(artifact).lstrip("/"))
-    if any(f"{path}/".startswith(one["mountPath"].rstrip("/") + "/") for one in volumes):
+    if is_on(path, volumes):
         inner = (one | {"mountPath": _STEP_ROOT + one["mountPath"]} for one in volumes)
         helper.mounts = [_INPUTS, *inner]
         return _STEP_ROOT + path

@@ -4,15 +4,17 @@
 # Variables have a prefix because the command inherits any that share a name with its environment.
 _pw_busybox=$1 _pw_dir=$2 _pw_state=$2/$3 _pw_message=$4 _pw_report=$5 _pw_room=$6 _pw_sure=$7
 _pw_keep=$8 _pw_result=$9 _pw_log=${10} _pw_after=${11} _pw_retries=${12} _pw_pause=${13}
-_pw_files=${14} _pw_artifacts=${15}
-shift 15
+_pw_files=${14} _pw_artifacts=${15} _pw_peers=${16}
+shift 16
 bb() { "$_pw_busybox" "$@"; }
 
-# A container that waits for this one goes on when the file `done` appears.
+# A container that depends on this one goes on when the file `ended` appears, and one that stores
+# its artifacts when `done` does. Each holds the exit code.
 finish() {
     trap - EXIT
     _pw_code=137
     [ -s "$_pw_state.code" ] && read -r _pw_code <"$_pw_state.code"
+    [ -s "$_pw_state.ended" ] || echo "$_pw_code" >"$_pw_state.ended"
     bb mv "$_pw_state.code" "$_pw_state.done" 2>/dev/null || echo 137 >"$_pw_state.done"
     exit "$_pw_code"
 }
@@ -93,8 +95,8 @@ report() {
 trap finish EXIT
 trap 'give_up 143' TERM
 for _pw_other in $_pw_after; do
-    until [ -s "$_pw_dir/$_pw_other.done" ]; do bb sleep 0.1; done
-    if [ "$(bb cat "$_pw_dir/$_pw_other.done")" != 0 ]; then
+    until [ -s "$_pw_dir/$_pw_other.ended" ]; do bb sleep 0.1; done
+    if [ "$(bb cat "$_pw_dir/$_pw_other.ended")" != 0 ]; then
         echo "dependency $_pw_other failed" >"$_pw_message"
         give_up 64
     fi
@@ -154,6 +156,13 @@ if [ -n "$_pw_tees" ]; then
     _pw_timer=$!
     for _pw_other in $_pw_tees $_pw_readers; do await "$_pw_other"; done
     kill "$_pw_timer" 2>/dev/null
+fi
+
+if [ -n "$_pw_peers" ]; then
+    { bb cat "$_pw_state.code" || echo 137; } >"$_pw_state.ended"
+    for _pw_other in $_pw_peers; do
+        until [ -s "$_pw_dir/$_pw_other.ended" ] || [ -e "$_pw_state.stopped" ]; do bb sleep 0.1; done
+    done
 fi
 
 case $_pw_report in
