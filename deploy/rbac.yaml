@@ -96,6 +96,8 @@ rules:
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [create, patch]}
+  # So that the containers that podwake adds to a step's pod are admitted.
+  - {apiGroups: [""], resources: [limitranges], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -71,6 +71,19 @@ def test_a_mutex_passes_on_when_its_holder_is_deleted_or_ends(api, argo):
     eventually(lambda: argo.status("c")["phase"], "Running")
 
 
+def test_a_mutex_stays_with_the_pod_of_a_deleted_holder(api, argo):
+    mutex = {"mutexes": [{"name": "m"}]}
+    argo.submit("[{name: main, steps: [[{name: a, template: forever}]]}]", synchronization=mutex)
+    eventually(lambda: argo.phase("a"), "Running")
+    api.create("Workflow", "next", WAIT | {"synchronization": mutex}, labels=OURS)
+    [pod] = argo.pods()
+    argo("delete", "wf")  # this cluster has no garbage collector
+    eventually(lambda: f"The pod {pod} of an earlier" in argo.status("next").get("message", ""))
+    api.patch("Pod", pod, {"spec": {"activeDeadlineSeconds": 1}})
+    eventually(lambda: argo.status("next")["phase"], "Running")
+    assert api.get("Pod", pod)["status"]["phase"] == "Failed"
+
+
 def test_argo_cron(api, argo, tmp_path):
     def status():
         return api.get("CronWorkflow", "tick").get("status", {})

@@ -225,6 +225,31 @@ def test_artifacts_are_deleted_when_their_strategy_says(argo, s3, prefix):
     assert s3.keys(f"{prefix}/wf/wf") == ["dir-kept"]
 
 
+def test_helpers_fit_a_limit_range_and_the_deleting_pod_takes_a_templated_account(argo, s3, prefix):
+    api = argo.api
+    rule = {
+        "type": "Container",
+        "min": {"cpu": "100m", "memory": "100Mi"},
+        "max": {"cpu": "700m", "memory": "300Mi"},
+        "maxLimitRequestRatio": {"cpu": "1100m"},
+    }
+    ranges = f"/api/v1/namespaces/{api.namespace}/limitranges"
+    api.call("POST", ranges, {"metadata": {"name": "range"}, "spec": {"limits": [rule]}})
+    api.call("POST", api.path("ServiceAccount"), {"metadata": {"name": "cleaner"}})
+    main = reads("cp /in/a /tmp/o", a={"raw": {"data": "x"}}) | {"name": "main"}
+    main["container"]["resources"] = {"limits": {"cpu": "200m", "memory": "128Mi"}}
+    main["outputs"] = {"artifacts": [{"name": "o", "path": "/tmp/o"}]}
+    argo.submit(
+        json.dumps([main]),
+        arguments={"parameters": [{"name": "account", "value": "cleaner"}]},
+        serviceAccountName="{{workflow.parameters.account}}",
+        artifactGC={"strategy": "OnWorkflowCompletion"},
+    )
+    succeeds(argo)
+    eventually(lambda: argo.nodes()["wf"]["outputs"]["artifacts"][0].get("deleted"))
+    assert s3.keys(prefix) == []
+
+
 def test_git_http_and_raw_artifacts(argo, web):
     web.git("repo", "init", "--initial-branch=main")
     for text in ("old", "new"):
@@ -326,14 +351,17 @@ def test_a_container_set_runs_in_order(argo):
         b=("echo b >>/w/order; test -e /w/again || { touch /w/again; false; }", ["a"]),
     )
     output = {"parameters": [{"name": "order", "valueFrom": {"path": "/w/order"}}]}
+    late = members(main=("true", []), after=("sleep 0.3; echo late >/w/order", ["main"]))
     bad = members(first=("exit 7", []), second=("true", ["first"]))
     group = lenient(
         good={"containerSet": good, "outputs": output, **volumes},
+        late={"containerSet": late, "outputs": output, **volumes},
         bad={"containerSet": bad, **volumes},
     )
     argo.submit(steps(group))
     found = states(argo)
     assert values(argo.nodes()["good"]) == {"order": "a\nb\nb\nmain"}
+    assert values(argo.nodes()["late"]) == {"order": "late"}
     assert found["bad"] == ("Failed", "first: Error (exit code 7)")
     assert [found[name][0] for name in ("a", "b", "main", "second")] == ["Succeeded"] * 3 + [
         "Failed"

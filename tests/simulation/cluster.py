@@ -112,6 +112,11 @@ class Cluster:
             labels = {tuple(term.split("=")) for term in params["labelSelector"].split(",")}
             every = self.objects[kind].values()
             found = [o for o in every if labels <= o["metadata"]["labels"].items()]
+            if "fieldSelector" in params:
+                phases = [
+                    t.removeprefix("status.phase!=") for t in params["fieldSelector"].split(",")
+                ]
+                found = [o for o in found if o["status"]["phase"] not in phases]
             return {"metadata": {"resourceVersion": str(self._revision)}, "items": found}
         if (obj := self.objects[kind].get(name)) is None:
             raise refuse(404, "NotFound")

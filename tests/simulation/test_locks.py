@@ -15,8 +15,7 @@ class Locks(test_workflows.Workflows):
         super().check(verb, pod)
         if verb == "create" and workflow_of(pod) in self.workflows:
             busy = (p for p in self.pods.values() if p["status"]["phase"] != "Succeeded")
-            holders = {workflow_of(other) for other in busy} & self.workflows.keys()
-            assert not holders, "a mutex is held twice"
+            assert not [workflow_of(other) for other in busy], "a mutex is held twice"
 
     def settled(self):
         phases = {name: one["status"].get("phase") for name, one in self.workflows.items()}
@@ -32,7 +31,8 @@ class Locks(test_workflows.Workflows):
             self.cluster.create("Workflow", f"flow{next(self.numbers)}", spec, labels=labels)
 
     def delete_workflow(self):
-        if name := self.pick(self.workflows):
+        # A creation that is on its way can land arbitrarily late: a stated limit.
+        if (name := self.pick(self.workflows)) and not self.sending():
             self.cluster.remove("Workflow", name)
 
     def reply(self):

@@ -9,6 +9,7 @@ _UNRECORDED = {
     "WorkflowTemplate": ("argoproj.io/v1alpha1", "workflowtemplates"),
     "ClusterWorkflowTemplate": ("argoproj.io/v1alpha1", "clusterworkflowtemplates"),
     "ConfigMap": ("v1", "configmaps"),
+    "LimitRange": ("v1", "limitranges"),
     "Lease": ("coordination.k8s.io/v1", "leases"),
 }
 RESOURCES = _UNRECORDED | {name: (kind.api_version, kind.plural) for name, kind in KINDS.items()}

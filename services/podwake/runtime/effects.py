@@ -89,6 +89,8 @@ class List(Read[list[T]], frozen=True):
     path: str
     selector: str
     project: Callable[[Data], T]
+    fields: str = ""
+    """A field selector."""
 
 
 class ExcessFinishedPods(Read[set[str]], frozen=True):

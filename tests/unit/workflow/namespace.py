@@ -4,18 +4,18 @@ from dataclasses import replace
 
 from podwake.controllers.workflow.engine.advance import is_completed
 from podwake.controllers.workflow.engine.cluster_state import LOCK_HOLDERS, ResourceRef
-from podwake.controllers.workflow.engine.lock_state import LockUse, holders_in
+from podwake.controllers.workflow.engine.lock_holders import census, of_pod, of_workflow
 from podwake.controllers.workflow.lock_queue import LockQueues
 from tests.unit.workflow.world import START, World
 
 
 class Member(World):
     def complete(self, cluster):
-        space, others = self.space, {}
-        for name, other in space.flows.items():
-            for lock, holders in holders_in(other.workflow.get("status", {})).items():
-                others.setdefault(lock, []).extend(holders if name != self.name else ())
-        self.available[LOCK_HOLDERS] = others
+        space = self.space
+        workflows = [of_workflow(flow.workflow) for flow in space.flows.values()]
+        every = *space.flows.values(), *space.deleted
+        pods = [of_pod(flow.manifests[node]) for flow in every for node in flow.live]
+        self.available[LOCK_HOLDERS] = census(self.name, workflows, pods, space.now)
         return replace(
             cluster, lock_places=space.queues.places(self.name), write_problems=space.problems
         )
@@ -26,7 +26,7 @@ class Namespace:
 
     def __init__(self):
         self.flows, self.objects, self.problems, self.writes = {}, {}, {}, []
-        self.now, self.woken = START, set()
+        self.now, self.woken, self.deleted = START, set(), []
         self.queues = LockQueues(self.woken.add)
 
     def put(self, kind, name, metadata=(), **fields):
@@ -42,8 +42,8 @@ class Namespace:
         return flow
 
     def delete(self, name):
-        del self.flows[name]
-        self.queues.update(name, LockUse())
+        self.deleted.append(self.flows.pop(name))
+        self.queues.leave(name, 0)
 
     def settle(self, *woken, seconds=0):
         self.now += seconds

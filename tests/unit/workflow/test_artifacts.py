@@ -7,6 +7,7 @@ import pytest
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.cluster_state import (
+    LIMIT_RANGES,
     LaunchProblem,
     ResourceRef,
     StepSettings,
@@ -134,6 +135,16 @@ def test_where_the_repository_is_found(resources, ref):
     assert "b/wf/wf/o.tgz" in world.words("wf", "podwake-save-rclone")
 
 
+@pytest.mark.parametrize(("name", "shared"), [("artifact-repositories", True), ("private", False)])
+def test_a_config_map_in_argos_namespace_is_read_only_if_it_is_meant_for_that(name, shared):
+    resources = config_map(name, "argo", k={"s3": BUCKET})
+    resources[ResourceRef("ConfigMap", name, "argo")]["metadata"] = {}
+    ref = {"configMap": name, "key": "k"}
+    world = Stored(makes(), resources=resources, artifactRepositoryRef=ref).advance()
+    assert ("s3.example" in json.dumps(world.workflow)) == shared
+    assert shared or f"must have the annotation {names.DEFAULT_REPOSITORY}" in world.outcome[1]
+
+
 def test_a_repository_is_fixed_at_the_start():
     world = passing({"from": FROM}).advance()
     world.available.clear()
@@ -171,6 +182,27 @@ def test_a_helper_fits_a_quota_without_doubling_the_steps_request():
     template = makes() | {"container": POD["container"] | {"resources": resources}}
     saver = Stored(template).advance().manifests["wf"]["spec"]["containers"][1]
     assert saver["resources"] == {"requests": {"memory": "64Mi"}, "limits": {"memory": "512Mi"}}
+
+
+@pytest.mark.parametrize(
+    ("given", "rule", "asked", "limit"),
+    [
+        ("limits", {"min": {"memory": "1Gi"}}, "1Gi", "1Gi"),
+        ("limits", {"max": {"memory": "32Mi"}}, "32Mi", "32Mi"),
+        ("limits", {"maxLimitRequestRatio": {"memory": "1"}}, "512Mi", "512Mi"),
+        ("limits", {"type": "Pod", "min": {"memory": "1Gi"}}, "64Mi", "512Mi"),
+        ("requests", {"default": {"memory": "32Mi"}}, "32Mi", None),
+        ("limits", None, "64Mi", "512Mi"),
+    ],
+)
+def test_a_helper_fits_a_limit_range(given, rule, asked, limit):
+    world = Stored(
+        makes() | {"container": POD["container"] | {"resources": {given: {"memory": 1}}}}
+    )
+    listed = rule and {"items": [{"spec": {"limits": [{"type": "Container"} | rule]}}]}
+    world.available[LIMIT_RANGES] = listed or "forbidden"
+    found = world.advance().manifests["wf"]["spec"]["containers"][1]["resources"]
+    assert (found["requests"]["memory"], found["limits"].get("memory")) == (asked, limit)
 
 
 @pytest.mark.parametrize(
@@ -311,6 +343,15 @@ def test_artifacts_are_deleted_when_the_workflow_is():
     world.workflow["metadata"]["deletionTimestamp"] = "now"
     assert end_pod(world.advance(), "Succeeded").artifact("wf")["deleted"]
     assert finalizers(world) == []
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_the_deleting_pods_account_can_be_a_variable(own):
+    account = {"serviceAccountName": "{{workflow.name}}-account"}
+    gc = {"strategy": "OnWorkflowCompletion"}
+    spec = {"artifactGC": gc | account} if own else {"artifactGC": gc} | account
+    [write] = Stored(makes(), **spec).produce("wf").plan.object_writes
+    assert write.body["spec"]["serviceAccountName"] == "wf-account"
 
 
 def test_a_workflow_that_is_deleted_while_it_runs_is_stopped_first():

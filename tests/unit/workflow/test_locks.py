@@ -72,13 +72,6 @@ def test_a_raised_limit_is_noticed(space):
     assert space.settle(seconds=15).live == ["a", "b", "c", "d"]
 
 
-def test_a_deleted_holder_releases_its_lock(space):
-    for name in "ab":
-        space.submit(name, POD, synchronization=MUTEX)
-    space.settle().delete("a")
-    assert space.settle().live == ["b"]
-
-
 def test_a_queue_that_does_not_know_the_holder_admits_nobody(space):
     space.submit("a", POD, synchronization=MUTEX)
     space.settle().queues = LockQueues(space.woken.add)
@@ -158,18 +151,3 @@ def test_what_cannot_be_held_fails_the_workflow_by_name(space, lock, why):
     assert flow.outcome[0] == "Failed"
     assert why in flow.outcome[1]
     assert "hunter2" not in flow.outcome[1]
-
-
-@pytest.mark.parametrize("level", ["workflow", "pod", "steps"])
-@pytest.mark.parametrize("pod_ends", [True, False])
-def test_a_stopped_holder_keeps_its_lock_while_its_pod_runs(space, level, pod_ends):
-    main = {"workflow": POD, "pod": locked(MUTEX, "main")}.get(level)
-    spec = {"synchronization": MUTEX} if level == "workflow" else {}
-    flow = space.submit("a", main or locked(MUTEX, "main", **together("ok")), **spec)
-    [node] = space.settle().live
-    space.submit("b", POD, synchronization=MUTEX)
-    flow.update(node, phase="Running").workflow["spec"]["shutdown"] = "Terminate"
-    assert space.settle("a").settle(seconds=89).live == [node]
-    assert [pod.uid for pod in flow.plan.cleanup.label] == [flow.pods[node].pod.uid]
-    assert "b" in (space.finish(node, code=143) if pod_ends else space.settle(seconds=1)).live
-    assert flow.outcome == ("Failed", "Stopped with strategy 'Terminate'")

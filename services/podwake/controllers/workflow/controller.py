@@ -8,6 +8,7 @@ from podwake.controllers.workflow import observation
 from podwake.controllers.workflow.driver import Driver
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.lock_queue import LockQueues
+from podwake.controllers.workflow.references import Defaults
 from podwake.kinds.base import INSTANCE_LABEL, Object
 from podwake.kinds.pod import Pod
 from podwake.kinds.workflow import WORKFLOW, Workflow
@@ -49,6 +50,7 @@ class Workflows(Controller[Memory]):
         self._launching: set[str] = set()
         self._woken: set[str] = set()
         self._locks = LockQueues(self._woken.add)
+        self._defaults = Defaults(self.settings.workflow_argo_namespace)
         for pod in partition.gone.values():
             if isinstance(pod, Pod):
                 self._family(pod.owner_uid).gone[pod.uid] = pod
@@ -56,7 +58,7 @@ class Workflows(Controller[Memory]):
     def changed(self, change: Change, out: Output) -> None:
         old, new = change.old, change.new
         if isinstance(new, Workflow):
-            self._see_workflow(new, change.deleted)
+            self._see_workflow(new, change.deleted, change.at)
             out.mark((new.uid,))
             self._wake(out)
             return
@@ -77,6 +79,7 @@ class Workflows(Controller[Memory]):
             out.mark(self._drivers)
 
     def proven(self, out: Output) -> None:
+        self._defaults.clear()
         running = (key for key in self._launching if key in self._drivers)
         self._launching = {key for key in running if self._drivers[key].launches}
         for key in self._launching:
@@ -135,16 +138,18 @@ class Workflows(Controller[Memory]):
             out.mark((key,))
         self._woken.clear()
 
-    def _see_workflow(self, workflow: Workflow, deleted: bool) -> None:
+    def _see_workflow(self, workflow: Workflow, deleted: bool, at: float) -> None:
         key, family = workflow.uid, self._family(workflow.uid)
         family.see_workflow(None if deleted else workflow)
         ours = workflow.labels.get(INSTANCE_LABEL, "") == self.settings.workflow_instance
         if deleted or not ours or not self.partition.told_to_enforce:
             if driver := self._drivers.pop(key, None):
-                driver.retire()
+                driver.retire(at)
             self._drop_if_empty(key)
         elif key not in self._drivers:
-            self._drivers[key] = Driver(self.partition, family, workflow, self._locks)
+            self._drivers[key] = Driver(
+                self.partition, family, workflow, self._locks, self._defaults
+            )
 
     def _see_pod(self, pod: Pod, deleted: bool, change: Change, out: Output) -> None:
         key = pod.owner_uid

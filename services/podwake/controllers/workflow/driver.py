@@ -22,9 +22,10 @@ from podwake.controllers.workflow.live_copy import CONFIRMATION_LASTS, Load
 from podwake.controllers.workflow.lock_queue import LockQueues
 from podwake.controllers.workflow.object_writes import ObjectWrites, WriteObject
 from podwake.controllers.workflow.pacing import Pacing
-from podwake.controllers.workflow.passes import Evaluate, Fetch, ListHolders, Passes, Save
+from podwake.controllers.workflow.passes import Evaluate, ListHolders, ListLockedPods, Passes, Save
 from podwake.controllers.workflow.pod_cleanup import Complete, PodCleanup
 from podwake.controllers.workflow.pod_details import PodDetails, ReadLog, ReadStatus
+from podwake.controllers.workflow.references import Defaults, Fetch, FetchDefault
 from podwake.controllers.workflow.step_settings import step_settings
 from podwake.errors import Refusal
 from podwake.kinds.paths import path_of
@@ -49,6 +50,8 @@ log = structlog.get_logger()
 _LAUNCHES_PER_ROUND = 2 * AT_ONCE
 """Between rounds the driver can notice a change, such as a shutdown."""
 _REST_AFTER_REFUSALS = 1.0
+_CREATION_LANDS = 6.0
+"""By then, a pod that was decided on has been created or withheld."""
 
 
 class Expire(Call, frozen=True):
@@ -57,7 +60,12 @@ class Expire(Call, frozen=True):
 
 class Driver:
     def __init__(
-        self, partition: Partition, family: Family, workflow: Workflow, locks: LockQueues
+        self,
+        partition: Partition,
+        family: Family,
+        workflow: Workflow,
+        locks: LockQueues,
+        defaults: Defaults,
     ) -> None:
         self.settled: set[str] = set()
         """The live pods on which no decision depends any more."""
@@ -70,6 +78,7 @@ class Driver:
         self._cleanup = PodCleanup(family)
         self._objects = ObjectWrites(workflow.namespace)
         self._locks: LockQueues | None = locks
+        self._defaults, self._arrival = defaults, defaults.arrive()
         self._passed = False
         self._pacing = Pacing()
         self._gauges = custom_metrics.Source()
@@ -91,9 +100,10 @@ class Driver:
     def wake(self) -> None:
         self._pacing.outcome()
 
-    def retire(self) -> None:
+    def retire(self, now: float) -> None:
         """Leave the locks' queues for good, although effects may still be under way."""
-        self._use_locks(LockUse())
+        if self._locks:
+            self._locks.leave(self._subject.uid, now + _CREATION_LANDS if self.launches else 0)
         self._locks = None
 
     def proven(self) -> None:
@@ -118,10 +128,12 @@ class Driver:
             match effect:
                 case Load():
                     self._loaded(effect, outcome)
+                case FetchDefault():
+                    self._defaults.after(effect, outcome)
                 case Fetch():
                     self.passes.fetched(effect, outcome)
-                case ListHolders():
-                    self.passes.listed(outcome)
+                case ListHolders() | ListLockedPods():
+                    self.passes.listed(effect, outcome)
                 case WriteObject():
                     self._calls_next = False
                     if self._objects.after(effect, outcome):
@@ -162,8 +174,12 @@ class Driver:
 
     def _pass(self, now: float) -> Sequence[Effect]:
         """The next step of a pass, up to its evaluation."""
+        new, asker = (
+            not self._passed and not self._subject.phase,
+            (self._subject.namespace, self._arrival),
+        )
         if self.passes.copy is None or self._logged > self.passes.revision:
-            return [self.passes.load(self._logged)]
+            return [self.passes.load(self._logged), *(self._defaults.reads(*asker) if new else ())]
         if not self._details_read and (reads := self._details.reads(now)):
             return reads
         pods, waiting, wake_at = self._details.snapshot(now)
@@ -174,6 +190,7 @@ class Driver:
             pods,
             launching,
             problems,
+            self._defaults.known(*asker) if new else {},
             unsent_bytes=self.launches.unsent_bytes(),
             transient_pattern=self._partition.settings.workflow_transient_pattern,
             write_problems=dict(self._objects.problems),

@@ -52,6 +52,11 @@ class LockQueues:
                 # A holder that begins to wait too has seen a place that may since have changed.
                 self._wake_next(lock, "" if lock in old.holding.keys() - old.waiting else uid)
 
+    def leave(self, uid: str, not_before: float) -> None:
+        """Remove a workflow. With `not_before`, its locks go to nobody until then."""
+        held = self._uses.get(uid, LockUse()).holding if not_before else ()
+        self.update(uid, LockUse(not_before=dict.fromkeys(held, not_before)))
+
     def _wake_next(self, lock: str, but: str) -> None:
         """The first waiter is woken even if there is no room, as it is to watch the limit."""
         users = self._users[lock]

@@ -8,6 +8,8 @@ from functools import partial
 import msgspec
 import structlog
 
+from podwake.controllers.workflow import references
+from podwake.controllers.workflow.engine import lock_holders
 from podwake.controllers.workflow.engine.advance import Plan, advance, end_in_error, is_completed
 from podwake.controllers.workflow.engine.cluster_state import (
     LOCK_HOLDERS,
@@ -15,23 +17,21 @@ from podwake.controllers.workflow.engine.cluster_state import (
     ResourceNeeded,
     ResourceRef,
 )
-from podwake.controllers.workflow.engine.lock_state import Holders, holders_in
+from podwake.controllers.workflow.engine.lock_holders import Census, Record
 from podwake.controllers.workflow.engine.names import HOLDS_LOCK
 from podwake.controllers.workflow.live_copy import LiveCopy
-from podwake.errors import ApiError, Refusal
+from podwake.controllers.workflow.references import Fetch, Found
+from podwake.errors import ApiError
 from podwake.kinds.api_json import Json
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
+from podwake.kinds.pod import POD
 from podwake.kinds.projection import Data
 from podwake.kinds.workflow import Workflow
-from podwake.runtime.api import Call, Compute, Effect, Get, List, Live, Outcome
+from podwake.runtime.api import Call, Compute, Effect, List, Live, Outcome
 from podwake.telemetry import describe
 
 log = structlog.get_logger()
-
-
-class Fetch(Get, frozen=True, kw_only=True):
-    ref: ResourceRef
 
 
 class Evaluate(Compute[Plan | ResourceRef], frozen=True, kw_only=True):
@@ -46,21 +46,26 @@ class Save(Call, frozen=True, kw_only=True):
     plan: Plan
 
 
-class ListHolders(List[tuple[str, Holders]], frozen=True):
-    """The workflows that may hold a lock: the UID of each, and what it holds."""
+class ListHolders(List[Record], frozen=True):
+    """The workflows that may hold a lock."""
+
+
+class ListLockedPods(List[Record], frozen=True):
+    """The pods that may run under a lock."""
 
 
 class Passes(LiveCopy):
     def __init__(self, subject: Workflow, instance: str) -> None:
         super().__init__(subject, instance)
-        self._resources: dict[ResourceRef, Json | str | None] = {}
+        self._resources: dict[ResourceRef, Found | Census] = {}
+        self._listed: list[Record] = []
         self._fatal = ""
         """Why the workflow must end in Error, since the API server refuses its update."""
 
     def evaluate(
         self, cluster: ClusterState, now: float, news: tuple[int, int], wake_at: float
     ) -> Evaluate:
-        cluster = replace(cluster, resources=dict(self._resources))
+        cluster = replace(cluster, resources={**cluster.resources, **self._resources})
         assert self.copy is not None
         function = partial(_evaluate, self.copy, cluster, now, self._fatal)
         # It may wait long for its turn. If it could expire meanwhile it might never be saved, and
@@ -70,19 +75,16 @@ class Passes(LiveCopy):
     def continuation(self, live: Live) -> Sequence[Effect]:
         """What must follow, if the latest read was an evaluation."""
         read = next(reversed(list(live.outcomes)), None)
+        if isinstance(read, ListHolders):
+            # In this order, a holder whose record goes meanwhile is still seen by its pod.
+            return [ListLockedPods(*self._holders(POD), _pod_record, lock_holders.UNFINISHED_PODS)]
         if not isinstance(read, Evaluate):
             return ()
         result = live[read]
         if result == LOCK_HOLDERS:
-            ours = f"{INSTANCE_LABEL}={self._instance}" if self._instance else f"!{INSTANCE_LABEL}"
-            where = path(self._subject.kind, self._subject.namespace)
-            return [ListHolders(where, f"{HOLDS_LOCK}=true,{ours}", _holdings)]
+            return [ListHolders(*self._holders(self._subject.kind), _workflow_record)]
         if isinstance(result, ResourceRef):
-            namespace = result.namespace or self._subject.namespace
-            namespace = "" if result.kind.startswith("Cluster") else namespace
-            return [
-                Fetch(path(result.kind, namespace, result.name), ref=result, expects=(Refusal,))
-            ]
+            return [references.fetch(result, self._subject.namespace)]
         if not result.changed:
             return ()
         save = Save(
@@ -101,19 +103,25 @@ class Passes(LiveCopy):
         self._resources.pop(LOCK_HOLDERS, None)
         super().adopt(outcome)
 
-    def listed(self, outcome: Outcome) -> None:
-        if not outcome.error:
-            others: Holders = {}
-            for uid, holding in outcome.result:
-                for lock, holders in holding.items() if uid != self._subject.uid else ():
-                    others.setdefault(lock, []).extend(holders)
-            self._resources[LOCK_HOLDERS] = others
+    def _holders(self, kind: str) -> tuple[str, str]:
+        ours = f"{INSTANCE_LABEL}={self._instance}" if self._instance else f"!{INSTANCE_LABEL}"
+        return path(kind, self._subject.namespace), f"{HOLDS_LOCK}=true,{ours}"
+
+    def listed(self, listing: ListHolders | ListLockedPods, outcome: Outcome) -> None:
+        workflows, self._listed = self._listed, []
+        if outcome.error:
+            return
+        if isinstance(listing, ListHolders):
+            self._listed = outcome.result
+        else:
+            census = lock_holders.census(
+                self._subject.uid, workflows, outcome.result, outcome.began_at
+            )
+            self._resources[LOCK_HOLDERS] = census
 
     def fetched(self, fetch: Fetch, outcome: Outcome) -> None:
-        if isinstance(error := outcome.error, Refusal):
-            self._resources[fetch.ref] = None if error.status == 404 else error.message
-        elif not error:
-            self._resources[fetch.ref] = outcome.result and msgspec.json.decode(outcome.result)
+        if references.answered(outcome):
+            self._resources[fetch.ref] = references.found(outcome)
 
     def saved(self, outcome: Outcome) -> bool:
         """Return whether the save landed. If not, another pass is due."""
@@ -136,14 +144,12 @@ class Passes(LiveCopy):
             self.copy = None  # completed workflows can be many, and are seldom looked at again
 
 
-def _holdings(data: Data) -> tuple[str, Holders]:
-    workflow = msgspec.json.decode(data)
-    meta = workflow["metadata"]
-    try:
-        ended = is_completed(workflow) or "deletionTimestamp" in meta
-        return meta["uid"], {} if ended else holders_in(workflow.get("status") or {})
-    except msgspec.ValidationError:  # its own next pass ends it
-        return meta["uid"], {}
+def _workflow_record(data: Data) -> Record:
+    return lock_holders.of_workflow(msgspec.json.decode(data))
+
+
+def _pod_record(data: Data) -> Record:
+    return lock_holders.of_pod(msgspec.json.decode(data))
 
 
 def _evaluate(

@@ -47,5 +47,6 @@ class Reads:
         return await self._calls.make("read", call, self._calls.clock() + _THROTTLED_FOR)
 
     async def _list(self, read: List[Any]) -> list[Any]:
-        listing = pages(self._api, read.path, labelSelector=read.selector)
+        fields = {"fieldSelector": read.fields} if read.fields else {}
+        listing = pages(self._api, read.path, labelSelector=read.selector, **fields)
         return [read.project(item) async for _, items in listing for item in items]

@@ -15,6 +15,9 @@ from podwake.model import selectors
 
 _STOP_PATIENCE = 90.0
 """Well over the default grace period. A pod on a node that is down never stops."""
+DEFAULT_GRACE = 30
+_LEAST_GRACE = 3
+"""A kubelet allows at least 2 s, and a deletion's time is rounded down to the second."""
 
 
 @dataclass(slots=True)
@@ -62,7 +65,11 @@ def plan(
         # A pod of a later run shows that this copy of the workflow is out of date.
         if not earlier and (ended or seen.run > run or node is None or not node.finished):
             continue
-        if earlier or node is None or due(stopping_until(node, seen)):
+        if (
+            earlier
+            or node is None
+            or due(max(stopping_until(node, seen), locked_until(node, seen)))
+        ):
             planned.settled.append(pod)
         if seen.gone or pod.terminating:
             continue
@@ -88,6 +95,27 @@ def stopping_until(node: Node, seen: ObservedPod) -> float:
     if node.outputs and node.outputs.exit_code is not None:  # only its sidecars are left
         return 0
     return times.parse_time(node.finished_at) + _STOP_PATIENCE
+
+
+def locked_until(node: Node, seen: ObservedPod) -> float:
+    """Until when a finished node's workflow must keep the locks that its pod runs under, or else 0.
+
+    After that, a pod that is still there holds them by itself: see `lock_holders`.
+    """
+    pod = seen.pod
+    if not node.finished or pod.terminal or names.HOLDS_LOCK not in pod.labels:
+        return 0
+    ended = times.parse_time(node.finished_at)
+    if not seen.gone and not (pod.terminating and not pod.deletion_grace):
+        return ended + _STOP_PATIENCE
+    # It was force-deleted, so nothing will show when its kubelet has stopped it.
+    return max(ended, pod.deletion_requested_at) + grace_of(pod.labels) if pod.node else 0
+
+
+def grace_of(labels: Mapping[str, str]) -> int:
+    """How long a pod that runs under a lock may go on after its deletion."""
+    text = labels.get(names.GRACE, "")
+    return (int(text) if text.isdecimal() else DEFAULT_GRACE) + _LEAST_GRACE
 
 
 def _settings(spec: object) -> tuple[PodGC, float, TtlStrategy]:

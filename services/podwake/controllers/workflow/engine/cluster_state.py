@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -71,7 +71,9 @@ class ResourceRef(NamedTuple):
 
 
 LOCK_HOLDERS = ResourceRef("LockHolders", "others")
-"""By lock, its holders among the namespace's other workflows, read after this one was saved."""
+"""A `lock_holders.Census` of the namespace, taken after this workflow was saved."""
+LIMIT_RANGES = ResourceRef("LimitRange", "*")
+"""The list of the namespace's."""
 
 
 class ObjectWrite(NamedTuple):
@@ -112,7 +114,7 @@ class ClusterState:
     """IDs of nodes that need no `PodRequest`: the caller is creating or reading their pods."""
     launch_problems: Mapping[str, LaunchProblem] = field(default_factory=dict)
     """By node ID."""
-    resources: Mapping[ResourceRef, Json | str | None] = field(default_factory=dict)
+    resources: Mapping[ResourceRef, Any] = field(default_factory=dict)
     """Each value is the object, the reason why it cannot be read, or None if it does not exist."""
     unsent_bytes: int = 0
     """The size of the manifests that the caller still holds from earlier passes."""
@@ -131,6 +133,7 @@ class ClusterState:
     def resource(self, ref: ResourceRef) -> Json | None:
         if ref not in self.resources:
             raise ResourceNeeded(ref)
-        if isinstance(found := self.resources[ref], str):
+        found: Json | str | None = self.resources[ref]
+        if isinstance(found, str):
             raise Invalid(f"cannot read {ref.kind} '{ref.name}': {found}")
         return found

@@ -22,7 +22,7 @@ from podwake.controllers.workflow.engine.library import (
     TemplateLibrary,
     is_dynamic,
 )
-from podwake.controllers.workflow.engine.lock_state import LockUse
+from podwake.controllers.workflow.engine.lock_state import Holders, LockUse
 from podwake.controllers.workflow.engine.nodes import (
     ERROR,
     FAILED,
@@ -67,6 +67,8 @@ class Evaluator:
     pod_requests: dict[str, PodRequest] = field(default_factory=dict)
     object_writes: list[ObjectWrite] = field(default_factory=list)
     lock_use: LockUse = field(default_factory=LockUse)
+    lock_holders: Holders = field(default_factory=dict)
+    """This workflow's, with those that have only reserved a lock."""
     observed: dict[str, ObservedPod] = field(default_factory=dict)
     """By node ID, the pods of the present run."""
     samples: list[Sample] = field(default_factory=list)
@@ -76,6 +78,8 @@ class Evaluator:
 
     def __post_init__(self) -> None:
         self.name: str = self.metadata["name"]
+        self.holder = f"{self.metadata['namespace']}/{self.name}"
+        """The workflow's name as the holder of a lock."""
         self.library = TemplateLibrary(self.name, self.spec, self.status, self.cluster)
         self.globals = Globals(
             self.metadata, self.spec, self.status, self.nodes, self.cluster, self.now

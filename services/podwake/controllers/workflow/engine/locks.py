@@ -1,12 +1,12 @@
 """`synchronization`: mutexes and semaphores, shared by the workflows of one namespace and instance.
 
-The only record of a lock is the `status.synchronization` of those that hold it, so it is released
-when they end or are deleted. A workflow or node takes all of its locks at once, in three passes:
+A lock is recorded in the `status.synchronization` of those that hold it, and on the pods that run
+under it (`lock_holders`). A workflow or node takes all of its locks at once, in three passes:
 
 1. It joins the controller's queues (`lock_queue`), which decide whose turn it is.
 2. When its turn comes it *reserves* the locks: it is saved as a holder, but goes on waiting.
-3. It lists the saved holders from the API server. If no lock has too many it starts, and otherwise
-   it gives up its reservation and queues again.
+3. It lists both records from the API server. If no lock has too many holders it starts, and
+   otherwise it gives up its reservation and queues again.
 
 Safety rests on the last two alone. Of any set of holders, the one whose reservation was saved last
 sees all the others in its list. So the queues may be stale, and two workers may act at once.
@@ -14,16 +14,18 @@ sees all the others in its list. So the queues may be stale, and two workers may
 
 import re
 from collections import Counter
+from typing import cast
 
-from podwake.controllers.workflow.engine import lock_state, meter, names, times
-from podwake.controllers.workflow.engine.cluster_state import LOCK_HOLDERS, ResourceRef
+from podwake.controllers.workflow.engine import lock_holders, lock_state, meter, names, times
+from podwake.controllers.workflow.engine.cleanup import locked_until
+from podwake.controllers.workflow.engine.cluster_state import LOCK_HOLDERS, ObservedPod, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.evaluator import Evaluator
 from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
-from podwake.controllers.workflow.engine.lock_state import Holders, Place
-from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, PENDING, RUNNING
+from podwake.controllers.workflow.engine.lock_state import Place
+from podwake.controllers.workflow.engine.nodes import PENDING, RUNNING
 from podwake.controllers.workflow.engine.spec import unsupported
 from podwake.controllers.workflow.engine.spec.locks import Mutex, Semaphore, Synchronization
 from podwake.controllers.workflow.engine.substitution import Scope
@@ -33,17 +35,20 @@ _SETTLE = 2.0
 """How long a worker is given to learn of a namespace's other holders and waiters."""
 _RECHECK_LIMIT = 15.0
 """ConfigMaps are not watched, so the first in a semaphore's queue reads its limit this often."""
+_RECHECK_PODS = 2.0
+"""The queues know nothing of a pod that has outlasted its holder, so a waiter looks this often."""
 
 
 class Locks(Feature):
     def __init__(self, evaluator: Evaluator) -> None:
         super().__init__(evaluator)
-        self._workflow = f"{evaluator.metadata['namespace']}/{evaluator.name}"
+        self._workflow = evaluator.holder
         # Whoever may edit the workflow can write any lock into its status, and the queues are
         # shared with other namespaces.
         own = f"{evaluator.metadata['namespace']}/"
         saved = lock_state.holders_in(evaluator.status)
         self._holding = {lock: holders for lock, holders in saved.items() if lock.startswith(own)}
+        evaluator.lock_holders = self._holding
         self._saved = {(lock, one) for lock, some in self._holding.items() for one in some}
         self._saved_holders = {holder for _, holder in self._saved}
         self._inherited = lock_state.STATUS in evaluator.status
@@ -52,8 +57,11 @@ class Locks(Feature):
         self._blocked: dict[str, str] = {}
         """By holder, the lock that it has been told to wait for in this pass."""
         self._admitted: list[str] = []
-        self._stopping = False
-        """Whether a stopped step still runs, perhaps under the lock of a holder that has failed."""
+        self._in_use: set[str] = set()
+        """The holders under which a finished step's pod may still run."""
+        self._noted = 0
+        self._pods_in_the_way: dict[str, str] = {}
+        """By lock, a pod that has outlasted its holder."""
 
     def check_workflow(self) -> None:
         self._check(self.evaluator.spec.synchronization, "spec")
@@ -63,7 +71,8 @@ class Locks(Feature):
 
     def before_walk(self) -> bool:
         evaluator, status = self.evaluator, self.evaluator.status
-        self._stopping = bool(self._holding) and evaluator.is_stopping()
+        for seen in evaluator.observed.values() if self._holding else ():
+            self._note_use(seen)
         wanted, pending = evaluator.spec.synchronization, status["phase"] == PENDING
         if not pending and (
             not wanted or not wanted.locks or self._workflow in self._saved_holders
@@ -103,7 +112,7 @@ class Locks(Feature):
 
     def after_walk(self, outcome: tuple[str, str] | None) -> bool:
         evaluator, use = self.evaluator, self._use
-        self._stopping = bool(self._holding) and evaluator.is_stopping()
+        self._note_newly_finished()
         for id_ in evaluator.pod_requests.keys() & self._admitted:  # it has never had a pod
             evaluator.pod_requests[id_] = evaluator.pod_requests[id_]._replace(new=True)
         for lock, holders in self._holding.items():
@@ -121,7 +130,7 @@ class Locks(Feature):
             evaluator.status[lock_state.STATUS] = lock_state.as_status(use.holding, waiting)
         if use.holding:
             evaluator.metadata["labels"][names.HOLDS_LOCK] = "true"
-        return not (use.holding and self._stopping)  # ending would release the locks
+        return not (use.holding and self._in_use)  # ending would release the locks
 
     def _acquire(self, holder: str, wanted: Synchronization, scope: Scope) -> str:
         """Take the next step toward the locks. Returns one that must be waited for, if any."""
@@ -129,8 +138,9 @@ class Locks(Feature):
         limits = dict(self._resolve(lock, scope) for lock in wanted.locks)
         self._use.limits |= limits
         if all((lock, holder) in self._saved for lock in limits):
-            others: Holders = evaluator.cluster.resource(LOCK_HOLDERS) or {}
-            full = [k for k, n in limits.items() if len(others.get(k, [])) + len(self._own(k)) > n]
+            others = self._census().others
+            taken = {k: len(others.get(k, ())) + len(self._own(k)) + self._pods(k) for k in limits}
+            full = [k for k, n in limits.items() if taken[k] > n]
             if not full:
                 self._saved_holders.add(holder)
                 return ""
@@ -158,7 +168,35 @@ class Locks(Feature):
         ahead = place.ahead + self._waiters[lock]
         if not ahead and lock.split("/")[1] == "ConfigMap":
             evaluator.due(evaluator.now + _RECHECK_LIMIT)
-        return evaluator.due(place.not_before) and len(self._holders(lock)) + ahead < limit
+        room = limit - len(self._holders(lock)) - ahead
+        if not evaluator.due(place.not_before) or room <= 0:
+            return False
+        # Once a reservation has failed, look before making another, as each costs two writes.
+        if place.not_before and self._pods(lock) >= room:
+            return evaluator.due(evaluator.now + _RECHECK_PODS)
+        return True
+
+    def _census(self) -> lock_holders.Census:
+        return cast(lock_holders.Census, self.evaluator.cluster.resource(LOCK_HOLDERS))
+
+    def _pods(self, lock: str) -> int:
+        """How many earlier holders of the lock have a pod that may still run."""
+        if pods := self._census().pods.get(lock, ()):
+            self._pods_in_the_way[lock] = min(pods)
+        return len(pods)
+
+    def _note_use(self, seen: ObservedPod) -> None:
+        evaluator = self.evaluator
+        node = evaluator.nodes.by_id.get(seen.pod.workflow_node)
+        if node and not evaluator.due(locked_until(node, seen)):
+            self._in_use.update(lock_holders.above(node, evaluator.nodes, self._workflow))
+
+    def _note_newly_finished(self) -> None:
+        finished = self.evaluator.nodes.newly_finished
+        for node in finished[self._noted :] if self._holding else ():
+            if seen := self.evaluator.observed.get(node.id):
+                self._note_use(seen)
+        self._noted = len(finished)
 
     def _holders(self, lock: str) -> list[str]:
         place = self.evaluator.cluster.lock_places.get(lock, Place((), 0, 0))
@@ -170,10 +208,10 @@ class Locks(Feature):
         return [holder for holder in self._holding.get(lock, ()) if not self._has_finished(holder)]
 
     def _has_finished(self, holder: str) -> bool:
+        self._note_newly_finished()
         node = self.evaluator.nodes.by_id.get(holder.rpartition("/")[2])
-        if node and self._stopping and node.phase in FAILED_OR_ERROR:
-            return False
-        return holder != self._workflow and (node is None or node.finished)
+        kept = holder == self._workflow or holder in self._in_use
+        return not kept and (node is None or node.finished)
 
     def _keeps(self, holder: str) -> bool:
         """A reservation lapses in a pass that does not ask for it, as under `suspend`."""
@@ -183,6 +221,8 @@ class Locks(Feature):
         return not node.waiting or holder in self._blocked
 
     def _message(self, lock: str, holder: str) -> str:
+        if pod := self._pods_in_the_way.get(lock):
+            return f"Waiting for {lock} lock. The pod {pod} of an earlier holder may still run"
         limit = self._use.limits[lock]
         free = max(0, limit - sum(other != holder for other in self._holders(lock)))
         return f"Waiting for {lock} lock. Lock status: {free}/{limit}"

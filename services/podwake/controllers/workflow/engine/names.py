@@ -20,7 +20,12 @@ CONFIGMAP_TYPE = _ARGO + "configmap-type"
 OUTPUTS = "podwake.io/outputs"
 SCRIPT = "podwake.io/script"
 HOLDS_LOCK = "podwake.io/holds-lock"
-"""The label of a workflow that holds or has reserved any lock, by which `locks` lists them."""
+"""The label of a workflow that holds or has reserved any lock, and of a pod that runs under one."""
+LOCKS = "podwake.io/locks"
+WORKFLOW_UID = "podwake.io/workflow-uid"
+"""Annotations of such a pod. Its owner reference goes if its workflow is deleted without it."""
+GRACE = "podwake.io/grace-seconds"
+"""A label of such a pod, since a controller's view has no `terminationGracePeriodSeconds`."""
 RUN = "podwake.io/run"
 """The run number: how many times the workflow has ended.
 

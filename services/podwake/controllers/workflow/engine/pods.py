@@ -9,6 +9,8 @@ from podwake.controllers.workflow.engine import (
     container_sets,
     helpers,
     http_requests,
+    limit_ranges,
+    lock_holders,
     meter,
     names,
     pod_patch,
@@ -146,7 +148,9 @@ def _add_helpers(pod: PodDraft) -> None:
         for index, container in enumerate(containers):
             meter.charge_for(container)
             containers[index] = container | shared
-            if container["name"] == names.INIT:
+            if container["name"] != names.INIT:
+                containers[index] = limit_ranges.fit(containers[index], pod.evaluator.cluster)
+            else:
                 # These fit any LimitRange that main fits, and keep the pod's QoS class. An init
                 # container's resources are not added to main's.
                 containers[index]["resources"] = pod.main.get("resources", {})
@@ -215,4 +219,5 @@ _STAGES: tuple[Callable[[PodDraft], None], ...] = (
     _add_volumes,
     _check_volumes,
     _let_signals_through,
+    lock_holders.mark,
 )

@@ -7,25 +7,35 @@ running it twice does no harm.
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import helpers, meter, names, pod_patch, times, yaml_text
+from podwake.controllers.workflow.engine import (
+    helpers,
+    limit_ranges,
+    meter,
+    names,
+    pod_patch,
+    times,
+    yaml_text,
+)
 from podwake.controllers.workflow.engine.artifacts import stores
 from podwake.controllers.workflow.engine.artifacts.repository import Repository
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ObjectWrite, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.helpers import Helper
-from podwake.controllers.workflow.engine.nodes import Node
-from podwake.controllers.workflow.engine.spec import Json, parse
+from podwake.controllers.workflow.engine.nodes import Nodes
+from podwake.controllers.workflow.engine.spec import Json, Spec, parse
 from podwake.controllers.workflow.engine.spec.artifacts import (
     Artifact,
     ArtifactGC,
     Bucket,
     WorkflowArtifactGC,
 )
+from podwake.controllers.workflow.engine.variables import Globals
 
 _PER_POD = 100
 _RECHECK = 2.0
@@ -55,7 +65,7 @@ class Collection:
     spec: Json
     metadata: Json
     status: Json
-    nodes: Iterable[Node]
+    nodes: Nodes
     cluster: ClusterState
     now: float
     writes: list[ObjectWrite] = field(default_factory=list)
@@ -64,8 +74,8 @@ class Collection:
     def advance(self) -> None:
         gc, problem = WorkflowArtifactGC(), ""
         try:
-            gc = parse(self.spec.get("artifactGC") or {}, WorkflowArtifactGC, "spec.artifactGC")
-            while (batch := self._next_batch(gc)) and self._delete(batch, gc):
+            gc = self._settings(self.spec.get("artifactGC"))
+            while (batch := self._next_batch(gc)) and self._delete(batch):
                 for artifact in batch:
                     artifact.deleted = True
             done = not any(self._remaining(gc))
@@ -80,6 +90,17 @@ class Collection:
         if done:
             kept = [name for name in self.metadata["finalizers"] if name != names.ARTIFACT_GC]
             self.metadata["finalizers"], self.wake_at = kept, math.inf
+
+    def _settings(self, raw: object) -> WorkflowArtifactGC:
+        return parse(raw or {}, WorkflowArtifactGC, "spec.artifactGC")
+
+    def _rendered(self, field: str) -> Any:
+        """A field of the spec, with the workflow's variables substituted."""
+        if "{{" not in str(value := self.spec.get(field)):
+            return value
+        spec = parse(self.spec, Spec, "spec")
+        known = Globals(self.metadata, spec, self.status, self.nodes, self.cluster, self.now)
+        return known.scope.render(value)
 
     def _remaining(self, gc: ArtifactGC) -> Iterator[Artifact]:
         for node in self.nodes:
@@ -99,7 +120,7 @@ class Collection:
         due.sort(key=lambda artifact: msgspec.json.encode(artifact.place))
         return [a for a in due if a.artifact_gc == due[0].artifact_gc][:_PER_POD]
 
-    def _delete(self, batch: list[Artifact], gc: WorkflowArtifactGC) -> bool:
+    def _delete(self, batch: list[Artifact]) -> bool:
         """Returns whether these artifacts are gone."""
         what = msgspec.json.encode([self.metadata["uid"], self.status.get("finishedAt"), batch])
         ref = ResourceRef(
@@ -118,7 +139,7 @@ class Collection:
         if pod is None and self._may_start():
             if (problem := self.cluster.write_problems.get(ref)) and problem.final:
                 raise Invalid(f"cannot create pod {ref.name}: {problem.message}")
-            self.writes.append(ObjectWrite("create", ref, self._manifest(ref.name, batch, gc)))
+            self.writes.append(ObjectWrite("create", ref, self._manifest(ref.name, batch)))
         created = times.parse_time(pod["metadata"].get("creationTimestamp")) if pod else self.now
         pause = max(_RECHECK, (self.now - created) / 10)
         self.wake_at = self.now + min(pause, _RECHECK_AFTER_FAILURE)
@@ -131,7 +152,8 @@ class Collection:
         in_foreground = "foregroundDeletion" in self.metadata["finalizers"]
         return (idle or self.now > ended + _STEPS_STOP_WITHIN) and not in_foreground
 
-    def _manifest(self, name: str, batch: list[Artifact], gc: WorkflowArtifactGC) -> Json:
+    def _manifest(self, name: str, batch: list[Artifact]) -> Json:
+        gc = self._settings(self._rendered("artifactGC"))
         repository = Repository(None, self.metadata["namespace"], self.status, self.cluster)
         helper = Helper(names.MAIN, "rclone", ["rclone"])
         for artifact in batch:
@@ -139,12 +161,13 @@ class Collection:
             assert isinstance(place, Bucket)
             helper.about(f"artifact {artifact.name}", stores.delete(place, helper))
         shared = helpers.admissible({"securityContext": _RESTRICTED, "resources": _RESOURCES}, {})
+        shared = limit_ranges.fit(shared, self.cluster)
         own = batch[0].artifact_gc or ArtifactGC()
         account = own.service_account_name or gc.service_account_name
         spec = {
             "restartPolicy": "Never",
-            "serviceAccountName": account or self.spec.get("serviceAccountName") or "",
-            "imagePullSecrets": self.spec.get("imagePullSecrets") or [],
+            "serviceAccountName": account or self._rendered("serviceAccountName") or "",
+            "imagePullSecrets": self._rendered("imagePullSecrets") or [],
             "initContainers": [helpers.installer(self.cluster.image("busybox")) | shared],
             "containers": [helper.container(self.cluster.image("rclone")) | shared],
             "volumes": helpers.volumes(

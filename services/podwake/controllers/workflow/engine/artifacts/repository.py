@@ -27,7 +27,7 @@ L = TypeVar("L", bound=Location)
 
 _STATUS = "artifactRepositoryRef"
 _SETTINGS = "artifactRepository"
-_DEFAULT_CONFIG_MAP = "artifact-repositories"
+DEFAULT_CONFIG_MAP = "artifact-repositories"
 _DEFAULT_KEY_FORMAT = "{{workflow.name}}/{{pod.name}}"
 
 
@@ -85,23 +85,28 @@ class Repository:
         if not isinstance(place := self.location.place, Bucket):
             raise Invalid(
                 "no artifact repository is configured: add the ConfigMap"
-                f" {_DEFAULT_CONFIG_MAP}, or give the artifact a bucket"
+                f" {DEFAULT_CONFIG_MAP}, or give the artifact a bucket"
             )
         return place
 
     def _find(self) -> Json:
         ref, argo = self._ref, self._cluster.step_settings.argo_namespace
-        name = (ref and ref.config_map) or _DEFAULT_CONFIG_MAP
+        name = (ref and ref.config_map) or DEFAULT_CONFIG_MAP
         for namespace in ("", argo) if ref and argo else ("",):
             found = self._cluster.resource(ResourceRef("ConfigMap", name, namespace)) or {}
             notes = found.get("metadata", {}).get("annotations") or {}
+            # podwake can read any ConfigMap in Argo's namespace, but a workflow's author cannot.
+            if namespace and name != DEFAULT_CONFIG_MAP and names.DEFAULT_REPOSITORY not in notes:
+                break
             key = (ref and ref.key) or notes.get(names.DEFAULT_REPOSITORY, "")
             if (text := (found.get("data") or {}).get(key)) is not None:
                 source = {"configMap": name, "key": key, "namespace": namespace or self._namespace}
                 return source | {_SETTINGS: yaml_text.mapping(text, f"ConfigMap {name}: {key}")}
         if ref:
             key = f"the key '{ref.key}'" if ref.key else f"a key in {names.DEFAULT_REPOSITORY}"
-            raise Invalid(f"{_STATUS}: there is no ConfigMap '{name}' with {key}")
+            rule = f"; one in {argo} must have the annotation {names.DEFAULT_REPOSITORY}"
+            rule = rule if argo and name != DEFAULT_CONFIG_MAP else ""
+            raise Invalid(f"{_STATUS}: there is no ConfigMap '{name}' with {key}{rule}")
         return {"default": True, _SETTINGS: argo_config.section(self._cluster, _SETTINGS)}
 
 
