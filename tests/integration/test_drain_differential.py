@@ -14,8 +14,11 @@ from podwake.sandbox.nodes import Nodes
 from tests.support.api import Api
 from tests.support.drains import generate, site
 from tests.support.drains.site import HOSTNAME, Site, is_ready
+from tests.support.drains.unlucky import can_hang
 from tests.support.past import ask, caught_up
+from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(1200)
 CLUSTER = site.CLUSTER
 FIRST_SEED = int(os.environ.get("PODWAKE_TEST_SEED", "0"))
 SEEDS = int(os.environ.get("PODWAKE_TEST_DRAINS", "200"))
@@ -23,6 +26,7 @@ SEEDS = int(os.environ.get("PODWAKE_TEST_DRAINS", "200"))
 AT_ONCE = 14
 SURE = 20
 """The seconds of rest after which a drain that podwake passed is taken to hang."""
+PATIENCE = 120
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +39,7 @@ def podwake(install_for_module):
 @pytest.fixture(scope="module")
 def new_site(cluster):
     generate.create_classes(Api(cluster))
-    with Nodes(cluster.kubeconfig_for("kubelet"), ()) as kubelets:
+    with Nodes(cluster.kubeconfig_for("kubelet"), (), events=False) as kubelets:
         yield lambda: closing(Site(cluster, kubelets))
 
 
@@ -47,7 +51,9 @@ def answer(podwake):
 def each(play, cases):
     """kubectl sleeps for 5 s after each refusal, so the cases are played side by side."""
     with ThreadPoolExecutor(AT_ONCE) as threads:
-        return list(threads.map(play, cases))
+        played = [threads.submit(play, case) for case in cases]
+    # Unlike `map`, this lets a long run finish its other cases before it raises for one.
+    return [one.result() for one in played]
 
 
 def report(seed, told, outcome, here):
@@ -58,7 +64,7 @@ def report(seed, told, outcome, here):
 
 @pytest.mark.timeout(3600)
 @pytest.mark.parametrize("clusters", [7, pytest.param(SEEDS, marks=pytest.mark.long)])
-def test_no_drain_that_is_passed_hangs(new_site, answer, clusters):
+def test_no_drain_that_is_passed_hangs(new_site, podwake, answer, clusters):
     results = []
 
     def play(seed):
@@ -69,18 +75,19 @@ def test_no_drain_that_is_passed_hangs(new_site, answer, clusters):
             nodes = sorted(random.sample(busiest[:2], random.choice([1, 1, 2])))
             surge = random.choice([0, 0, 0, 1])
             told = answer(WhyDrain(nodes, surge=surge))
+            risky = told.verdict == "uncertain" and can_hang(caught_up(podwake), nodes, surge)
             for name in nodes[:surge]:
                 here.node_like(name)
             here.settle()
             outcome = here.drain(*nodes, **({"quiet": SURE} if told.goes_through else {}))
-            results.append(report(seed, told, outcome, here))
+            results.append((*report(seed, told, outcome, here), "can hang" if risky else ""))
             print(f"tally of {len(results)}:", sorted(Counter(results[:]).items()), flush=True)
 
     each(play, range(FIRST_SEED, FIRST_SEED + clusters))
     found = Counter(results)
     passed = {case: n for case, n in found.items() if case[0] in ("clear", "paced")}
-    assert {outcome for _, outcome in passed} == {"drained"}
-    drained = sum(n for (_, outcome), n in found.items() if outcome == "drained")
+    assert {outcome for _, outcome, _ in passed} == {"drained"}
+    drained = sum(n for (_, outcome, _), n in found.items() if outcome == "drained")
     assert clusters < 200 or sum(passed.values()) >= 0.95 * drained
 
 
@@ -149,7 +156,7 @@ def overlapping(here, node):
 
 def only_the_primary(here, node):
     here.workload("db", 3, "StatefulSet")
-    here.settle()
+    here.settle_on_nodes()
     here.api.relabel("db-0", role="primary")
     here.api.budget("db", {"role": "primary"}, minAvailable=1)
     return "partial"
@@ -188,18 +195,21 @@ def test_each_kind_of_fix_lets_the_drain_go_through(new_site, answer):
         with new_site() as here:
             node = here.node(labels={"first": "yes"})
             problem = fault(here, node)
-            here.settle()
+            here.settle_on_nodes()
             here.node()
-            told = answer(WhyDrain([node]))
-            (obstacle,) = told.obstacles
-            assert (told.verdict, obstacle.problem) == ("blocked", problem), fault
+
+            def problems():
+                return [(o.verdict, o.problem) for o in answer(WhyDrain([node])).obstacles]
+
+            eventually(problems, [("blocked", problem)], PATIENCE)
+            (obstacle,) = answer(WhyDrain([node])).obstacles
             if fault is no_spare_node:
                 assert "--surge" in obstacle.fix and answer(WhyDrain([node], surge=1)).goes_through
                 here.node_like(node)
             else:
                 here.run(obstacle.command)
             here.settle()
-            assert answer(WhyDrain([node])).goes_through, fault
+            eventually(lambda: answer(WhyDrain([node])).goes_through, timeout=PATIENCE)
             assert here.drain(node, quiet=SURE) == "drained", fault
 
     budgets = single_replica, none_unavailable, overlapping, only_the_primary, never_ready
@@ -210,17 +220,17 @@ def test_the_gate_agrees_with_kubectl_on_its_flags_and_on_a_pinned_pair(new_site
     with new_site() as here:
         node = here.node()
         here.workload("cache", 1, pod={"volumes": [{"name": "scratch", "emptyDir": {}}]})
-        here.settle()
+        here.settle_on_nodes()
         caught_up(podwake)
-        gate = podwake.cli("why", "drain", node, "--ignore-daemonsets")
+        gate = podwake.cli("why", "drain", node, "--ignore-daemonsets", stale_after=300)
         assert gate.returncode == 1 and "for want of --delete-emptydir-data" in gate.stdout
         assert here.drain(node, flags=["--ignore-daemonsets"]) == "refused"
-        here.api.patch("Node", node, {"spec": {"unschedulable": False}})
+        here.uncordon(node)
         here.node()
         pinned(here, node)
-        here.settle()
+        here.settle_on_nodes()
         caught_up(podwake)
-        gate = podwake.cli("why", "drain", node, *site.CONSENTS)
+        gate = podwake.cli("why", "drain", node, *site.CONSENTS, stale_after=300)
         assert gate.returncode == 1 and "a replacement fits nowhere" in gate.stdout
         assert here.drain(node) == "hangs"
 
@@ -231,11 +241,11 @@ def test_a_pool_that_is_the_whole_cluster_is_replaced_in_turn(new_site, answer):
             here.node()
         here.workload("web", 2)
         here.api.budget("web", {"app": "web"}, maxUnavailable=1)
-        here.settle()
+        here.settle_on_nodes()
         pool = f"site={here.name}"
         assert answer(WhyDrain(selector=pool)).verdict == "blocked"
         plan = answer(PlanDrain(selector=pool))
         assert plan.goes_through and carry_out(here, plan) == "drained"
-        here.settle()
+        here.settle_on_nodes()
         on = {pod["spec"]["nodeName"] for pod in here.pods() if is_ready(pod)}
         assert on and on.isdisjoint(plan.nodes)

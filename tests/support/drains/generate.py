@@ -38,12 +38,12 @@ def populate(site, random):
         site.api.patch("Node", name, {"spec": {"unschedulable": True}})
     workloads = [_workload(site, random, number) for number in range(random.randint(3, 6))]
     site.settle()
-    for name in late:
-        site.api.patch("Node", name, {"spec": {"unschedulable": False}})
+    site.uncordon(*late)
     site.settle()
+    pods = site.pods()
     for name, kind in workloads:
         # A budget over Pending pods is closed, which tests no placement. Most are scaled to fit.
-        own = [pod for pod in site.pods() if pod["metadata"]["labels"]["app"] == name]
+        own = [pod for pod in pods if pod["metadata"]["labels"]["app"] == name]
         if not all(map(is_ready, own)) and random.random() < 0.9:
             site.api.scale(name, sum(map(is_ready, own)), kind)
         if budget := random.choice(_BUDGETS):

@@ -8,6 +8,7 @@ import shlex
 import subprocess
 import time
 
+from podwake.explain.placement.node_rules import CORDON
 from podwake.sandbox.tools import tool
 from tests.support.api import Api, Refused
 from tests.support.waiting import eventually
@@ -77,7 +78,17 @@ class Site:
         return [p for p in self.api.list("Pod") if node in (None, p["spec"].get("nodeName"))]
 
     def settle(self):
-        eventually(self._at_rest, timeout=120)
+        eventually(self._at_rest, timeout=240)
+
+    def settle_on_nodes(self):
+        """A pod can be unschedulable for a moment, until the scheduler hears of a node's change."""
+        eventually(lambda: (at := self._at_rest()) and all(at["pods"].values()), timeout=240)
+
+    def uncordon(self, *nodes):
+        for node in nodes:
+            self.api.patch("Node", node, {"spec": {"unschedulable": False}})
+        for node in nodes:
+            eventually(lambda node=node: CORDON.key not in str(self.api.get("Node", node)["spec"]))
 
     def run(self, command):
         self._cluster.kubectl(*shlex.split(command)[1:])
@@ -108,7 +119,8 @@ class Site:
         self.api.call("DELETE", self.api.path("Node"), labelSelector=f"site={self.name}")
 
     def _follow(self, kubectl, nodes, quiet):
-        last, since, retried, deadline = None, 0, False, time.monotonic() + 300
+        # A budget stalls for 2 minutes if it misses the eviction of a pod whose name is reused.
+        last, since, retried, deadline = None, 0, None, time.monotonic() + 900
         while time.monotonic() < deadline:
             try:
                 return "refused" if kubectl.wait(1) else "drained"
@@ -118,12 +130,13 @@ class Site:
                 last, since = state, time.monotonic()
             elif time.monotonic() - since >= quiet:
                 pending = [pod for pod in self.pods() if not pod["spec"].get("nodeName")]
-                if retried or not pending:
+                placed = {uid for uid, node in state["pods"].items() if node}
+                if retried == placed or not pending:
                     return "hangs"
                 # The scheduler may leave a pod that now fits unexamined for 5 minutes.
                 for pod in pending:
                     self._delete_pod(pod)
-                retried = True
+                retried = placed
         raise AssertionError(f"the drain of {nodes} neither ended nor came to rest")
 
     def _all_refused(self, nodes):

@@ -14,6 +14,7 @@ from podwake.explain.placement.cluster import Cluster, new_node_like
 from podwake.explain.placement.search import Effort
 from podwake.explain.pod import stuck
 from podwake.kinds.pod import Pod
+from podwake.kinds.workload import STATEFUL_SET
 from podwake.model.eviction import Prediction
 
 EFFORT = 300_000
@@ -127,4 +128,9 @@ def drained(survey: Survey, nodes: Collection[str], surge: int) -> Cluster:
 def gone_after(survey: Survey, evicted: Sequence[Prediction]) -> Callable[[Pod], bool]:
     """Which pods will not stay: the evicted, and those that a live kubelet is already ending."""
     uids, nodes = {one.pod.uid for one in evicted}, survey.records.nodes
-    return lambda pod: pod.uid in uids or (pod.terminating and not stuck.dead(nodes.get(pod.node)))
+
+    def ending(pod: Pod) -> bool:
+        # A StatefulSet has yet to make the pod's replacement, which will need the room again.
+        return pod.owner_kind != STATEFUL_SET and not stuck.dead(nodes.get(pod.node))
+
+    return lambda pod: pod.uid in uids or (pod.terminating and ending(pod))

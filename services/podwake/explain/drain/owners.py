@@ -8,7 +8,7 @@ from podwake.explain.workload.owners import owner_is_recorded
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget
 from podwake.kinds.pod import Pod
-from podwake.kinds.workload import Workload
+from podwake.kinds.workload import STATEFUL_SET, Workload
 from podwake.model.past import Where
 from podwake.model.view import View
 
@@ -30,8 +30,14 @@ def owner_of(records: Records, thing: Object) -> Workload | None:
 
 
 def is_sound(owner: Workload) -> bool:
-    """Whether it has all its pods ready, and nothing keeps it from making another."""
-    return owner.ready_replicas == owner.replicas and not owner.failure and not owner.terminating
+    """Whether it has all its pods ready, and nothing can keep it from making another."""
+    hindered = owner.failure or owner.terminating or (keeps_order(owner) and owner.replicas > 1)
+    return owner.ready_replicas == owner.replicas and not hindered
+
+
+def keeps_order(owner: Workload) -> bool:
+    """Whether it makes a pod only once all before it are ready."""
+    return owner.kind == STATEFUL_SET and owner.pod_management != "Parallel"
 
 
 def workload_of(records: Records, pod: Pod) -> Workload | None:

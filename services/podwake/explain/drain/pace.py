@@ -2,18 +2,20 @@
 
 A budget that allows `a` evictions halts a drain only if `a` replacements have no node while one of
 its pods is still to be evicted. Of its `k` pods, at most `k - a` are then on any node. So a drain
-is passed only if no such state leaves a replacement without a node, with all other moving pods
-placed as badly as can be. It is `blocked` if it halts even with no other pod in the way.
+is passed only if such states leave fewer than `a` of its pods at risk of having no node, with all
+other moving pods placed as badly as can be. It is `blocked` if it halts even with no other pod in
+the way.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from functools import cache, cached_property, partial
 
 from podwake.explain import format
 from podwake.explain.drain import advice, playback
 from podwake.explain.drain.advice import Fix
 from podwake.explain.drain.obstacle import Diagnosis
+from podwake.explain.drain.preemption import Preemption
 from podwake.explain.drain.survey import Survey
 from podwake.explain.placement import node_rules
 from podwake.explain.placement.bound import Bound
@@ -47,11 +49,11 @@ class Pace:
         effort: Effort,
         in_turn: bool = False,
     ) -> None:
-        self._in_turn = in_turn
         self._by_turn: dict[int, Rivals] = {}
         self._survey, self._cluster, self._effort = survey, cluster, effort
-        self._rivals = Rivals(cluster, rivals)
+        self._rivals = Rivals(cluster, rivals, in_turn)
         self._bound = Bound(self._rivals)
+        self._preemption = Preemption(self._rivals, self._bound, effort)
         self._own: defaultdict[str, list[Rival]] = defaultdict(list)
         for rival in rivals:
             self._own[rival.budget].append(rival)
@@ -74,7 +76,7 @@ class Pace:
             doubt = replacements.may_not_count(pods, budget) or self._unready_node(budget)
             if not doubt and (found := self._placement(budget, len(pods), relax)):
                 return found._replace(explanation=f"{pace}, and {found.explanation}")
-        if doubt := doubt or self._preemption(budget):
+        if doubt := doubt or self._preempted(budget, len(pods)):
             return Diagnosis("uncertain", "unknown", f"{pace}, but {doubt}", relax)
         text = f"{pace}; the rest go as replacements turn ready"
         return Diagnosis("paced", "paced", text) if len(pods) > allowed else None
@@ -83,7 +85,7 @@ class Pace:
         """Whether counting alone shows that `judge` would pass it. This needs no exact cluster."""
         budget, pods = group[0].budgets[0], [one.pod for one in group]
         siblings, replacements = len(pods) - budget.disruptions_allowed, self._survey.replacements
-        if self._may_preempt(budget):
+        if self._preemption.suspects(self._priority(budget)):
             return False
         return siblings <= 0 or (
             all(replacements.of(pod).made for pod in pods)
@@ -98,10 +100,7 @@ class Pace:
     def _placement(self, budget: Budget, pods: int, relax: Fix) -> Diagnosis | None:
         own, allowed = self._own[budget.uid], budget.disruptions_allowed
         try:
-            found = (
-                self._stranding(rival, budget, pods - allowed) for rival in own if rival.replaced
-            )
-            if (risk := next(filter(None, found), None)) is None:
+            if not (risk := self._risk(budget, pods)):
                 return None
             risk = f"a replacement may find no node, if other pods are placed badly: {risk}"
         except TooHard:
@@ -116,45 +115,51 @@ class Pace:
             return Diagnosis("uncertain", "no-room", f"{text}; {hope}", fix)
         return Diagnosis("blocked", "no-room", text, fix)
 
-    def _stranding(self, own: Rival, budget: Budget, siblings: int) -> str:
-        """Why the nodes refuse the pod in some state that halts the drain, if there is one."""
-        if self._bound.holds(own.pod, {}, own.budget, siblings):
+    def _risk(self, budget: Budget, pods: int) -> str:
+        """Why the nodes refuse a replacement in a state that halts the drain, if there is one."""
+        group, allowed = self._own[budget.uid], budget.disruptions_allowed
+        replaced = [rival for rival in group if rival.replaced]
+        unreplaced = pods - sum(rival.number for rival in replaced)
+        # A pod that turned ready meanwhile would let the budget allow one more eviction.
+        unplaced = allowed - 1 if budget.current_healthy >= budget.expected_pods else pods
+        holds = partial(self._bound.holds, budget=budget.uid)
+        if not (unsure := [r for r in replaced if not holds(r.pod, {}, siblings=pods - allowed)]):
             return ""
-        # A pod that turned ready meanwhile would let the budget allow a second eviction.
-        alone = budget.disruptions_allowed == 1 and budget.current_healthy >= budget.expected_pods
-        turns, searches = self._turns, dict[int, Search]()
-        for last in self._own[own.budget]:
-            if (turn := turns.get(last.home, 0)) < turns.get(own.home, 0):
-                continue
-            if turn not in searches:
-                rivals, pod = self._during(turn), own.during(turn, turns)
-                searches[turn] = Search(rivals, pod, siblings, self._effort, alone)
-            search = searches[turn]
-            for name in [last.home] if last.home else self._cluster.drained:
-                node = self._cluster.nodes[name]
+
+        @cache
+        def search(own: Rival, turn: int) -> Search:
+            later = sum(rival.number for rival in group if self._turn(rival) > turn)
+            pod, siblings = own.during(turn, self._rivals.turns), pods - later - allowed
+            return Search(self._during(turn), pod, self._effort, siblings, unplaced)
+
+        for last, node in self._last_to_go(group):
+            turn, lost = self._turn(last), unreplaced
+            for own in (rival for rival in unsure if self._turn(rival) <= turn):
                 self._effort.spend(_COUNTING)
-                if (
-                    search.may_linger(last, node)
-                    and not self._bound.holds(own.pod, {name: [last.pod]}, own.budget, siblings - 1)
-                    and search.strands_after(last, node)
-                ):
-                    return describe(self._rivals.fit(own.pod).refusals(search.placed))
+                if holds(own.pod, {node.name: [last.pod]}, siblings=pods - allowed - 1):
+                    continue
+                if placed := search(own, turn).stranding_with(last, node):
+                    lost += own.number - (own == last)
+                    # A StatefulSet that keeps an order makes no pod after one that is Pending.
+                    if lost >= allowed or not own.certain:
+                        return describe(self._rivals.fit(own.pod).refusals(placed))
         return ""
 
-    @cached_property
-    def _turns(self) -> dict[str, int]:
-        """Each drained node's place in the order. Empty if a pod may move to one of them."""
-        returns = any(
-            node_rules.toleration_of(rival.pod.rules.tolerations, node_rules.CORDON)
-            for rival in self._rivals.all
-        )
-        names = self._cluster.drained if self._in_turn and not returns else ()
-        return {name: turn for turn, name in enumerate(names)}
+    def _last_to_go(self, group: list[Rival]) -> Iterator[tuple[Rival, Node]]:
+        """Each pod that the budget may be refusing when the drain halts, with where it is."""
+        for rival in group:
+            at_home = rival.home and not rival.ignores_cordon
+            for name in [rival.home] if at_home else self._cluster.drained:
+                yield rival, self._cluster.nodes[name]
+
+    def _turn(self, rival: Rival) -> int:
+        return self._rivals.turns.get(rival.home, 0)
 
     def _during(self, turn: int) -> Rivals:
-        if self._turns and turn not in self._by_turn:
-            self._by_turn[turn] = self._rivals.during(turn, self._turns)
-        return self._by_turn.get(turn, self._rivals)
+        rivals = self._rivals
+        if rivals.turns and turn not in self._by_turn:
+            self._by_turn[turn] = rivals.changed([r.during(turn, rivals.turns) for r in rivals.all])
+        return self._by_turn.get(turn, rivals)
 
     def _make_room(self, pod: Demand) -> str:
         for name in self._cluster.drained:
@@ -195,35 +200,13 @@ class Pace:
     def _unready(self) -> list[Node]:
         return [node for node in self._cluster.nodes.values() if not node.ready]
 
-    def _preemption(self, budget: Budget) -> str:
-        for rival in self._may_preempt(budget):
-            try:
-                if not Search(self._rivals, rival, None, self._effort).strands():
-                    continue
-            except TooHard:
-                pass
-            return "a pod of higher priority may find no room, and preempt the budget's pods"
-        return ""
+    def _preempted(self, budget: Budget, pods: int) -> str:
+        turn = max(map(self._turn, self._own[budget.uid]), default=0)
+        # The first evictions are granted before any replacement exists.
+        at_once = self._rivals.turns and not turn and pods <= budget.disruptions_allowed
+        if at_once or not self._preemption.threatens(self._priority(budget), turn):
+            return ""
+        return "a pod of higher priority may find no room, and preempt the budget's pods"
 
-    def _may_preempt(self, budget: Budget) -> list[Rival]:
-        lowest = min((rival.pod.spec.priority for rival in self._own[budget.uid]), default=0)
-        if lowest >= self._highest_priority:
-            return []
-        return [rival for rival in self._preempting if rival.pod.spec.priority > lowest]
-
-    @cached_property
-    def _highest_priority(self) -> int:
-        return max((rival.pod.spec.priority for rival in self._rivals.all), default=0)
-
-    @cached_property
-    def _preempting(self) -> list[Rival]:
-        """The moving pods that may preempt, and that counting cannot assure of a node."""
-        lowest = min((rival.pod.spec.priority for rival in self._rivals.all), default=0)
-        return [
-            rival
-            for rival in self._rivals.all
-            if rival.replaced and (rival.home or rival.lingers)
-            if rival.pod.spec.priority > lowest and not rival.pod.spec.never_preempts
-            if not self._bound.holds(rival.pod, {}, "", 0)
-            if any(self._cluster.eligible(rival.pod.rules, lambda _: True))
-        ]
+    def _priority(self, budget: Budget) -> int:
+        return min((rival.pod.spec.priority for rival in self._own[budget.uid]), default=0)

@@ -1,5 +1,6 @@
 """What would take an evicted pod's place, and what podwake cannot know about it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -39,6 +40,13 @@ class Replacements:
     def __init__(self, records: Records, pods: Sequence[Pod]) -> None:
         self._records = records
         self._claims = records.claims_of(pods)
+        self._users = Counter(
+            claim.uid
+            for pod in pods
+            if pod.active and pod.owner_uid
+            for claim, _ in filter(None, self._claims.get(pod.uid, ()))
+        )
+        """By claim, how many of the pods will have a replacement that mounts it."""
         self._of: dict[str, Replacement] = {}
         self._alike: dict[tuple[object, ...], list[tuple[PodSpec, Replacement]]] = {}
         owners.read_owners(records, pods)
@@ -50,12 +58,10 @@ class Replacements:
 
     def may_not_count(self, pods: Sequence[Pod], budget: Budget) -> str:
         """Why the pods' replacements might never turn ready under the budget, wherever they go."""
-        claimed = set()
         for pod in pods:
             for claim, _ in filter(None, self._claims.get(pod.uid, ())):
-                if claim.uid in claimed and claim.access_modes == ("ReadWriteOnce",):
-                    return f"they share the claim {claim.name}, which one node at a time can mount"
-                claimed.add(claim.uid)
+                if self._users[claim.uid] > 1 and claim.access_modes == ("ReadWriteOnce",):
+                    return f"pods share the claim {claim.name}, which one node at a time can mount"
             if self.of(pod).made and (why := self.of(pod).doubt or self._not_made(pod, budget)):
                 return why
         return ""
@@ -99,8 +105,7 @@ class Replacements:
         added = {key: pod.labels[key] for key in _FROM_STATEFUL_SET if key in pod.labels}
         if not selectors.matches(budget.selector, added | owner.template_labels):
             return f"it selects a label that {name} does not give to a new pod"
-        in_order = owner.kind == STATEFUL_SET and owner.pod_management != "Parallel"
-        if in_order and owner.ready_replicas < owner.replicas:
+        if owners.keeps_order(owner) and owner.ready_replicas < owner.replicas:
             return f"{name} has a pod that is not ready, and makes none after it until it is"
         return ""
 

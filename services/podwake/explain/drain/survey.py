@@ -9,6 +9,7 @@ from podwake.errors import Denied
 from podwake.explain.answer import QueryContext
 from podwake.explain.drain import eviction, flags, owners
 from podwake.explain.drain.replacement import Replacements
+from podwake.explain.placement.demand import Demand, demand
 from podwake.explain.placement.fit import pods_wanted_by
 from podwake.explain.placement.records import Records
 from podwake.explain.placement.rivals import Rival
@@ -94,19 +95,18 @@ class Survey:
         found = Counter[Rival]()
         for predictions, at_home in (here, True), (earlier, False):
             for pod, budgets, _, _, charged in predictions:
-                demand, made, doubt = self.replacements.of(pod)
+                new, made, doubt = self.replacements.of(pod)
                 budget = budgets[0].uid if charged else ""
                 lingers = not at_home or paced is None or budget in paced
                 # Other controllers have already replaced a pod that is terminating.
                 due = pod.active or (pod.terminating and pod.owner_kind == STATEFUL_SET)
-                if demand and due and (made or (lingers and at_home)):
+                if new and due and (made or (lingers and at_home)):
                     owner = owners.owner_of(self.records, pod)
                     certain = not doubt and owner is not None and owners.is_sound(owner)
                     home = pod.node if at_home else ""
-                    found[Rival(demand, 1, home, budget, lingers, made, certain)] += 1
-        for pod in self._unscheduled:
-            if demand := self.replacements.of(pod).pod:
-                found[Rival(demand, 1, "", "", False)] += 1
+                    found[Rival(new, 1, home, budget, lingers, made, certain)] += 1
+        for pending, number in self._pending:
+            found[Rival(pending, 1, "", "", False)] += number
         return [rival._replace(number=number) for rival, number in found.items()]
 
     def read_related(self, predictions: Iterable[Prediction]) -> None:
@@ -117,6 +117,19 @@ class Survey:
     @cached_property
     def _unscheduled(self) -> list[Pod]:
         return [pod for pod in self.records.pods_on("") if pod.active]
+
+    @cached_property
+    def _pending(self) -> list[tuple[Demand, int]]:
+        """The pods that have no node, and those that a StatefulSet will make once they have."""
+        found = []
+        for pod in self._unscheduled:
+            if own := self.replacements.of(pod).pod:
+                found.append((own, 1))
+                owner = owners.owner_of(self.records, pod)
+                if owner and owners.keeps_order(owner):
+                    without_volumes = demand(own.namespace, own.labels, own.spec)
+                    found.append((without_volumes, owner.replicas - owner.ready_replicas - 1))
+        return [(pod, number) for pod, number in found if number > 0]
 
     def _orphans(self, context: QueryContext, pods: list[Pod]) -> set[str]:
         daemons = [pod for pod in pods if flags.of_daemon_set(pod)]

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import islice
+from math import inf
 
 from msgspec import structs
 
@@ -75,9 +77,16 @@ class Cluster:
         self._copies: defaultdict[str, list[Node]] = defaultdict(list)
         for node in added:
             self._copies[node.uid].append(node)
+        self._lowest_priority = -inf
         self._free: dict[str, Resources | None] = {}
         self._domains: dict[str, dict[str, list[Node]]] = {}
         self._spread_over = {} if added or removed else records.spread_over
+
+    def without_pods_below(self, priority: int) -> "Cluster":
+        """The cluster as preemption sees it for a pod of that priority."""
+        found = copy(self)
+        found._lowest_priority, found._free = priority, {}
+        return found
 
     def cordoned(self, node: Node) -> bool:
         return node.unschedulable or node.name in self.drained
@@ -97,15 +106,21 @@ class Cluster:
     def residents(self, node: Node) -> list[Pod]:
         like = self._like.get(node.name)
         pods = self.records.pods_on(like or node.name)
-        return [p for p in pods if not p.terminal and (on_every_node(p) if like else self.stays(p))]
+        return list(filter(self._copied if like else self._stays, pods))
 
-    def stays(self, pod: Pod) -> bool:
-        return pod.node in self.nodes and not pod.terminal and not self._gone(pod)
+    def _stays(self, pod: Pod) -> bool:
+        return pod.node in self.nodes and self._counts(pod) and not self._gone(pod)
+
+    def _copied(self, pod: Pod) -> bool:
+        return on_every_node(pod) and self._counts(pod)
+
+    def _counts(self, pod: Pod) -> bool:
+        return not pod.terminal and not (pod.spec and pod.spec.priority < self._lowest_priority)
 
     def nodes_of(self, pod: Pod) -> list[Node]:
         """The node that the pod stays on, and the new nodes that get a pod like it."""
-        own = [self.nodes[pod.node]] if self.stays(pod) else []
-        if pod.node in self._copies and on_every_node(pod) and not pod.terminal:
+        own = [self.nodes[pod.node]] if self._stays(pod) else []
+        if pod.node in self._copies and self._copied(pod):
             return own + self._copies[pod.node]
         return own
 

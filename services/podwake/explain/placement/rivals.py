@@ -8,6 +8,7 @@ from podwake.explain.placement.cluster import SURE_ATTACHMENTS, Cluster
 from podwake.explain.placement.demand import ATTACHMENTS, Demand, largest, spread_selector
 from podwake.explain.placement.fit import Fit
 from podwake.explain.placement.labels import ByLabels, BySelector
+from podwake.explain.placement.node_rules import CORDON, toleration_of
 from podwake.kinds.quantities import Resources
 
 
@@ -26,18 +27,31 @@ class Rival(NamedTuple):
     """If not, they take no other node."""
     certain: bool = False
     """Whether their replacements are sure to be made, and the filter knows all their rules."""
+    waits: bool = False
+    """Whether they are sure to be on their drained node still, because its turn has not come."""
 
     def during(self, turn: int, turns: Mapping[str, int]) -> "Rival":
         """What can have become of them if a drain halts at that turn. `turns` is by node."""
         own_turn = turns.get(self.home)
         if own_turn is None or (own_turn == turn and self.budget):
             return self
-        return self._replace(replaced=False) if own_turn > turn else self._replace(lingers=False)
+        if own_turn > turn:
+            return self._replace(budget="", replaced=False, waits=True)
+        return self._replace(lingers=False)
+
+    @property
+    def ignores_cordon(self) -> bool:
+        return bool(toleration_of(self.pod.rules.tolerations, CORDON))
 
 
 class Rivals:
-    def __init__(self, cluster: Cluster, rivals: Sequence[Rival]) -> None:
+    """With `in_turn`, each drained node is empty before a pod of the next is evicted."""
+
+    def __init__(self, cluster: Cluster, rivals: Sequence[Rival], in_turn: bool = False) -> None:
         self.cluster, self.all = cluster, rivals
+        in_turn = in_turn and not any(rival.ignores_cordon for rival in rivals)
+        self.turns = {name: turn for turn, name in enumerate(cluster.drained if in_turn else ())}
+        """Each drained node's place in the order. Empty if a pod may move to one of them."""
         self.number = sum(rival.number for rival in rivals)
         self.sure_of_a_node: dict[Rival, bool] = {}
         """What searches have found out."""
@@ -54,8 +68,9 @@ class Rivals:
             self._fits[pod] = Fit(self.cluster, pod)
         return self._fits[pod]
 
-    def during(self, turn: int, turns: Mapping[str, int]) -> "Rivals":
-        found = Rivals(self.cluster, [rival.during(turn, turns) for rival in self.all])
+    def changed(self, rivals: Sequence[Rival]) -> "Rivals":
+        """Other rivals in the same cluster."""
+        found = Rivals(self.cluster, rivals)
         found._fits = self._fits
         return found
 

@@ -8,11 +8,14 @@ A rival is held only to the rules that do not depend on the order of placements:
 affinity or spread. So the search may find an outcome that cannot happen, but misses none that can.
 """
 
+import sys
+from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from math import inf
 
 from podwake.explain.placement import node_rules
+from podwake.explain.placement.cluster import Placed
 from podwake.explain.placement.demand import Demand
 from podwake.explain.placement.node_rules import HOSTNAME
 from podwake.explain.placement.rivals import Rival, Rivals
@@ -43,65 +46,85 @@ class Effort:
 
 
 class Search:
-    """At most `siblings` of the rivals under the pod's own budget are placed. None is no limit.
+    """Two limits apply to the other rivals under the pod's own budget.
 
-    With `alone`, the pod is the only one of its budget that has no node.
+    At most `siblings` of them are on a node, and at most `unplaced` of them are on none.
     """
 
     def __init__(
-        self, rivals: Rivals, own: Rival, siblings: int | None, effort: Effort, alone: bool = False
+        self,
+        rivals: Rivals,
+        own: Rival,
+        effort: Effort,
+        siblings: int = sys.maxsize,
+        unplaced: int = sys.maxsize,
     ) -> None:
         effort.spend(len(rivals.all))
         self._rivals, self._cluster, self._effort = rivals, rivals.cluster, effort
-        self._fit, self._budget, self._alone = rivals.fit(own.pod), own.budget, alone
-        self._siblings = rivals.number if siblings is None else siblings
-        self._left = {rival: rival.number - (rival == own) for rival in rivals.all}
-        self._keys = {r: self._fit.affected_keys(r.pod) for r in rivals.related(own.pod)}
+        self._fit, self._budget = rivals.fit(own.pod), own.budget
+        self._siblings, self._unplaced = siblings, unplaced
+        self._left = Counter({own: -1})
+        keys = {r: self._fit.affected_keys(r.pod) for r in rivals.related(own.pod)}
+        self._keys = {rival: found for rival, found in keys.items() if not rival.waits}
         self._moves: list[tuple[int, str]] = []
-        self._seen: set[tuple[tuple[int, str], ...]] = set()
-        self.placed: dict[str, list[Demand]] = {}
+        self._safe: set[tuple[tuple[int, str], ...]] = set()
+        self._found: Placed = {}
+        self._placed: dict[str, list[Demand]] = {}
+        for rival in rivals.all:
+            if not rival.waits:
+                self._left[rival] += rival.number
+            elif rival in keys:
+                self._placed.setdefault(rival.home, []).extend([rival.pod] * rival.number)
 
-    def may_linger(self, rival: Rival, node: Node) -> bool:
-        """Whether one of these pods can be on the drained node, not yet evicted."""
-        if not rival.lingers or not self._left[rival] or node.name not in self._cluster.drained:
+    def stranding_with(self, rival: Rival, node: Node) -> Placed | None:
+        """Placements that leave the pod no node, with one of these pods on this node."""
+        if self._siblings > 0 and self._may_go(rival, node) and self._strands_after(rival, node):
+            return self._found
+        return None
+
+    def _may_go(self, rival: Rival, node: Node) -> bool:
+        """Whether one more of these pods can be there, as a replacement or not yet evicted."""
+        if not self._left[rival]:
             return False
-        if rival.home:
-            return rival.home == node.name
-        return not node_rules.refusal(rival.pod.rules, node, cordoned=False) and self._fits(
-            rival, node
-        )
+        if self._may_linger(rival, node):
+            return True
+        allowed = rival.replaced and not self._cluster.refusal(rival.pod.rules, node)
+        return allowed and self._fits(rival, node)
 
-    def strands_after(self, rival: Rival, node: Node) -> bool:
-        """Like `strands`, with one of these pods on the node. If so, `placed` tells how."""
+    def _strands_after(self, rival: Rival, node: Node) -> bool:
         own = self._is_own(rival)
         self._left[rival] -= 1
         self._siblings -= own
         self._moves.append((id(rival), node.name))
-        self.placed.setdefault(node.name, []).append(rival.pod)
-        if self.strands():
-            return True
-        self.placed[node.name].pop()
+        self._placed.setdefault(node.name, []).append(rival.pod)
+        strands = self.strands()
+        self._placed[node.name].pop()
         self._moves.pop()
         self._siblings += own
         self._left[rival] += 1
-        return False
+        return strands
 
     def strands(self) -> bool:
         """Whether further placements can leave the pod no node."""
-        if (state := tuple(sorted(self._moves))) in self._seen:
+        if (state := tuple(sorted(self._moves))) in self._safe:
             return False
         if len(state) > _DEEPEST:
             raise TooHard
-        self._seen.add(state)
-        nodes = list(islice(self._fit.nodes(self.placed), _NODES_COMPARED))
-        self._effort.spend((1 + len(nodes)) * (len(self._left) + 1) * (1 + len(state) // 8))
+        if not (strands := self._explore()):
+            self._safe.add(state)
+        return strands
+
+    def _explore(self) -> bool:
+        nodes = list(islice(self._fit.nodes(self._placed), _NODES_COMPARED))
+        self._effort.spend((1 + len(nodes)) * (len(self._left) + 1) * (1 + len(self._moves) // 8))
         if not nodes:
             # Pods that have yet to arrive may open a node, by its affinity or its spread.
-            if (awaited := next(filter(self._must_arrive, self._keys), None)) is None:
+            if not (awaited := self._awaited()):
+                self._found = {name: pods.copy() for name, pods in self._placed.items()}
                 return True
-            self._effort.spend(len(self._cluster.nodes))
-            homes = [node for node in self._cluster.nodes.values() if self._may_go(awaited, node)]
-            return any(self.strands_after(awaited, node) for node in homes)
+            self._effort.spend(len(self._cluster.nodes) * len(awaited))
+            arrivals = product(awaited, self._cluster.nodes.values())
+            return any(self._strands_after(*move) for move in arrivals if self._may_go(*move))
         rivals = [
             rival
             for rival, left in self._left.items()
@@ -116,29 +139,36 @@ class Search:
             moves.append(clashing + [(rival, node) for rival in fitting if filling < inf])
         if needed > sum(self._left[rival] for rival in rivals):
             return False
-        return any(self.strands_after(*move) for move in min(moves, key=len))
+        return any(self._strands_after(*move) for move in min(moves, key=len))
 
-    def _must_arrive(self, rival: Rival) -> bool:
-        """Whether this rival may open a node to the pod, and is sure to be on some node."""
-        if not self._left[rival]:
-            return False
-        follows = self._fit.attracted_by(rival.pod)
-        if self._is_own(rival):
-            counted = any(self._fit.counts(one, rival.pod) for one in self._fit.pod.spec.spread)
-            return self._alone and rival.replaced and (follows or counted)
-        if not rival.certain or not follows:
-            return False
+    def _awaited(self) -> list[Rival]:
+        """Rivals that may open a node to the pod, and of which one more must be on some node."""
+        siblings: list[Rival] = []
+        for rival in self._keys:
+            if not self._left[rival]:
+                continue
+            follows = self._fit.attracted_by(rival.pod)
+            if not self._is_own(rival):
+                if follows and rival.certain and self._sure_of_a_node(rival):
+                    return [rival]
+            elif follows or any(self._fit.counts(s, rival.pod) for s in self._fit.pod.spec.spread):
+                siblings.append(rival)
+                if sum(self._left[one] for one in siblings) > self._unplaced:
+                    return siblings
+        return []
+
+    def _sure_of_a_node(self, rival: Rival) -> bool:
         sure = self._rivals.sure_of_a_node
         if rival not in sure:
             sure[rival] = False  # Pods that follow each other prove nothing for each other.
-            sure[rival] = not Search(self._rivals, rival, None, self._effort).strands()
+            sure[rival] = not Search(self._rivals, rival, self._effort).strands()
         return sure[rival]
 
     def _to_fill(self, node: Node, rivals: list[Rival]) -> float:
         """The fewest of these rivals that could leave the node too little of some resource."""
         free, fewest = self._cluster.free(node) or {}, inf
         for name, amount in self._fit.pod.requests.items():
-            used = sum(one.requests.get(name, 0) for one in self.placed.get(node.name, ()))
+            used = sum(one.requests.get(name, 0) for one in self._placed.get(node.name, ()))
             slack, count = free[name] - used - amount, 0
             for rival in sorted(rivals, key=lambda rival: -rival.pod.requests.get(name, 0)):
                 size, number = rival.pod.requests.get(name, 0), self._left[rival]
@@ -151,7 +181,7 @@ class Search:
 
     def _clashing(self, node: Node, rivals: list[Rival]) -> Iterator[tuple[Rival, Node]]:
         """The placements that bear on the node by a port or a topology rule."""
-        first = None in self._fit.required(self.placed).values()
+        first = None in self._fit.required(self._placed).values()
         for rival in rivals:
             if rival not in self._keys:
                 continue
@@ -163,15 +193,17 @@ class Search:
             self._effort.spend(len(near))
             yield from ((rival, one) for _, one in sorted(near.items()) if self._may_go(rival, one))
 
-    def _may_go(self, rival: Rival, node: Node) -> bool:
-        if self.may_linger(rival, node):
-            return True
-        allowed = rival.replaced and not self._cluster.refusal(rival.pod.rules, node)
+    def _may_linger(self, rival: Rival, node: Node) -> bool:
+        if not rival.lingers or node.name not in self._cluster.drained:
+            return False
+        if rival.home:
+            return rival.home == node.name
+        allowed = not node_rules.refusal(rival.pod.rules, node, cordoned=False)
         return allowed and self._fits(rival, node)
 
     def _fits(self, rival: Rival, node: Node) -> bool:
         unknown = self._cluster.free(node) is None
-        return unknown or not self._rivals.fit(rival.pod).obstruction(node, self.placed)
+        return unknown or not self._rivals.fit(rival.pod).obstruction(node, self._placed)
 
     def _is_own(self, rival: Rival) -> bool:
         return bool(self._budget) and rival.budget == self._budget
