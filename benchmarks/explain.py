@@ -47,7 +47,7 @@ def questions(db: Connection) -> tuple[list[str], list[str]]:
     def one(query: str) -> Any:
         return db.execute(query).fetchone()
 
-    (end,) = one("SELECT extract(epoch FROM max(at))::float FROM versions")
+    (end,) = one("SELECT extract(epoch FROM max(at))::float FROM changes")
     uid, name = one(
         "SELECT uid, name FROM objects WHERE kind = 'Pod' AND namespace = 'big'"
         " AND deleted_at IS NOT NULL ORDER BY deleted_at DESC LIMIT 1"
@@ -178,11 +178,12 @@ def main(data_dir: Path | None = None, pods: int = 150_000, only: str = "") -> N
         env |= stack.env | {"PODWAKE_CONSOLE_ADDRESS": address}
         services.migrate(env)
         db = running.enter_context(psycopg.connect(stack.database_url, autocommit=True))
-        if not db.execute("SELECT 1 FROM versions LIMIT 1").fetchone():
+        if not db.execute("SELECT 1 FROM changes LIMIT 1").fetchone():
             generate(db, pods)
         pods, changes, size = db.execute(
             "SELECT (SELECT count(*) FROM objects WHERE kind = 'Pod' AND deleted_at IS NULL),"
-            " (SELECT count(*) FROM versions), pg_total_relation_size('versions')"
+            " (SELECT count(*) FROM changes), pg_total_relation_size('changes')"
+            " + pg_total_relation_size('parts')"
             " + pg_total_relation_size('objects') + pg_total_relation_size('owners')"
         ).fetchone()
         print(f"{pods:,} live pods; {changes:,} changes of {size // changes} bytes, with indexes")

@@ -14,28 +14,6 @@ FROM generate_series(0, 4) g, generate_series(0, %(deployments)s - 1) d,
 
 CREATE FUNCTION pg_temp.states(r rollouts) RETURNS TABLE (kind text, at float, deleted bool, state jsonb)
 LANGUAGE sql AS $$
-  SELECT 'Pod', r.t + after + slot / 1000.0, step = 7, base || CASE
-           WHEN step = 1 THEN '{"phase": "Pending"}'
-           ELSE jsonb_build_object(
-             'node', 'node-' || abs(hashtext(base->>'uid')) %% %(nodes)s, 'pod_ip', '10.128.14.' || slot,
-             'phase', CASE WHEN step = 2 THEN 'Pending' WHEN step < 6 THEN 'Running' ELSE 'Succeeded' END,
-             'ready', step IN (4, 5) AND NOT crashing, 'ready_at', born + 4,
-             'containers', jsonb_build_array(CASE WHEN crashing
-               THEN '{"name": "app", "state": "waiting", "reason": "CrashLoopBackOff"}'
-               ELSE jsonb_build_object('name', 'app', 'state', 'running', 'started_at', born + 3) END))
-         END || CASE WHEN old THEN jsonb_build_object('deletion_at', floor(r.t) + 41, 'deletion_grace', 30) ELSE '{}' END
-  FROM (VALUES (false, r.hash, r.rs), (true, r.old_hash, r.old_rs)) side(old, hash, rs),
-       generate_series(0, 19) slot,
-       LATERAL (SELECT floor(r.t - old::int * 241900)::bigint AS born, r.sick AND slot = 0 AND NOT old AS crashing) _,
-       LATERAL (SELECT jsonb_build_object(
-         'namespace', r.ns, 'name', concat_ws('-', r.name, side.hash, left(md5(side.rs || slot), 5)),
-         'uid', md5(side.rs || slot)::uuid, 'created_at', born,
-         'labels', jsonb_build_object('app', r.name, 'pod-template-hash', side.hash, 'team', r.ns),
-         'owner_api', 'apps/v1', 'owner_kind', 'ReplicaSet', 'owner_name', r.name || '-' || side.hash,
-         'owner_uid', side.rs) AS base OFFSET 0) pod,
-       (VALUES (1, 1), (2, 2), (3, 3), (4, 4), (5, 11), (6, 12), (7, 13)) life(step, after)
-  WHERE old = (step > 4) AND (r.g > 0 OR NOT old)
-UNION ALL
   SELECT 'ReplicaSet', r.t + after, false, jsonb_build_object(
            'namespace', r.ns, 'name', r.name || '-' || hash, 'uid', rs, 'rollout', (r.g + 1 - old)::text,
            'created_at', floor(r.t - old * 241900), 'replicas', 20 - 20 * old, 'ready_replicas', ready,
@@ -64,9 +42,8 @@ UNION ALL
   WHERE r.g > 0 AND r.t + 3600 * expired < %(end)s
 $$;
 
-INSERT INTO versions (uid, at, revision, deleted, kind, namespace, log_id, partition, "offset", state)
-SELECT state->>'uid', to_timestamp(at), ms, deleted, kind, coalesce(state->>'namespace', ''),
-       %(log_id)s, 0, ms, state || jsonb_build_object('revision', ms)
+CREATE TEMP TABLE others AS
+SELECT state->>'uid' AS uid, at, deleted, kind, coalesce(state->>'namespace', '') AS namespace, state
 FROM (
   SELECT 'Node' AS kind, %(end)s - 1209601.0 AS at, false AS deleted, jsonb_build_object(
            'name', 'node-' || n, 'uid', md5('node-' || n)::uuid, 'ready', true, 'created_at', %(end)s - 1209601,
@@ -102,24 +79,69 @@ FROM (
   UNION ALL
   SELECT s.* FROM rollouts r, pg_temp.states(r) s
   OFFSET 0
-) states, LATERAL (SELECT ((at - %(end)s + 1209700) * 1000)::bigint AS ms) _;
+) states;
+
+-- The Deployments' pods are nearly all of the rows, and are packed as store/packing.py would.
+CREATE TEMP TABLE pods AS
+SELECT *, 'node-' || abs(hashtext(uid)) %% %(nodes)s AS node FROM (
+  SELECT md5(rs || slot)::uuid::text AS uid, concat_ws('-', name, hash, left(md5(rs || slot), 5)) AS name,
+         ns, name AS app, hash, rs, slot, hashtextextended(rs, 0) AS meta, sick AND slot = 0 AS crashing,
+         t, floor(t)::bigint AS born, CASE WHEN g < 4 THEN t + 241900 END AS replaced
+  FROM rollouts, generate_series(0, 19) slot
+) _;
+
+INSERT INTO parts (id, used_at, partition, log_id, members, labels)
+SELECT hashtextextended(rs, 0), now(), 0, %(log_id)s, format(
+         '"namespace":"%%s","owner_api":"apps/v1","owner_kind":"ReplicaSet","owner_name":"%%s-%%s","owner_uid":"%%s"',
+         ns, name, hash, rs), jsonb_build_object('app', name, 'pod-template-hash', hash, 'team', ns)
+FROM rollouts
+UNION ALL
+SELECT step + 10 * crashing::int, now(), 0, %(log_id)s, concat_ws(',', '"created_at":%%s',
+         '"phase":' || CASE WHEN step < 3 THEN '"Pending"' WHEN step < 6 THEN '"Running"' ELSE '"Succeeded"' END,
+         CASE WHEN step IN (4, 5) AND NOT crashing THEN '"ready":true' END,
+         CASE WHEN step > 1 THEN '"ready_at":%%s,"containers":[{"name":"app",' || CASE WHEN crashing
+           THEN '"state":"waiting","reason":"CrashLoopBackOff"}]' ELSE '"state":"running","started_at":%%s}]' END END,
+         CASE WHEN step > 4 THEN '"deletion_at":%%s,"deletion_grace":%%s' END), NULL
+FROM generate_series(1, 7) step, (VALUES (false), (true)) _(crashing)
+UNION ALL
+SELECT DISTINCT meta, now(), 0, %(log_id)s, members, labels FROM others, pack_state(state, %(log_id)s, 0::smallint);
+
+INSERT INTO changes (object, at, revision, "offset", deleted, kind, namespace, meta, form, numbers, own)
+SELECT hashtextextended(uid, 0), to_timestamp(at), ms, ms, deleted, kind, namespace, meta, form, numbers, own
+FROM (
+  SELECT uid, at, deleted, kind, namespace, meta, NULL AS form, NULL AS numbers, own
+  FROM others, pack_state(state, %(log_id)s, 0::smallint)
+  UNION ALL
+  SELECT uid, CASE WHEN step < 5 THEN t + step ELSE replaced + step + 6 END + slot / 1000.0, step = 7, 'Pod', ns,
+         meta, step + 10 * crashing::int,
+         concat_ws(',', born, CASE WHEN step > 1 THEN concat_ws(',', born + 4, born + 3) END,
+                   CASE WHEN step > 4 THEN floor(replaced)::bigint + 41 || ',30' END),
+         CASE WHEN step > 1 THEN format('"node":"%%s","pod_ip":"10.128.14.%%s"', node, slot) END
+  FROM pods, generate_series(1, 7) step WHERE step < 5 OR replaced IS NOT NULL
+) packed, LATERAL (SELECT ((at - %(end)s + 1209700) * 1000)::bigint AS ms) _ ORDER BY at;
+
+INSERT INTO unready_pods SELECT uid, 0 FROM pods WHERE crashing
+UNION ALL SELECT uid, 0 FROM others WHERE kind = 'Pod' AND state->>'phase' = 'Pending';
 
 WITH known AS (
   SELECT uid, kind, namespace, min(state->>'name') AS name, coalesce(max(state->>'node'), '') AS node,
-         to_timestamp(min((state->'created_at')::float)) AS created_at, max(at) FILTER (WHERE deleted) AS deleted_at,
+         to_timestamp(min((state->'created_at')::float)) AS created_at, to_timestamp(max(at) FILTER (WHERE deleted)) AS deleted_at,
          min(coalesce(state->>'owner_uid', state->>'subject_uid')) AS owner_uid
-  FROM versions WHERE kind <> 'Pod' OR deleted OR state->>'phase' = 'Pending' OR state->>'owner_kind' = 'DaemonSet'
-  GROUP BY uid, kind, namespace ORDER BY created_at
+  FROM others GROUP BY uid, kind, namespace
+  UNION ALL
+  SELECT uid, 'Pod', ns, name, node, to_timestamp(born), to_timestamp(replaced + 13 + slot / 1000.0), rs FROM pods
+  ORDER BY created_at
 ), owned AS (INSERT INTO owners SELECT owner_uid, uid FROM known WHERE owner_uid IS NOT NULL)
 INSERT INTO objects (uid, partition, kind, namespace, name, node, created_at, deleted_at)
 SELECT uid, 0, kind, namespace, name, node, created_at, deleted_at FROM known;
 
 INSERT INTO causes (id, at, namespace, name, uid, node, labels, owner_kind, owner_name, workload_kind, workload_name,
                     restart, container, times, cause, chain, confidence, summary, settled)
-SELECT uid, at - interval '2s', namespace, state->>'name', uid, state->>'node', state->'labels',
-       'ReplicaSet', state->>'owner_name', 'Deployment', state->'labels'->>'app', false, '', 1,
-       'rollout', '["rollout"]', 'inferred', 'was replaced in a rollout of Deployment ' || (state->'labels'->>'app'), true
-FROM versions WHERE kind = 'Pod' AND deleted ORDER BY at;
+SELECT uid, to_timestamp(replaced + 11 + slot / 1000.0), ns, name, uid, node,
+       jsonb_build_object('app', app, 'pod-template-hash', hash, 'team', ns),
+       'ReplicaSet', app || '-' || hash, 'Deployment', app, false, '', 1,
+       'rollout', '["rollout"]', 'inferred', 'was replaced in a rollout of Deployment ' || app, true
+FROM pods WHERE replaced IS NOT NULL ORDER BY replaced;
 
 INSERT INTO recordings SELECT kind, to_timestamp(0), 2 FROM unnest('{Job,CronJob,DaemonSet}'::text[]) kind;
 

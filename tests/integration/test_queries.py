@@ -150,7 +150,7 @@ def test_a_snapshot_sees_no_later_commit_and_cannot_write(story):
         assert story.context().past.states(Where(Pod)) == [second]
         assert past.states(Where(Pod)) == [first]
     with pytest.raises(Outage, match="read-only"), snapshot(story.database) as past:
-        past._connection.execute(tables.versions.delete())
+        past._connection.execute(tables.changes.delete())
 
 
 def test_the_command_line_imports_no_query_and_no_database_library_until_it_asks():

@@ -6,9 +6,11 @@ import pytest
 from podwake.explain.answer import NoRecord, coverage
 from podwake.kinds.base import Object
 from podwake.kinds.pod import Pod
+from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.kinds.workload import ReplicaSet
 from podwake.model.past import Where
-from podwake.store import history
+from podwake.store import compaction, history
+from tests.support.waiting import eventually
 
 
 def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
@@ -42,3 +44,29 @@ def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
         assert connection.execute("SELECT count(*) FROM owners").fetchone() == (3,)
     with pytest.raises(NoRecord, match="history begins at"):
         coverage(context, cutoff - 1, cutoff - 1)
+
+
+def test_pruning_gives_the_disk_back_and_keeps_the_parts_that_are_in_use(story, monkeypatch):
+    monkeypatch.setattr(history, "BATCH", 700)
+    monkeypatch.setattr(compaction, "SMALL", 4)
+    quiet = story.add(Workflow, "quiet", nodes=(WorkflowNode("n"),), phase="Running")
+    for n in range(2000):
+        story.delete(story.pod(f"old-{n}", app=f"app-{n}"))
+    story.wait(20)
+    recent = [story.pod(f"new-{n}") for n in range(100)]
+    past = story.context().past
+    sizes = "SELECT pg_total_relation_size(t) FROM unnest('{changes,parts,objects}'::regclass[]) t"
+    with psycopg.connect(story.url, autocommit=True) as connection:
+        before = connection.execute(sizes).fetchall()
+        connection.execute("UPDATE parts SET used_at = used_at - interval '2 days'")
+
+        def shrunk():  # A transaction in any database of the server can delay VACUUM's work.
+            connection.execute("DELETE FROM horizon")
+            history.prune(story.database, story.now - 10)
+            after = connection.execute(sizes).fetchall()
+            return all(new < old / 4 for (new,), (old,) in zip(after, before, strict=True))
+
+        eventually(shrunk)
+    assert {one.uid: one for one in past.states(Where(Object))} == {
+        one.uid: one for one in (quiet, *recent)
+    }

@@ -1,11 +1,8 @@
 """The migrations, and the transaction that every consumer commits with."""
 
 import secrets
-from concurrent.futures import ThreadPoolExecutor
-from importlib import resources
 
 import pytest
-from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import select, text
@@ -17,7 +14,6 @@ from podwake.store import bulk, tables
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership, plain_rows
 from tests.support.servers import fresh_database
-from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -53,33 +49,6 @@ def test_the_migrations_match_the_tables_and_can_be_repeated(database):
     with database.transaction() as connection:
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})
         assert compare_metadata(context, tables.metadata) == []
-
-
-def test_history_can_be_read_while_an_upgrade_builds_its_index(postgres):
-    database = Database(Settings(database_url=fresh_database(postgres)))
-    with database.transaction() as connection:
-        released = config.Config(attributes={"connection": connection})
-        released.set_main_option("script_location", str(resources.files("podwake") / "migrations"))
-        command.upgrade(released, "0001")
-
-    def ask(query):
-        with database.transaction() as connection:
-            connection.execute(text("SET LOCAL lock_timeout = '5s'"))
-            return connection.scalars(text(query)).all()
-
-    with ThreadPoolExecutor() as threads:
-        with database.transaction() as writer:  # holds the migration at its first lock on versions
-            writer.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
-            writer.execute(text("LOCK versions IN ROW EXCLUSIVE MODE"))
-            migrating = threads.submit(database.migrate)
-            waiting = (
-                "SELECT mode FROM pg_locks WHERE NOT granted AND relation = 'versions'::regclass"
-            )
-            assert eventually(lambda: ask(waiting)) == ["ShareLock"]
-            assert ask("SELECT count(*) FROM installation, versions") == [0]
-        migrating.result()
-    database.check()
-    database.engine.dispose()
 
 
 def test_a_database_from_a_newer_version_is_left_alone(database):

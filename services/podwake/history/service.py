@@ -1,5 +1,7 @@
 """The history service: every changed version of every object, and every gap."""
 
+from functools import partial
+
 from prometheus_client import Counter
 
 from podwake.history import cause_queue, cluster_metrics, late_changes
@@ -16,6 +18,7 @@ from podwake.runtime.loop.context import Context, Hooks
 from podwake.runtime.loop.shard import Shard
 from podwake.settings import Settings
 from podwake.store import history, tables
+from podwake.store.packing import Packer
 
 _GAPS = Counter("podwake_history_gaps", "Gaps recorded, one per kind and partition.")
 
@@ -26,6 +29,8 @@ class History(Controller[None]):
     def __init__(self, shard: Shard) -> None:
         super().__init__(shard)
         self.shard = shard
+        store_part = partial(shard.journal.put, tables.parts)
+        self._packer = Packer(shard.context.log_id, shard.partition, store_part)
         self._recordings: set[tuple[str, float]] = set()
         if shard.partition == 0:  # every partition would store the same rows
             shard.cursor.on_progress = self._store_recordings
@@ -37,7 +42,8 @@ class History(Controller[None]):
             return
         if not change.deleted and old is not None and old.same_state(new):
             return
-        at = self._not_in_future(change.at)
+        now = shard.context.clock()
+        at = self._not_in_future(change.at, now)
         node = new.node if isinstance(new, Pod) else ""
         owner = new.subject_uid if isinstance(new, Event) else new.owner_uid
         if owner and (old is None or old.owner_uid != new.owner_uid):
@@ -53,32 +59,25 @@ class History(Controller[None]):
                 "deleted_at": at if change.deleted else None,
             }
             shard.journal.put(tables.objects, row)
-        reprojected = old is not None and not change.deleted and old.reprojected_as(new)
-        unwatched = change.listed and not reprojected
-        late = not change.listed and 0 < change.since < at
-        since = self._since(topic, change.since, at) if unwatched else None
-        version = {
-            "uid": new.uid,
-            "at": at,
-            "revision": new.revision,
-            "deleted": change.deleted,
-            "since": since,
-            "delayed_since": late_changes.earliest(change) if late else None,
-            "happened_at": late_changes.own_time(change) if late else None,
-            "reprojected": reprojected or None,
-            "kind": new.kind,
-            "namespace": new.namespace,
-            "log_id": shard.context.log_id,
-            "offset": change.offset,
-            "state": new,
-        }
-        shard.journal.append(tables.versions, version)
+        if isinstance(new, Pod):
+            self._note_readiness(change, new)
+        version = self._packer.pack(new, now)
+        version["at"], version["deleted"], version["offset"] = at, change.deleted, change.offset
+        since = None
+        if old is not None and not change.deleted and old.reprojected_as(new):
+            version["reprojected"] = True
+        elif change.listed:
+            version["since"] = since = self._since(topic, change.since, at)
+        if not change.listed and 0 < change.since < at:
+            version["delayed_since"] = late_changes.earliest(change)
+            version["happened_at"] = late_changes.own_time(change)
+        shard.journal.append(tables.changes, version)
         if queued := cause_queue.row(change, at, since):
             shard.journal.append(tables.cause_queue, queued)
 
     def listed(self, marker: Marker, offset: int, out: Output) -> None:
         topic = TOPIC_OF[marker.kind]
-        until = self._not_in_future(marker.at)
+        until = self._not_in_future(marker.at, self.shard.context.clock())
         since = self._since(topic, marker.since, until)
         if since and offset >= self.shard.cursor.handled[topic]:
             reason = marker.reason.lower() if since == marker.since else "unread"
@@ -86,9 +85,17 @@ class History(Controller[None]):
             self.shard.journal.append(tables.gaps, row)
             _GAPS.inc()
 
-    def _not_in_future(self, at: float) -> float:
+    def _note_readiness(self, change: Change, pod: Pod) -> None:
+        was = isinstance(change.old, Pod) and change.old.unready
+        if not change.deleted and pod.unready:
+            if not was:
+                self.shard.journal.put(tables.unready_pods, {"uid": pod.uid})
+        elif was:
+            self.shard.journal.delete(tables.unready_pods, {"uid": pod.uid})
+
+    def _not_in_future(self, at: float, now: float) -> float:
         """A version that a fast clock stamped would sort after those that replace it."""
-        shard, now = self.shard, self.shard.context.clock()
+        shard = self.shard
         # If our own clock were the slow one, it would have no recent proof that it could accept.
         if in_future(at, now) and (shard.cursor.ingest_is_ahead or shard.fresh):
             return now

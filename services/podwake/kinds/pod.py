@@ -107,6 +107,11 @@ class Pod(Object, frozen=True, kw_only=True):
         return not self.deletion_at and self.phase != "Succeeded" and self.phase != "Failed"
 
     @property
+    def unready(self) -> bool:
+        """Whether it is terminating, or is neither ready nor finished."""
+        return self.deletion_at != 0 or not (self.ready or self.terminal)
+
+    @property
     def deletion_requested_at(self) -> int:
         return self.deletion_at - self.deletion_grace
 

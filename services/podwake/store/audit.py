@@ -11,7 +11,7 @@ from podwake.kinds.pod import POD
 from podwake.model.audit import Batch, Call, Feed
 from podwake.store import bulk
 from podwake.store.database import Database
-from podwake.store.tables import audit_calls, audit_minutes, cause_reviews, objects, versions
+from podwake.store.tables import audit_calls, audit_minutes, cause_reviews, changes, objects
 
 _ADD_CALLS = bulk.appending(audit_calls, lambda columns: bulk.source("rows", columns))
 _minutes = insert(audit_minutes).from_select(
@@ -82,8 +82,8 @@ def all_unknown(database: Database, deletions: Sequence[Call]) -> bool:
     """Whether history was recording throughout these pod deletions, and knows none of the pods."""
     times = [call.at for call in deletions]
     query = select(
-        exists().where(versions.c.at < func.to_timestamp(min(times)))
-        & exists().where(versions.c.at > func.to_timestamp(max(times)))
+        exists().where(changes.c.at < func.to_timestamp(min(times)))
+        & exists().where(changes.c.at > func.to_timestamp(max(times)))
         & ~exists().where(objects.c.kind == POD, objects.c.name.in_([c.name for c in deletions]))
     )
     with database.transaction() as connection:

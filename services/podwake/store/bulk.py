@@ -5,6 +5,7 @@ A row is a dict by column name, in which a time is Unix seconds and a missing co
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import msgspec
@@ -42,7 +43,11 @@ _NUL = re.compile(rb"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 def document(rows: Sequence[Row]) -> str:
-    encoded = msgspec.json.encode(rows)
+    return storable(msgspec.json.encode(rows))
+
+
+def storable(encoded: bytes) -> str:
+    """The JSON, as text that Postgres can parse."""
     if b"\\u0000" in encoded:  # the one character that Postgres cannot store
         encoded = _NUL.sub(rb"\1\\ufffd", encoded)
     return encoded.decode()
@@ -67,19 +72,26 @@ def source(parameter: str, columns: Sequence[Column[Any]], partitions: Any = Non
 
     If `partitions` is given, only the rows of those partitions are selected.
     """
-    types = {c.name: Double() if isinstance(c.type, DateTime) else c.type for c in columns}
-    declared = (column(*named) for named in ({"partition": SmallInteger()} | types).items())
+    forms = [_sent_form(c) for c in columns]
+    types = {"partition": SmallInteger()} | {name: kind for name, kind, _ in forms}
     rows = func.jsonb_to_recordset(cast(bindparam(parameter, type_=Text), JSONB))
-    sent = rows.table_valued(*declared).render_derived(with_types=True).c
+    sent = rows.table_valued(*starmap(column, types.items())).render_derived(with_types=True).c
     query = select(
         *(
-            func.to_timestamp(sent[c.name]).label(c.name)
-            if isinstance(c.type, DateTime)
-            else sent[c.name]
-            for c in columns
+            convert(sent[name]).label(c.name) if convert else sent[name]
+            for c, (name, _, convert) in zip(columns, forms, strict=True)
         )
     )
     return query if partitions is None else query.where(sent.partition.in_(partitions))
+
+
+def _sent_form(c: Column[Any]) -> tuple[str, Any, Callable[[Any], Any] | None]:
+    """The name and type of what a row has for this column, and the SQL that converts it."""
+    if sent_as := c.info.get("sent_as"):
+        return sent_as[0], Text(), sent_as[1]
+    if isinstance(c.type, DateTime):
+        return c.name, Double(), func.to_timestamp
+    return c.name, c.type, None
 
 
 def appending(table: Table, rows: Source) -> Insert:

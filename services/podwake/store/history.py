@@ -1,37 +1,69 @@
-"""The upkeep of history's tables. Every function blocks."""
+"""The upkeep of history's tables. Every function blocks.
 
+Outdated rows go in batches, each a short transaction, so no writer waits for long. A table that is
+left mostly empty is compacted in place. Tables are not partitioned by time, since every search for
+an object's latest state would then have to probe each partition.
+"""
+
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from typing import Any
 
-import msgspec
-from sqlalchemy import case, delete, exists, func, select, true, tuple_
+from sqlalchemy import Connection, exists, func, select, text
 from sqlalchemy.dialects.postgresql import insert
 
 from podwake.kinds.base import Object
 from podwake.kinds.declaration import Scope
-from podwake.kinds.registry import KINDS, TYPES
-from podwake.store import tables
+from podwake.kinds.registry import KINDS
+from podwake.model.past import Where
+from podwake.store import compaction, tables
 from podwake.store.database import Database
+from podwake.store.past import snapshot
+
+BATCH = 5000
+_SWEEP_EVERY = 3600
+"""How often to do the work whose cost follows the size of history, and not what has expired."""
+_PARTS_KEPT = 86400
+"""A part that nothing refers to stays this long, for rows that a worker has yet to commit."""
+
+_NO_OBJECT = "NOT EXISTS (SELECT FROM objects WHERE uid = t.uid)"
+_OUTDATED = {
+    "changes": "t.at < :cutoff",
+    "objects": "t.deleted_at < :cutoff",
+    "owners": _NO_OBJECT,
+    "unready_pods": _NO_OBJECT,
+    "parts": "t.used_at < least(:cutoff, :parts_cutoff)",
+    "decisions": "t.at < :cutoff",
+    "findings": "t.closed_at < :cutoff",
+    "workflow_attempts": "t.deleted_at < :cutoff",
+    "causes": "t.at < :cutoff",
+    "cause_reviews": "t.until < :cutoff",
+    "gaps": "t.until < :cutoff",
+    "audit_calls": "t.at < :cutoff",
+    "audit_minutes": "t.last_at < :cutoff",
+    "rejects": "t.at < :cutoff",
+}
+"""The rows to delete. Each is tested again as it is deleted, since a worker may have renewed it."""
+
+_AND_UNNEEDED = {
+    # In this order a deletion goes last, so an object never seems to have come back to life.
+    "changes": """AND (t.deleted OR EXISTS (
+            SELECT FROM changes later WHERE later.object = t.object AND later.at < :cutoff
+            AND (later.at, later.revision, later.deleted) > (t.at, t.revision, t.deleted)
+        )) ORDER BY t.at, t.revision, t.deleted""",
+    "parts": """EXCEPT SELECT unnest(ARRAY[meta, spec, form] || nodes) FROM changes""",
+}
 
 
 def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[Object]:
     """The latest state of each object that history believes to exist, in the wanted namespaces."""
-    objects, versions = tables.objects, tables.versions
-    latest = (
-        select(versions.c.state)
-        .where(versions.c.uid == objects.c.uid)
-        .order_by(versions.c.at.desc(), versions.c.revision.desc())
-        .limit(1)
-        .lateral()
-    )
-    live = objects.c.deleted_at.is_(None) & objects.c.kind.in_(KINDS)
-    by_name = [name for name, kind in KINDS.items() if kind.scope is Scope.NAMESPACE]
-    namespace = case((objects.c.kind.in_(by_name), objects.c.name), else_=objects.c.namespace)
-    query = select(objects.c.kind, latest.c.state).join_from(objects, latest, true()).where(live)
-    with database.statement() as connection:
-        known = connection.scalars(select(namespace).where(live).distinct())
-        rows = connection.execute(query.where(namespace.in_([*filter(wanted, known)])))
-        return [msgspec.convert(state, TYPES[kind]) for kind, state in rows]
+    by_name = tuple(kind.record for kind in KINDS.values() if kind.scope is Scope.NAMESPACE)
+    others = tuple(kind.record for kind in KINDS.values() if kind.record not in by_name)
+    with snapshot(database) as past:
+        namespaces = [*filter(wanted, past.namespaces(Where(Object)))]
+        found = past.states(Where(others, namespaces))
+        return found + [one for one in past.states(Where(by_name)) if wanted(one.name)]
 
 
 def ran_since(database: Database, since: float) -> bool:
@@ -43,37 +75,60 @@ def ran_since(database: Database, since: float) -> bool:
 
 
 def prune(database: Database, before: float) -> None:
-    """Delete what no question about the time since `before` needs."""
-    cutoff = datetime.fromtimestamp(before, UTC)
-    versions, later = tables.versions, tables.versions.alias()
-    superseded = exists().where(
-        later.c.uid == versions.c.uid,
-        later.c.at < cutoff,
-        tuple_(later.c.at, later.c.revision, later.c.deleted)
-        > tuple_(versions.c.at, versions.c.revision, versions.c.deleted),
-    )
+    """Delete what no question about the time since `before` needs. It may be interrupted."""
+    times = {
+        "cutoff": datetime.fromtimestamp(before, UTC),
+        "parts_cutoff": datetime.fromtimestamp(time.time() - _PARTS_KEPT, UTC),
+    }
+    with database.statement() as connection:
+        # The horizon moves first, so that no query reads half-pruned rows.
+        previous = _move_horizon(connection, times["cutoff"])
+        sweep = previous // _SWEEP_EVERY != before // _SWEEP_EVERY
+        deleted = {}
+        for table in _OUTDATED:
+            if table != "parts" or sweep:
+                deleted[table] = _delete(connection, table, times)
+        for table in compaction.TABLES:
+            _give_back(connection, table, deleted.get(table, 0), sweep)
+
+
+def _move_horizon(connection: Connection, cutoff: datetime) -> float:
+    """Returns where it was."""
     horizon = tables.horizon
-    with database.transaction() as connection:  # first, so that no query reads half-pruned rows
-        connection.execute(
-            insert(horizon)
-            .values(one=True, at=cutoff)
-            .on_conflict_do_update(
-                index_elements=["one"], set_={"at": func.greatest(horizon.c.at, cutoff)}
-            )
-        )
-    for table, outdated in (
-        (versions, (versions.c.at < cutoff) & (versions.c.deleted | superseded)),
-        (tables.objects, tables.objects.c.deleted_at < cutoff),
-        (tables.owners, ~exists().where(tables.objects.c.uid == tables.owners.c.uid)),
-        (tables.decisions, tables.decisions.c.at < cutoff),
-        (tables.findings, tables.findings.c.closed_at < cutoff),
-        (tables.workflow_attempts, tables.workflow_attempts.c.deleted_at < cutoff),
-        (tables.causes, tables.causes.c.at < cutoff),
-        (tables.cause_reviews, tables.cause_reviews.c.until < cutoff),
-        (tables.gaps, tables.gaps.c.until < cutoff),
-        (tables.audit_calls, tables.audit_calls.c.at < cutoff),
-        (tables.audit_minutes, tables.audit_minutes.c.last_at < cutoff),
-        (tables.rejects, tables.rejects.c.at < cutoff),
-    ):
-        with database.transaction() as connection:
-            connection.execute(delete(table).where(outdated))
+    previous = connection.scalar(select(horizon.c.at))
+    later = {"at": func.greatest(horizon.c.at, cutoff)}
+    connection.execute(
+        insert(horizon)
+        .values(one=True, at=cutoff)
+        .on_conflict_do_update(horizon.primary_key, set_=later)
+    )
+    return previous.timestamp() if previous else 0
+
+
+def _delete(connection: Connection, table: str, times: dict[str, Any]) -> int:
+    """One read finds the keys, so no batch searches past the rows that must stay."""
+    key = [column.name for column in tables.metadata.tables[table].primary_key]
+    ours, theirs = (", ".join(f"{alias}.{name}" for name in key) for alias in "tk")
+    found = f"SELECT {ours} FROM {table} t WHERE {_OUTDATED[table]} {_AND_UNNEEDED.get(table, '')}"
+    deleting = text(
+        f"DELETE FROM {table} t"
+        f" USING jsonb_populate_recordset(NULL::{table}, CAST(:keys AS jsonb)) k"
+        f" WHERE ({ours}) = ({theirs}) AND {_OUTDATED[table]}"
+    )
+    connection.execute(text("CLOSE ALL"))  # what a call that failed left on this connection
+    declare = f"DECLARE outdated CURSOR WITH HOLD FOR SELECT to_jsonb(k)::text FROM ({found}) k"
+    connection.execute(text(declare), times)
+    count = 0
+    while keys := connection.scalars(text(f"FETCH {BATCH} FROM outdated")).all():
+        count += connection.execute(deleting, times | {"keys": f"[{','.join(keys)}]"}).rowcount
+    connection.execute(text("CLOSE outdated"))
+    return count
+
+
+def _give_back(connection: Connection, table: str, deleted: int, sweep: bool) -> None:
+    """In steady use, autovacuum frees the space for new rows, and the files keep their size."""
+    size = compaction.size(connection, table)
+    if not size or size.pages + size.index_pages < compaction.SMALL:
+        return
+    if deleted > size.rows / 4 or (sweep and (size.mostly_empty or size.indexes_bloated)):
+        compaction.compact(connection, table)

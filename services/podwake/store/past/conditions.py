@@ -1,5 +1,6 @@
 """A `Where` or a label selector as SQL."""
 
+from collections.abc import Collection
 from functools import cache
 
 import msgspec
@@ -8,11 +9,17 @@ from podwake.kinds.base import Object, Requirement
 from podwake.kinds.registry import TYPES
 from podwake.model.past import FOREVER, SKEW, Where
 from podwake.model.selectors import Selector
-from podwake.store import tables
 from podwake.store.past.reader import Parameters
 
-LABELS = "(state -> 'labels')"
-"""Must match the expression of the index versions_by_labels, or Postgres will not use that."""
+
+def key(uid: str) -> str:
+    """The same as `tables.object_key`."""
+    return f"hashtextextended({uid}, 0)"
+
+
+def ever_labelled(condition: str) -> str:
+    """Selects the key of each object whose `labels` have ever met the condition."""
+    return f"SELECT object FROM changes WHERE meta IN (SELECT id FROM parts WHERE {condition})"
 
 
 def by_key(where: Where[Object]) -> bool:
@@ -32,23 +39,27 @@ def conditions(table: str, where: Where[Object], p: Parameters) -> str:
         has_uids = where.uids is not None or where.owners is not None
         column = "namespace || ''" if has_uids else "namespace"
         found.append(f"{column} = {p.among(where.namespaces)}")
-    if where.names is not None and table == "versions":
+    packed = table == "changes"
+    subject, own_key = (key("uid"), "object") if packed else ("uid", key("uid"))
+    identity = "object" if packed else "uid"
+    if where.names is not None and packed:
         named = conditions("objects", Where(where.kind, where.namespaces, where.names), p)
-        found.append(f"uid IN (SELECT uid FROM objects WHERE {named})")
+        found.append(f"object IN (SELECT {subject} FROM objects WHERE {named})")
     elif where.names is not None:
         found.append(f"name = {p.among(where.names)}")
-    if where.uids is not None:
+    if where.uids is not None and packed:
+        found.append(f"object = {_keys(where.uids, p)}")
+    elif where.uids is not None:
         found.append(f"uid = {p.among(where.uids)}")
     if where.nodes is not None:
         found.append(f"node = {p.among(where.nodes)}")
     if where.labelled:
-        found.append(
-            f"uid IN (SELECT uid FROM versions WHERE {indexed(LABELS, where.labelled, p)})"
-        )
+        found.append(f"{own_key} IN ({ever_labelled(indexed('labels', where.labelled, p))})")
     if where.owners is not None:
-        found.append(f"uid IN (SELECT uid FROM owners WHERE owner_uid = {p.among(where.owners)})")
+        owned = f"SELECT {subject} FROM owners WHERE owner_uid = {p.among(where.owners)}"
+        found.append(f"{identity} IN ({owned})")
     if where.repelling:
-        found.append(f"uid IN (SELECT uid FROM versions WHERE {tables.REPELLING})")
+        found.append(f"{own_key} IN (SELECT object FROM changes WHERE repelling)")
     if where.after:
         found.append(f"name > {p.add(where.after)}")
     if where.beyond:
@@ -66,6 +77,13 @@ def existed(where: Where[Object], since: float, until: float, p: Parameters) -> 
         lasted = f"({lasted} OR deleted_at > {p.time(since)})"
     created = f"created_at <= {p.time(until + SKEW)}"
     return f"{conditions('objects', where, p)} AND {lasted} AND {created}"
+
+
+def _keys(uids: Collection[str], p: Parameters) -> str:
+    """What follows `=`, as for `Parameters.among`."""
+    if len(uids) == 1:
+        return key(f"{p.add(next(iter(uids)))}::text")
+    return f"ANY(ARRAY(SELECT {key('uid')} FROM unnest({p.add(list(uids))}::text[]) uid))"
 
 
 @cache

@@ -7,7 +7,7 @@ from podwake.model.roster import Roster
 from podwake.store import health, tables
 from podwake.store.past.reader import Parameters, Reader, columns, seconds
 
-_BEGINS_AT = "greatest((SELECT min(at) FROM versions), (SELECT at FROM horizon))"
+_BEGINS_AT = "greatest((SELECT min(at) FROM changes), (SELECT at FROM horizon))"
 _EXTENT = f"""
     SELECT partition, log_id, offsets, {seconds("fresh_at")}, {seconds(_BEGINS_AT)}
     FROM partitions WHERE service = 'history'"""

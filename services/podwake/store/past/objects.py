@@ -5,16 +5,16 @@ from functools import cached_property
 from podwake.kinds.base import Object
 from podwake.model.past import Known, Where
 from podwake.store import tables
-from podwake.store.past.conditions import by_key, conditions, existed
+from podwake.store.past.conditions import by_key, conditions, existed, key
 from podwake.store.past.reader import Parameters, Reader, columns
 
 _NEIGHBOURS = 50
 _KNOWN = f"SELECT {columns(tables.objects, Known._fields)} FROM objects"
 _EVERY_NAMESPACE = """
     WITH RECURSIVE found AS (
-        SELECT min(namespace) AS namespace FROM versions
+        SELECT min(namespace) AS namespace FROM changes
         UNION ALL
-        SELECT (SELECT min(namespace) FROM versions WHERE namespace > found.namespace)
+        SELECT (SELECT min(namespace) FROM changes WHERE namespace > found.namespace)
         FROM found WHERE namespace IS NOT NULL
     ) SELECT namespace FROM found WHERE namespace IS NOT NULL"""
 """Skips through an index, where a plain DISTINCT would read a row for every object."""
@@ -49,8 +49,8 @@ class ObjectReads(Reader):
         """Those that went are read apart, since sorting them needs no look at their versions."""
         p = Parameters()
         found, end = f"FROM objects WHERE {existed(where, since, until, p)}", p.time(until)
-        versions = f"SELECT FROM versions WHERE uid = objects.uid AND at <= {end}"
-        any_later = f"(SELECT max(at) FROM versions) > {end}"
+        versions = f"SELECT FROM changes WHERE object = {key('objects.uid')} AND at <= {end}"
+        any_later = f"(SELECT max(at) FROM changes) > {end}"
         went = f"{found} AND deleted_at <= {end}"
         stayed = f"""{found} AND (deleted_at IS NULL OR deleted_at > {end})
             AND (NOT {any_later} OR EXISTS ({versions}))"""

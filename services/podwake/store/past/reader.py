@@ -46,13 +46,11 @@ class Parameters:
 
 
 def columns(table: Table, names: Sequence[str], alias: str = "") -> str:
-    """Times as seconds, and states as text, which msgspec decodes straight into records."""
+    """Times are selected as seconds."""
 
     def selected(name: str) -> str:
         column = f'{alias or table.name}."{name}"'
-        if isinstance(table.c[name].type, DateTime):
-            return seconds(column)
-        return f"{column}::text" if name == "state" else column
+        return seconds(column) if isinstance(table.c[name].type, DateTime) else column
 
     return ", ".join(map(selected, names))
 

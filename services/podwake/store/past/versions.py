@@ -1,6 +1,7 @@
 """The states of objects: at one time, over time, and as changes."""
 
 from collections.abc import Collection, Sequence
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -9,15 +10,17 @@ import msgspec
 from podwake.kinds.base import Object
 from podwake.kinds.pod import Pod
 from podwake.kinds.registry import TYPES
+from podwake.kinds.workflow import Workflow
 from podwake.model.past import FOREVER, T, Track, Transition, Version, Where
 from podwake.model.selectors import Selector
 from podwake.store import tables
 from podwake.store.past.conditions import (
-    LABELS,
     by_key,
     conditions,
     contains_any,
+    ever_labelled,
     existed,
+    key,
     matching,
     required,
 )
@@ -25,9 +28,8 @@ from podwake.store.past.reader import Parameters, Reader, columns
 
 _DECODE = {kind: msgspec.json.Decoder(cls).decode for kind, cls in TYPES.items()}
 _FIELDS = ("kind", *Version.__struct_fields__)
-_V, _OLD = (columns(tables.versions, _FIELDS, alias) for alias in ("v", "old"))
 _NEWEST_FIRST = "ORDER BY at DESC, revision DESC, deleted DESC"
-_OWN = "SELECT * FROM versions WHERE uid = o.uid"
+_OWN = f"SELECT * FROM changes WHERE object = {key('o.uid')}"
 
 
 class VersionReads(Reader):
@@ -43,12 +45,13 @@ class VersionReads(Reader):
         p = Parameters()
         found, wanted = existed(where, at, at, p), "NOT deleted"
         if all(options := [required(selector) for selector in selectors]):
-            ever = contains_any(LABELS, [one for some in options for one in some], p)
-            found += f" AND uid IN (SELECT uid FROM versions WHERE {ever})"
+            ever = contains_any("labels", [one for some in options for one in some], p)
+            found += f" AND {key('uid')} IN ({ever_labelled(ever)})"
         if all(selectors):
-            wanted += f" AND ({' OR '.join(matching(LABELS, one, p) for one in set(selectors))})"
+            matches = " OR ".join(matching("labels", one, p) for one in set(selectors))
+            wanted += f" AND (SELECT {matches} FROM parts WHERE id = v.meta)"
         query = f"""
-            SELECT kind, state::text
+            SELECT kind, {_text("v", where.kind)}
             FROM (SELECT uid, namespace, name FROM objects WHERE {found}) o,
                  LATERAL ({_OWN} AND at <= {p.time(at)} {_NEWEST_FIRST} LIMIT 1) v
             WHERE {wanted} ORDER BY o.namespace, o.name"""
@@ -57,21 +60,20 @@ class VersionReads(Reader):
 
     def unready_pods(self, where: Where[Pod]) -> list[Pod]:
         p = Parameters()
-        # A field that has its default value is not stored.
-        well = "(state ->> 'ready')::boolean OR state ->> 'phase' IN ('Succeeded', 'Failed')"
         query = f"""
-            SELECT kind, state::text
-            FROM (SELECT uid FROM objects WHERE {existed(where, FOREVER, FOREVER, p)}) o,
-                 LATERAL ({_OWN} {_NEWEST_FIRST} LIMIT 1) v
-            WHERE state ->> 'deletion_at' IS NOT NULL OR ({well}) IS NOT TRUE"""
-        return [_state(*row) for row in self._rows(query, p)]
+            SELECT kind, {_text("v", Pod)}
+            FROM (SELECT uid, name FROM objects WHERE {existed(where, FOREVER, FOREVER, p)}
+                  AND uid IN (SELECT uid FROM unready_pods)) o,
+                 LATERAL ({_OWN} {_NEWEST_FIRST} LIMIT 1) v"""
+        # A row can outlast its reason, as when its namespace moves to another partition.
+        return [pod for row in self._rows(query, p) if (pod := _state(*row)).unready]
 
     def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
         p = Parameters()
         start = p.time(since)
         query = f"""
-            SELECT {_V}
-            FROM (SELECT uid FROM objects WHERE {existed(where, since, until, p)}) o,
+            SELECT {_columns("v", where.kind)}
+            FROM (SELECT uid, name FROM objects WHERE {existed(where, since, until, p)}) o,
                  LATERAL (({_OWN} AND at <= {start} {_NEWEST_FIRST} LIMIT 1)
                           UNION ALL {_OWN} AND at > {start} AND at <= {p.time(until)}) v"""
         ordered = sorted(
@@ -86,22 +88,51 @@ class VersionReads(Reader):
         p = Parameters()
         # The UID gives pages the total order that they need.
         query = f"""
-            SELECT {_OLD}, {_V}
-            FROM (SELECT * FROM versions
-                  WHERE {conditions("versions", where, p)} AND reprojected IS NOT TRUE
+            SELECT {_columns("old", where.kind)}, {_columns("v", where.kind)}
+            FROM (SELECT * FROM changes
+                  WHERE {conditions("changes", where, p)} AND reprojected IS NOT TRUE
                     AND at > {p.time(since)} AND at <= {p.time(until)}
-                  {_NEWEST_FIRST}, uid DESC LIMIT {"ALL" if limit is None else int(limit)}) v
+                  {_NEWEST_FIRST}, (SELECT uid FROM objects WHERE {key("uid")} = object) DESC
+                  LIMIT {"ALL" if limit is None else int(limit)}) v
+            JOIN objects o ON {key("o.uid")} = v.object
             LEFT JOIN LATERAL (
-                SELECT * FROM versions
-                WHERE uid = v.uid AND (at, revision, deleted) < (v.at, v.revision, v.deleted)
+                SELECT * FROM changes
+                WHERE object = v.object AND (at, revision, deleted) < (v.at, v.revision, v.deleted)
                 {_NEWEST_FIRST} LIMIT 1
             ) old ON true
-            ORDER BY v.at, v.revision, v.deleted, v.uid"""
+            ORDER BY v.at, v.revision, v.deleted, o.uid"""
         half, one_object = len(_FIELDS), len(where.uids or ()) == 1 and by_key(where)
         return [
             Transition(_version(row[:half]) if row[0] else None, _version(row[half:]))
             for row in self._rows(query, p, prepare=one_object)
         ]
+
+
+@cache
+def _text(row: str, classes: type[Object] | tuple[type[Object], ...]) -> str:
+    """The JSON of the state in that row of `changes`, whose object is `o`. See `store.packing`."""
+    nodes = f"""(
+        SELECT '"nodes":[' || string_agg((SELECT members FROM parts WHERE id = run), ',' ORDER BY n)
+               || ']'
+        FROM unnest({row}.nodes) WITH ORDINALITY runs (run, n) WHERE {row}.nodes IS NOT NULL)"""
+    return f"""'{{' || concat_ws(',',
+        '"name":' || to_json(o.name), '"uid":' || to_json(o.uid), '"revision":' || {row}.revision,
+        (SELECT nullif(concat_ws(',', '"labels":' || labels::text, members), '')
+         FROM parts WHERE id = {row}.meta),
+        (SELECT members FROM parts WHERE id = {row}.spec),
+        (SELECT format(members, VARIADIC string_to_array({row}.numbers, ','))
+         FROM parts WHERE id = {row}.form),
+        {row}.own, {nodes if issubclass(Workflow, classes) else "NULL"}) || '}}'"""
+
+
+@cache
+def _columns(row: str, classes: type[Object] | tuple[type[Object], ...]) -> str:
+    """What `_version` takes."""
+    unpacked = {
+        "state": _text(row, classes),
+        "log_id": f"(SELECT log_id FROM parts WHERE id = {row}.meta)",
+    }
+    return ", ".join(unpacked.get(f) or columns(tables.changes, [f], row) for f in _FIELDS)
 
 
 def _state(kind: str, encoded: str) -> Any:

@@ -20,13 +20,15 @@ from podwake.store.tables.derived import (
     workflows,
 )
 from podwake.store.tables.history import (
-    REPELLING,
+    changes,
     gaps,
     horizon,
+    object_key,
     objects,
     owners,
+    parts,
     recordings,
-    versions,
+    unready_pods,
 )
 from podwake.store.tables.incidents import (
     audit_calls,
@@ -38,7 +40,6 @@ from podwake.store.tables.incidents import (
 )
 
 __all__ = [
-    "REPELLING",
     "audit_calls",
     "audit_minutes",
     "budgets",
@@ -46,6 +47,7 @@ __all__ = [
     "cause_queue",
     "cause_reviews",
     "causes",
+    "changes",
     "cleanups",
     "decisions",
     "findings",
@@ -55,14 +57,16 @@ __all__ = [
     "installation",
     "intents",
     "metadata",
+    "object_key",
     "objects",
     "owners",
     "partitions",
+    "parts",
     "recordings",
     "rejects",
     "replicas",
     "tombstones",
-    "versions",
+    "unready_pods",
     "workers",
     "workflow_attempts",
     "workflows",

@@ -1,13 +1,20 @@
 """Every version of every object, and how complete that record is."""
 
+from typing import Any
+
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     Boolean,
+    Column,
+    ColumnElement,
     Index,
     Integer,
     SmallInteger,
     Table,
+    func,
     literal_column,
+    text,
 )
 
 from podwake.store.tables.columns import (
@@ -20,6 +27,12 @@ from podwake.store.tables.columns import (
     partition,
     required,
 )
+
+
+def object_key(uid: ColumnElement[Any]) -> ColumnElement[int]:
+    """What stands for a UID in `changes`, at a fifth of its size. No tenant chooses a UID."""
+    return func.hashtextextended(uid, literal_column("0"))
+
 
 objects = Table(
     "objects",
@@ -37,6 +50,7 @@ objects = Table(
     Index(None, "kind", "deleted_at"),
     comment="An object that history has seen, live or deleted.",
 )
+Index("objects_by_key", object_key(objects.c.uid), unique=True)
 
 owners = Table(
     "owners",
@@ -54,37 +68,63 @@ horizon = Table(
     comment="The time before which history has been pruned.",
 )
 
-REPELLING = (
-    "state @? '$.spec.pod_anti_affinity[*] ? (@.topology_key != \"kubernetes.io/hostname\")'"
-)
+RARE_KINDS = "kind <> 'Pod' AND kind <> 'Event' AND kind <> 'ReplicaSet'"
 
-versions = Table(
-    "versions",
+changes = Table(
+    "changes",
     metadata,
-    key("uid"),
+    Column("object", BigInteger, primary_key=True, info={"sent_as": ("uid", object_key)}),
     key("at", TIME),
     key("revision", BigInteger),
-    key("deleted", Boolean),
-    optional("since", TIME),
-    required("kind"),
-    required("namespace"),
-    required("log_id"),
-    partition(),
     required("offset", BigInteger),
-    required("state", JSON),
-    optional("reprojected", Boolean),
+    required("meta", BigInteger),
+    optional("spec", BigInteger),
+    optional("form", BigInteger),
+    optional("since", TIME),
     optional("delayed_since", TIME),
     optional("happened_at", TIME),
+    key("deleted", Boolean),
+    optional("reprojected", Boolean),
+    optional("repelling", Boolean),
+    required("kind"),
+    required("namespace"),
+    optional("numbers"),
+    optional("own"),
+    optional("nodes", ARRAY(BigInteger)),
     Index(None, "at"),
     Index(None, "namespace", "at"),
-    Index("versions_repelling", "uid", postgresql_where=literal_column(REPELLING)),
+    Index(None, "meta"),
+    Index("changes_of_rare_kinds", "kind", "at", postgresql_where=text(RARE_KINDS)),
+    Index("changes_repelling", "object", postgresql_where=text("repelling")),
+    comment="One state of one object, packed. The view `versions` unpacks it.",
+)
+"""`store.packing` describes the format. Wide columns come first, so that none needs padding."""
+
+parts = Table(
+    "parts",
+    metadata,
+    key("id", BigInteger),
+    required("used_at", TIME),
+    partition(),
+    required("log_id"),
+    optional("members"),
+    optional("labels", JSON),
     Index(
-        "versions_by_labels",
-        literal_column("(state -> 'labels')").label("labels"),
+        None,
+        "labels",
         postgresql_using="gin",
         postgresql_ops={"labels": "jsonb_path_ops"},
+        postgresql_where=text("labels IS NOT NULL"),
     ),
-    comment="One state of one object. With `since`, it arose some time between then and `at`.",
+    comment="A piece of JSON that rows of `changes` share.",
+)
+
+unready_pods = Table(
+    "unready_pods",
+    metadata,
+    key("uid"),
+    partition(),
+    comment="A live pod that is terminating, or is neither ready nor finished.",
 )
 
 gaps = Table(
