@@ -61,6 +61,7 @@ def world(kafka, postgres, cluster, tmp_path_factory):
         uids = tenants.tell(story)
         log = {"kafka": kafka, "topic_prefix": podwake.given["topic_prefix"]}
         settings = {"database_url": story.url, "console_auth": "kubernetes", **log}
+        settings["console_timeout"] = 120
         settings["kubeconfig"] = str(cluster.kubeconfig_for("podwake"))
         more = {"console_proxy_secret": PROXY, "console_proxy_prefix": "sso:"}
         with console(console_token=SHARED, **settings, **more) as url:
@@ -382,6 +383,9 @@ def test_commands_read_as_in_kubectl(world, cli):
     assert out("-n", "shop", "get", "rs", "-o", "name") == "replicaset.apps/web\n"
     assert out("get", "no", "n1", "--no-headers", "--show-labels").split()[0] == "n1"
     assert out("get", "no", "n1", "--show-labels").split()[-1] == "gpus=4,pool=web"
+    _, first, said = cli("get", "no", "-o=name", "--limit=1", server=world.url, token=SHARED)
+    assert "--after /n1 shows the next" in said
+    assert (first, out("get", "no", "-o=name", "--after", "/n1")) == ("node/n1\n", "node/n2\n")
     assert out("why", "victim").startswith("shop/victim was preempted")
     assert out("version") == out("--version") != ""
     assert "did you mean shop?" in cli("get", "po", "-nshpo", server=world.url, token=SHARED)[2]

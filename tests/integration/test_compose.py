@@ -12,6 +12,7 @@ from podwake.cli.run import SERVICES
 from podwake.sandbox import jars
 from tests.support.compose import SCRIPTS, Compose, instruction
 from tests.support.installation import grant
+from tests.support.tenants import get
 from tests.support.waiting import eventually
 
 
@@ -102,7 +103,7 @@ def test_it_observes_a_cluster_and_scales_without_another_watch(compose, cluster
     token = (tmp_path / "secrets" / "console").read_text().strip()
     page = f"http://127.0.0.1:{compose.port(8080)}/"
     assert urllib3.request("GET", page, retries=urllib3.Retry(8, backoff_factor=0.2)).status == 401
-    assert urllib3.request("GET", page, headers={"Authorization": f"Bearer {token}"}).status == 200
+    assert get(page, token).status == 200
 
 
 @pytest.mark.timeout(600)  # It starts a whole installation.

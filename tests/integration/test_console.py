@@ -55,6 +55,7 @@ def env(kafka, postgres):
             "PODWAKE_TOPIC_PREFIX": f"test-{uuid.uuid4().hex[:8]}",
             "PODWAKE_PARTITIONS": "1",
             "PODWAKE_STALE_AFTER": "1h",
+            "PODWAKE_CONSOLE_TIMEOUT": "2m",
         }
         services.migrate(env)
         yield env

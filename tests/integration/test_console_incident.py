@@ -183,7 +183,7 @@ def test_search_offers_namespaces_even_one_named_as_a_kind(page):
     ],
 )
 def test_a_mistake_keeps_the_form_and_names_the_cause(page, path, label, typed, cause):
-    field = page.get_by_label(label, exact=True)
+    field = page.get_by_label(re.compile(rf"^\s*{label}\b"))
     page.goto(path)
     page.locator(".filters input").first.fill("shop")
     field.fill(typed)

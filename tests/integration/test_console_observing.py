@@ -26,13 +26,15 @@ def test_a_namespace_user_follows_an_eviction_through_the_proxy(install, cluster
     signing_in["kubeconfig"] = str(podwake.given["kubeconfig"])
 
     with (
-        console(database_url=podwake.given["database_url"], **signing_in) as upstream,
+        console(
+            database_url=podwake.given["database_url"], console_timeout=120, **signing_in
+        ) as upstream,
         sign_in_proxy(upstream, tmp_path, "alice", SECRET) as url,
         chromium() as browser,
         checked_page(browser, url, ignore_https_errors=True) as page,
     ):
         page.goto(url)
-        expect(page.locator("main")).to_contain_text("None is on record")
+        expect(page.locator("main")).to_contain_text("No such ending or restart is on record")
         assert api.evict("web-0") == other.evict("hidden-0") == 201
         caught_up(podwake)
         page.reload()
@@ -42,7 +44,7 @@ def test_a_namespace_user_follows_an_eviction_through_the_proxy(install, cluster
         page.get_by_role("link", name=f"{api.namespace}/web-0").click()
         expect(page.locator(".verdict")).to_contain_text("eviction observed")
         expect(page.locator("header")).to_have_css("display", "flex")
-        page.get_by_role("link", name="Timeline of").click()
+        page.get_by_role("link", name="Timeline of its ReplicaSet").click()
         expect(page.locator(".lane")).to_have_text(["web-0", "web-1"])
         page.locator(".chart h3 a").click()
         expect(page.locator("#gone")).to_contain_text("web-0 was evicted")

@@ -174,7 +174,8 @@ def test_findings_come_from_the_observing_controllers(podwake, api):
     told = ask(podwake, "findings", "-n", api.namespace)
     assert f"replica-count  replicaset/{api.namespace}/web  wants 2 pods and has 0" in told
     gauge = re.compile(rb'podwake_findings_open\{cluster="[-\w]+",rule="replica-count"\} 1.0')
-    eventually(lambda: gauge.search(urllib3.request("GET", f"http://{METRICS}/metrics").data))
+    metrics = f"http://{METRICS}/metrics"
+    eventually(lambda: gauge.search(urllib3.request("GET", metrics, timeout=60).data))
     answer = ask(podwake, "why", "rs/web", "-n", api.namespace, "-ojson")
     assert (answer["desired"], answer["active"]) == (2, 0)
     assert answer["evidence"][0]["text"].startswith("replica-count")

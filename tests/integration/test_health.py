@@ -17,7 +17,7 @@ def status(podwake):
 
 
 def get(address, path):
-    answer = urllib3.request("GET", f"http://{address}/{path}")
+    answer = urllib3.request("GET", f"http://{address}/{path}", timeout=60)
     return answer.status, answer.data.decode()
 
 

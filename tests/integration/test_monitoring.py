@@ -54,7 +54,7 @@ class Prometheus(Process):
 
     def get(self, path, **fields):
         answer = urllib3.request(
-            "GET", f"http://{self.address}/api/v1/{path}", fields=fields
+            "GET", f"http://{self.address}/api/v1/{path}", fields=fields, timeout=60
         ).json()
         assert answer["status"] == "success", (answer, fields)
         return answer["data"]

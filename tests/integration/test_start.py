@@ -77,7 +77,7 @@ def test_status_probes_and_a_second_cluster(podwake, new_cluster):
         return found["mode"], found["lag"], [*found["owners"].values()]
 
     def get(path):
-        return urllib3.request("GET", f"http://{address}/{path}")
+        return urllib3.request("GET", f"http://{address}/{path}", timeout=60)
 
     eventually(replica, ("observing", 0, [2]), timeout=120)
     eventually(lambda: (get("healthz").status, get("readyz").status), (200, 200))

@@ -22,7 +22,7 @@ def metrics(cluster, install_for_module, busybox, tmp_path_factory):
     runtime = Bubblewrap(tmp_path_factory.mktemp("pods"), {"busybox*": images.busybox(busybox)})
     with Nodes(cluster.kubeconfig, runtime=runtime):
         podwake.run("ingest", "workflow", metrics_address=address)
-        yield lambda: urllib3.request("GET", f"http://{address}/metrics").data.decode()
+        yield lambda: urllib3.request("GET", f"http://{address}/metrics", timeout=60).data.decode()
 
 
 def test_a_workflow_that_uses_each_kind_of_expression(api, tmp_path, metrics):

@@ -124,4 +124,6 @@ def console(**settings):
 
 def get(url, token=None, headers=(), **parameters):
     headers = {**dict(headers), **({"Authorization": f"Bearer {token}"} if token else {})}
-    return urllib3.request("GET", url, fields=parameters, headers=headers, retries=False)
+    return urllib3.request(
+        "GET", url, fields=parameters, headers=headers, retries=False, timeout=60
+    )

@@ -120,7 +120,7 @@ def _read_etcd(cluster):
     _etcd(cluster, "kv/put", key="/end")
     everything = {"create_request": {"key": "AA==", "range_end": "AA==", "start_revision": 1}}
     url = f"{cluster.etcd_url}/v3/watch"
-    with urllib3.request("POST", url, json=everything, preload_content=False) as lines:
+    with urllib3.request("POST", url, json=everything, preload_content=False, timeout=60) as lines:
         for line in lines:
             for event in json.loads(line)["result"].get("events", ()):
                 key, revision = b64decode(event["kv"]["key"]).decode(), event["kv"]["mod_revision"]

@@ -31,6 +31,7 @@ def get(
     selector: Labels = None,
     at: At = None,
     limit: Limit = 500,
+    after: After = "",
     style: ListOutput = ListFormat.text,
     no_headers: NoHeaders = False,
     show_labels: Annotated[bool, typer.Option("--show-labels", help="Add a column.")] = False,
@@ -40,7 +41,7 @@ def get(
 
     kind, *names = (*what[0].split("/", 1), *what[1:])
     namespace = None if everywhere else namespace
-    found = ask(ListObjects(kind, names, namespace, selector, when(at), limit))
+    found = ask(ListObjects(kind, names, namespace, selector, when(at), limit, after))
     output = Format.text if style is ListFormat.name_only else Format(style)
     if output.is_data:
         show.data(found, output)
@@ -57,7 +58,7 @@ def get(
             show.line(
                 f"To learn why it went: podwake why {format.typable(found.deleted)}", err=True
             )
-    _cut_short(found.more, limit)
+    show.more(found.after, limit)
     if not output.is_data:
         show.coverage(found.coverage, gaps=True)
 
@@ -113,13 +114,14 @@ def findings(
     everywhere: Everywhere = False,
     since: Annotated[str | None, typer.Option(help="Add those closed since this time.")] = None,
     limit: Limit = 500,
+    after: After = "",
     output: Output = Format.text,
     no_headers: NoHeaders = False,
 ) -> None:
     """List where the cluster has disagreed with the controllers for long."""
     from podwake.explain.findings import ListFindings
 
-    found = ask(ListFindings(None if everywhere else namespace, when(since), limit))
+    found = ask(ListFindings(None if everywhere else namespace, when(since), limit, after))
     rows = [
         (
             show.clock(f.opened_at),
@@ -140,7 +142,7 @@ def findings(
         show.line("No findings.", err=True)
     if not output.is_data and found.not_checking:
         show.line(found.warning(), err=True)
-    _cut_short(found.more, limit)
+    show.more(found.after, limit)
     if not output.is_data and found.coverage:
         show.coverage(found.coverage, gaps=True)
 
@@ -171,11 +173,6 @@ def replay(
                 show.line(f"  {side}  {msgspec.json.encode(outcome, order='sorted').decode()}")
         show.coverage(found.coverage, gaps=True)
     raise typer.Exit(1 if found.differences else 0)
-
-
-def _cut_short(more: bool, limit: int) -> None:
-    if more:
-        show.line(f"There are more than these {limit}; --limit 0 shows all.", err=True)
 
 
 def _lines(lines: list["Line"], output: Format) -> None:

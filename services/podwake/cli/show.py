@@ -63,7 +63,7 @@ def coverage(found: "Coverage", *, gaps: bool = False, unrecorded: Sequence["Fac
 
 def more(after: str, limit: int) -> None:
     if after:
-        text = f"There are more than these {limit}: --after {after} shows the earlier ones"
+        text = f"There are more than the {limit} shown: --after {after} shows the next"
         line(f"{text}, and --limit 0 shows all.", err=True)
 
 

@@ -16,7 +16,7 @@ from podwake.explain.drain.check import CheckBudgets
 from podwake.explain.drain.obstacle import VERDICTS
 from podwake.explain.drain.plan import PlanDrain
 from podwake.explain.findings import ListFindings
-from podwake.explain.gone import CAUSES, ListGone
+from podwake.explain.gone import ListGone
 from podwake.explain.lanes import ListLanes
 from podwake.explain.pod.selection import CONTROLLERS
 from podwake.explain.queries import Ask
@@ -33,6 +33,7 @@ Parameters = Mapping[str, str]
 
 _ROWS, _FEW_ROWS, _STUCK_AT_HOME, _STEPS = 50, 20, 5, 200
 _MOST_NODES = 5000
+_CONTROLLERS = [cls.kind for cls in CONTROLLERS]
 _DAY, _HOUR = timedelta(days=1), timedelta(hours=1)
 
 
@@ -51,7 +52,7 @@ def home(ask: Ask, given: Parameters) -> Page:
     gone = ask(ListGone(name, namespace, None, node, cause, since, until, _ROWS, after))
     about_now = not (until or cause or after)
     now = ask(ListStuck(name, namespace, node, _STUCK_AT_HOME)) if about_now else None
-    return _page(ask, "home", answer=gone, stuck=now, since=since, until=until, causes=CAUSES)
+    return _page(ask, "home", answer=gone, stuck=now, since=since, until=until)
 
 
 def stuck(ask: Ask, given: Parameters) -> Page:
@@ -65,16 +66,17 @@ def story(ask: Ask, given: Parameters) -> Page:
     subject, values = answer.subject, dict[str, Any]()
     if isinstance(answer.why, WorkflowAnswer):
         values["steps"] = _slice(answer.why.steps, _STEPS, _text(given, "steps"))
-    if any(subject.kind == cls.kind for cls in CONTROLLERS):
+    if subject.kind in _CONTROLLERS:
         since, until = _period(given, _DAY)
         if not _text(given, "since") and not _text(given, "until"):
             until = answer.until if subject.deleted_at else None
             since = max(subject.created_at, until - _DAY if until else since)
-        lanes = ask(ListLanes(since, until, None, subject.uid, _FEW_ROWS, _text(given, "lanes")))
+        pages = _text(given, "lanes"), _text(given, "rollouts")
+        lanes = ask(ListLanes(since, until, None, subject.uid, _FEW_ROWS, *pages))
         after = _text(given, "gone")
         gone = ask(ListGone(subject.uid, since=since, until=until, limit=_FEW_ROWS, after=after))
         values |= {"lanes": lanes, "chart": Chart(lanes), "gone": gone}
-    return _page(ask, "story", answer=answer, **values)
+    return _page(ask, "story", answer=answer, controllers=_CONTROLLERS, **values)
 
 
 def timeline(ask: Ask, given: Parameters) -> Page:

@@ -5,9 +5,11 @@ from contextlib import AsyncExitStack
 from functools import partial
 from importlib import resources
 
+import structlog
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from podwake import telemetry
 from podwake.console import api, pages, templating
 from podwake.console.answering import Answering, Busy, narrowed
 from podwake.console.guard import CALLER, NotSignedIn, guard
@@ -116,9 +118,15 @@ def application(
             response = await handler(request)
         except web.HTTPNotFound:
             response = failure(request, f"the console has no page {request.path}", 404)
+        except web.HTTPMethodNotAllowed:
+            response = failure(request, "the console only reads, so it takes only GET", 405)
+            response.headers["Allow"] = "GET, HEAD"
         except PodwakeError as error:
             status = next(code for kind, code in _STATUSES.items() if isinstance(error, kind))
             response = failure(request, str(error), status)
+        except Exception as error:
+            structlog.get_logger().error("a request failed", error=telemetry.describe(error))
+            response = failure(request, "this is a bug: please report it, with the log", 500)
         if response.status == 401:
             response.headers["WWW-Authenticate"] = 'Basic realm="podwake", charset="UTF-8"'
         response.headers.update(_HEADERS)

@@ -10,6 +10,8 @@ from jinja2.runtime import Context
 
 from podwake.explain import format
 from podwake.explain.answer import moment
+from podwake.explain.drain.obstacle import VERDICTS
+from podwake.explain.gone import CAUSES
 
 
 def environment() -> jinja2.Environment:
@@ -21,6 +23,7 @@ def environment() -> jinja2.Environment:
     )
     templates.filters["clock"] = _clock
     templates.globals.update(format=format, now=time.time, url=_url, here=_here)
+    templates.globals["choices"] = {"cause": CAUSES, "verdict": VERDICTS}
     for name in templates.list_templates():  # so that no visitor waits for the compiler
         templates.get_template(name)
     return templates

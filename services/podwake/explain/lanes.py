@@ -20,7 +20,7 @@ from podwake.explain.answer import (
     summary,
 )
 from podwake.explain.pod.selection import WITH_PODS, pods_of
-from podwake.explain.request import After, Limit, Request, Time, page_start, seconds
+from podwake.explain.request import After, Limit, Request, Time, page, page_start, seconds
 from podwake.explain.workload import edits
 from podwake.kinds.base import Object
 from podwake.kinds.budget import Budget, arithmetic
@@ -30,7 +30,8 @@ from podwake.kinds.pod import Pod
 from podwake.kinds.workload import ReplicaSet
 from podwake.model.past import Known, Past, Track, Version, Where
 
-_WRITERS_LOOKED_UP = 10
+_ROLLOUTS = 10
+"""To a page. Finding the writer of each takes several reads."""
 
 Health = Literal["good", "warn", "bad", "over"]
 
@@ -78,6 +79,8 @@ class LaneList(Answer, kw_only=True):
     """Those of this page's pods."""
     rollouts: list[Fact]
     """The changes to the subject's template in that time, the latest first."""
+    rollouts_after: str
+    """The `rollouts_after` of the request for earlier ones. Empty if there are none."""
     skipped: int
     """How many pods and budgets are on earlier pages."""
     total: int
@@ -97,6 +100,7 @@ class ListLanes(Request[LaneList]):
     """KIND/NAME or the UID of a workload, a node or a pod."""
     limit: Limit = 50
     after: After = ""
+    rollouts_after: After = ""
 
 
 def list_lanes(context: QueryContext, request: ListLanes) -> LaneList:
@@ -109,6 +113,7 @@ def list_lanes(context: QueryContext, request: ListLanes) -> LaneList:
     tracks = past.tracks(Where(Pod, uids=uids), since, until)
     hosts = {track.state.node for track in tracks} | set(where.nodes or ())
     nodes = past.tracks(Where(Node, names=hosts), since, until) if past.sees(Node) else []
+    rollouts, earlier = _rollouts(past, subject, since, until, request.rollouts_after)
     return LaneList(
         cluster=context.cluster,
         namespace=next(iter(where.namespaces or ()), ""),
@@ -118,7 +123,8 @@ def list_lanes(context: QueryContext, request: ListLanes) -> LaneList:
         workloads=_by_workload(past, tracks, since, until),
         budgets=_lanes([*past.tracks(Where(Budget, uids=uids), since, until)], until),
         nodes=_lanes([*nodes], until),
-        rollouts=_rollouts(past, subject, since, until) if subject else [],
+        rollouts=rollouts,
+        rollouts_after=earlier,
         skipped=skipped,
         total=total,
         after=str(skipped + len(uids)) if skipped + len(uids) < total else "",
@@ -155,13 +161,13 @@ def _by_workload(
     return sorted(found, key=lambda one: not any(lane.changed for lane in one.pods))
 
 
-def _rollouts(past: Past, subject: Known, since: float, until: float) -> list[Fact]:
-    tracks = past.tracks(Where(Object, uids=[subject.uid]), since, until)
-    found = [edit for track in tracks for edit in edits.edits(track) if not edit.scaled]
-    return [
-        edit.fact(edits.writer(past, edit) if number < _WRITERS_LOOKED_UP else None)
-        for number, edit in enumerate(reversed(found))
-    ]
+def _rollouts(
+    past: Past, subject: Known | None, since: float, until: float, after: str
+) -> tuple[list[Fact], str]:
+    tracks = past.tracks(Where(Object, uids=[subject.uid]), since, until) if subject else []
+    found = [edit for track in tracks for edit in edits.edits(track) if not edit.scaled][::-1]
+    shown, after = page(lambda most: found[:most], _ROLLOUTS, after)
+    return [edit.fact(edits.writer(past, edit)) for edit in shown], after
 
 
 def _lanes(tracks: list[Track[Object]], until: float) -> list[Lane]:

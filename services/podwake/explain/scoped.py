@@ -9,6 +9,7 @@ evidence asks `sees` first, and must not take what it cannot see for absent.
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from itertools import product
 from typing import Any, NoReturn, Protocol, TypeVar
 
 from msgspec import structs
@@ -46,12 +47,17 @@ V = TypeVar("V", bound=Object)
 _SERVICE_ACCOUNT = re.compile(r"system:serviceaccount:([^:]*):.*", re.DOTALL)
 _HIDDEN_ACCOUNT = "a service account of another namespace"
 _ACCOUNT_IN_TEXT = re.compile(r"system:serviceaccount:([^:\s]*):[\w.-]*")
-_FROM_NODES = frozenset(
+_ONLY_NODES_TELL = frozenset(
     ("node-cordoned", "node-tainted", "node-failed", "node-removal", "node-maintenance")
-) | {"node-missing", "node-out-of-service", "node-reboot", "spot-interruption", "reported"}
-"""The causes whose sentences can tell what only a node's record or Events show."""
-_QUOTING_NODES = ("taint", "node-ineligible")
-"""The causes that are no secret from a pod's tenant, but whose sentences tell a taint or label."""
+) | {"node-reboot", "node-ineligible", "spot-interruption", "reported"}
+"""The causes that only a node's record or Events show."""
+_PODS_MAY_TELL = ("node-missing", "node-out-of-service", "node-shutdown")
+"""The causes that are `observed` if the pod's own namespace has a record of them."""
+_MASKED = (
+    *product(sorted(_ONLY_NODES_TELL), ("observed", "inferred")),
+    *product(_PODS_MAY_TELL, ("inferred",)),
+)
+"""The causes and confidences that are `unknown` to a caller who may not list nodes."""
 
 
 class Rights(Protocol):
@@ -180,16 +186,23 @@ class ScopedPast:
         return self._past.unexamined(self._narrow_causes(which), limit)
 
     def _narrow_causes(self, which: CauseFilter) -> CauseFilter:
-        if which.cause in _FROM_NODES and not self.sees(Node):
-            raise Denied(f"the cause {which.cause} needs permission to list nodes")
+        if not self.sees(Node):
+            if which.cause in _ONLY_NODES_TELL:
+                raise Denied(f"the cause {which.cause} needs permission to list nodes")
+            which = replace(which, masked=_MASKED, first_link_only=which.cause in _PODS_MAY_TELL)
         where = Where(Pod, which.namespaces, nodes=[which.node] if which.node else None)
         return replace(which, namespaces=self._narrow(where).namespaces)
 
     def _cause(self, row: StoredCause) -> StoredCause:
-        """History worked it out with every right, so its sentence may tell too much."""
-        of_node = _FROM_NODES.intersection(row.chain) or "node-shutdown" in row.chain[1:]
-        of_node = of_node or row.cause in _QUOTING_NODES
-        if (of_node and not self.sees(Node)) or (row.cause == "preemption" and not self.sees(Pod)):
+        """History worked it out with every right, so its name and sentence may tell too much."""
+        masked = (row.cause, row.confidence) in _MASKED
+        roots = any(one in _ONLY_NODES_TELL or one in _PODS_MAY_TELL for one in row.chain[1:])
+        quotes_node = masked or roots or row.cause == "taint"
+        if masked and not self.sees(Node):
+            row = structs.replace(row, cause="unknown", confidence="unknown")
+        if (quotes_node and not self.sees(Node)) or (
+            row.cause == "preemption" and not self.sees(Pod)
+        ):
             did = "restarted" if row.restart else "ended"
             summary = f"{did}; `why pod` tells as much of the cause as you may see"
             return structs.replace(row, chain=[row.cause], actor=None, summary=summary)

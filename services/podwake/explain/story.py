@@ -64,15 +64,18 @@ def object_story(context: QueryContext, request: ObjectStory) -> Story:
         raise NoRecord("nothing with this UID is on record: it may have been pruned")
     (known,) = found
     past, why = context.past, _why(context, known)
-    asked = ListChanges(kind=known.kind, uid=known.uid, limit=request.limit, after=request.after)
+    asked = ListChanges(
+        known.namespace, known.kind, known.uid, limit=request.limit, after=request.after
+    )
     changes = list_changes(context, asked)
     same_name = Where(TYPES[known.kind], [known.namespace], [known.name])
     others = [one for one in past.known(same_name, _MOST_NAMESAKES + 2) if one != known]
-    since, until = _time(past, known, why)
+    last = _last_version(past, known)
+    since, until = _time(past, known, last, why)
     return Story(
         cluster=context.cluster,
         subject=summary(known),
-        owners=[*map(summary, _owners(past, known))],
+        owners=[*map(summary, _owners(past, known, last))],
         since=moment(since - _BEFORE),
         until=moment(min(until + _AFTER, context.now)),
         why=why,
@@ -85,24 +88,27 @@ def object_story(context: QueryContext, request: ObjectStory) -> Story:
 
 def _last_version(past: Past, known: Known) -> Version[Object] | None:
     """None if pruning has removed its versions, but not yet its row in `objects`."""
-    found = past.transitions(Where(TYPES[known.kind], uids=[known.uid]), 0, FOREVER, 1)
+    where = Where(TYPES[known.kind], [known.namespace], uids=[known.uid])
+    found = past.transitions(where, 0, FOREVER, 1)
     return found[0].new if found else None
 
 
-def _owners(past: Past, known: Known) -> list[Known]:
+def _owners(past: Past, known: Known, last: Version[Object] | None) -> list[Known]:
     found = [known]
-    while len(found) <= _MOST_OWNERS and (last := _last_version(past, found[-1])):
+    while len(found) <= _MOST_OWNERS and last and last.state.owner_uid:
         owner = past.known(Where(Object, [known.namespace], uids=[last.state.owner_uid]))
         if not owner or owner[0] in found:
             break
         found += owner
+        last = _last_version(past, found[-1])
     return found[1:]
 
 
-def _time(past: Past, known: Known, why: Why | None) -> tuple[float, float]:
-    version = _last_version(past, known)
+def _time(
+    past: Past, known: Known, version: Version[Object] | None, why: Why | None
+) -> tuple[float, float]:
     if isinstance(why, PodAnswer) and why.cause:
-        (track,) = past.tracks(Where(Pod, uids=[known.uid]))
+        (track,) = past.tracks(Where(Pod, [known.namespace], uids=[known.uid]))
         version = next((one for one in track.versions if not one.state.active), version)
     since, at = version.when if version else (None, known.created_at)
     if isinstance(why, NodeAnswer):

@@ -1,6 +1,7 @@
 """What the HTTP API and its client agree on."""
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Annotated, Any
 
 import msgspec
@@ -52,18 +53,25 @@ def to_parameters(*values: Struct) -> list[tuple[str, str]]:
 
 def from_parameters(given: Iterable[tuple[str, str]], *types: type[Struct]) -> list[Any]:
     """One value of each type."""
-    fields = {field.name: field for cls in types for field in msgspec.structs.fields(cls)}
+    fields = _takes_list(types)
     values: dict[str, Any] = {}
     for name, text in given:
         if name not in fields:
             raise PodwakeError(f"{name!r} is not a parameter: {suggest(name, fields)}")
         if "\0" in text:
             raise PodwakeError(f"the parameter {name} holds a NUL")
-        if _is_list(msgspec.inspect.type_info(fields[name].type)):
+        if fields[name]:
             values.setdefault(name, []).append(text)
         elif values.setdefault(name, text) != text:
             raise PodwakeError(f"the parameter {name} is given twice")
     return [_convert(values, cls) for cls in types]
+
+
+@cache
+def _takes_list(types: tuple[type[Struct], ...]) -> dict[str, bool]:
+    """By the name of each field."""
+    fields = (field for cls in types for field in msgspec.structs.fields(cls))
+    return {field.name: _is_list(msgspec.inspect.type_info(field.type)) for field in fields}
 
 
 def _is_list(info: msgspec.inspect.Type) -> bool:

@@ -49,6 +49,9 @@ class CauseFilter:
     selector: Selector = ()
     cause: str | None = None
     """Any link of the chain."""
+    first_link_only: bool = False
+    masked: Collection[tuple[str, str]] = ()
+    """The causes, each with a confidence, that are to be selected and counted as `unknown`."""
     unstored: Sequence[StoredCause] = ()
     """Rows to treat as if they were in the table."""
 

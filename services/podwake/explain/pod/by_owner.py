@@ -213,6 +213,8 @@ def _in_custom_rollout(ending: Ending, scaled: Version[Workload]) -> Cause | Non
 
 def _why_this_pod(ending: Ending, scaled: Version[Workload]) -> list[Fact]:
     """Why this pod went rather than the one that the scale-down order would have taken next."""
+    if not scaled.state.replicas:
+        return []
     index = ending.index_before(scaled)
     family = index.families.get(ending.pod.owner_uid)
     if family is None or ending.pod.uid not in family.members:
@@ -221,7 +223,7 @@ def _why_this_pod(ending: Ending, scaled: Version[Workload]) -> list[Fact]:
     going = ranked[: len(family.members) - scaled.state.replicas]
     staying = [pod for pod in (*ranked, *family.members.values()) if pod not in going]
     pod = family.members[ending.pod.uid]
-    if pod not in going or not scaled.state.replicas:
+    if pod not in going:
         return []
     crowding = Counter(peer.node for peer in index.related(family.owner))
     why = order.compare(pod, staying[0], crowding, scaled.at)[1]

@@ -41,9 +41,9 @@ class CauseReads(Reader):
     def cause_counts(self, which: CauseFilter) -> list[CauseCount]:
         p = Parameters()
         query = f"""
-            SELECT cause, count(*) FILTER (WHERE NOT restart),
+            SELECT {_shown(which, p)}, count(*) FILTER (WHERE NOT restart),
                    coalesce(sum(times) FILTER (WHERE restart), 0)
-            {_selected(which, p)} GROUP BY cause"""
+            {_selected(which, p)} GROUP BY 1"""
         found = [CauseCount(*row) for row in self._rows(query, p)]
         return sorted(found, key=lambda one: (-one.pods - one.restarts, one.cause))
 
@@ -79,8 +79,17 @@ def _selected(which: CauseFilter, p: Parameters) -> str:
     if which.selector:
         found.append(indexed("labels", which.selector, p))
     if which.cause:
-        found.append(f"chain ? {p.add(which.cause)}")
+        cause = p.add(which.cause)
+        linked = "false" if which.first_link_only else f"chain ? {cause}"
+        found.append(f"({_shown(which, p)} = {cause} OR {linked})")
     return f"FROM {source} WHERE {' AND '.join([*found, *_same_place(which, p)])}"
+
+
+def _shown(which: CauseFilter, p: Parameters) -> str:
+    if not which.masked:
+        return "cause"
+    masked = ", ".join(f"({p.add(cause)}, {p.add(sure)})" for cause, sure in which.masked)
+    return f"CASE WHEN (cause, confidence) IN ({masked}) THEN 'unknown' ELSE cause END"
 
 
 def _same_place(which: CauseFilter, p: Parameters) -> list[str]:
