@@ -154,7 +154,7 @@ def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
         def board() -> None:
             with snapshot(database) as past:
                 answer = queries.ask(queries.new_context(past, time.time(), 300), DrainBoard())
-            said["board"] = f"{answer.totals}, and {answer.unjudged} not judged"
+            said["board"] = f"{answer.totals}, and {answer.unranked} not ranked"
 
         print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores. Times in ms:")
         print(" median longest     CPU")

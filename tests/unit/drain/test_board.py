@@ -62,23 +62,27 @@ def large(monkeypatch):
     return world
 
 
-def test_a_large_board_has_the_surely_blocked_first_and_counts_what_it_left(large):
+def test_a_large_board_has_the_surely_blocked_first_and_the_unranked_last(large):
     first = large.ask(DrainBoard(limit=3))
     rest = large.ask(DrainBoard(after=first.after))
     rows = {row.node.name: row for row in first.nodes + rest.nodes}
-    assert [*rows] == ["n17", "n18", "n00", "n01", "n02", "n03", "n04", "n19"]
-    assert (first.totals["blocked"], first.totals["clear"], first.unjudged) == (2, 6, 12)
+    assert [*rows][:9] == ["n17", "n18", "n00", "n01", "n02", "n03", "n04", "n19", "n05"]
+    assert len(rows) == 20
+    assert (first.totals["blocked"], first.totals["clear"], first.unranked) == (2, 6, 12)
     for name, row in rows.items():
         page = large.drain(name)
         assert (row.verdict, row.obstacles) == (page.verdict, page.obstacles)
+    assert [row.node.name for row in large.ask(DrainBoard(after="n15")).nodes] == ["n16"]
+    whole = large.ask(DrainBoard(limit=0))
+    assert (whole.totals["blocked"], whole.totals["clear"], whole.unranked) == (2, 18, 0)
     named = large.ask(DrainBoard(containing="n12"))
-    assert (named.totals["clear"], named.unjudged) == (1, 0)
+    assert (named.totals["clear"], named.unranked) == (1, 0)
 
 
 def test_a_stale_board_is_uncertain_of_every_node(large):
     large.fresh_at = NOW - 600
     found = large.ask(DrainBoard())
-    assert (found.totals["uncertain"], found.unjudged) == (20, 0)
+    assert (found.totals["uncertain"], found.unranked) == (20, 0)
     assert {row.verdict for row in found.nodes} == {"uncertain"}
 
 
@@ -89,4 +93,4 @@ def test_a_board_stops_searching_at_its_limit(monkeypatch):
         world.node(name)
         world.workload(name, [name, name], spec(2000), budget=1)
     found = world.ask(DrainBoard())
-    assert (found.totals["blocked"], found.unjudged) == (1, 1)
+    assert (found.totals["blocked"], found.unranked) == (1, 1)

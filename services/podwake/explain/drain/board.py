@@ -1,7 +1,8 @@
 """Whether each of many nodes could be drained now, taken alone.
 
-Judging a node takes all its pods, which for a large cluster is more than one answer can read. The
-work is limited by counts and not by time, so that every page of a board judges the same nodes.
+Judging a node takes all its pods, which for a large cluster is too much to read for each page. So
+only some nodes are ranked, and the others follow, each judged when its page is asked for. The work
+is limited by counts and not by time, so that every page of a board ranks the same nodes.
 """
 
 from collections import Counter
@@ -49,9 +50,9 @@ class NodeReadiness(Struct):
 
 class Board(Answer, kw_only=True):
     totals: dict[Verdict, int]
-    """Of all the judged nodes, whatever the page or the verdict."""
-    unjudged: int
-    """How many more match the selector and the name. They are in no total and on no page."""
+    """Of all the ranked nodes, whatever the page or the verdict."""
+    unranked: int
+    """How many more match the selector and the name. They come last, unless a verdict is asked."""
     nodes: list[NodeReadiness]
     """The worst first, across pages."""
     after: str
@@ -60,7 +61,10 @@ class Board(Answer, kw_only=True):
 
 
 class DrainBoard(Request[Board]):
-    """A page of nodes, the worst first, each with the verdict of `why drain` for it alone."""
+    """A page of nodes, the worst first, each with the verdict of `why drain` for it alone.
+
+    A limit of 0 ranks every node, which for a large cluster takes as long as reading all its pods.
+    """
 
     selector: str | None = None
     after: str = ""
@@ -79,11 +83,12 @@ def drain_board(context: QueryContext, request: DrainBoard) -> Board:
         if part in name and selectors.matches(selector, node.labels)
     ]
     require_all_pods(records)
-    verdicts, rows = _judged(context, records, names, covered)
+    verdicts, rows = _ranked(context, records, names, covered, every=not request.limit)
     totals = Counter(verdicts.values())
     order = sorted((n for n in names if n in verdicts), key=lambda n: VERDICTS.index(verdicts[n]))
-    start = order.index(after) + 1 if after in verdicts else 0
-    order = [name for name in order[start:] if request.verdict in (None, verdicts[name])]
+    order += [name for name in names if name not in verdicts]
+    start = order.index(after) + 1 if after in names else 0
+    order = [name for name in order[start:] if request.verdict in (None, verdicts.get(name))]
     page = order[: request.limit or None]
     if unexplained := [name for name in page if name not in rows]:
         survey = Survey(context, records, pods_on(records, unexplained), Flags())
@@ -91,34 +96,39 @@ def drain_board(context: QueryContext, request: DrainBoard) -> Board:
     return Board(
         cluster=context.cluster,
         totals={verdict: totals[verdict] for verdict in VERDICTS},
-        unjudged=len(names) - len(verdicts),
+        unranked=len(names) - len(verdicts),
         nodes=[rows[name] for name in page],
         after=page[-1] if len(order) > len(page) else "",
         coverage=covered,
     )
 
 
-def _judged(
-    context: QueryContext, records: Records, names: list[str], covered: Coverage
+def _ranked(
+    context: QueryContext, records: Records, names: list[str], covered: Coverage, every: bool
 ) -> tuple[dict[str, Verdict], dict[str, NodeReadiness]]:
     """The verdicts that the limits allow, and the rows of the nodes that were judged in full."""
     if incomplete(covered):
         return dict.fromkeys(names, "uncertain"), {}
     verdicts: dict[str, Verdict] = {}
-    small = len(records.nodes) <= _SMALL_CLUSTER
-    if len(names) > _READ_AT_ONCE and not (small and records.read_all_pods(_PODS_OF_SMALL_CLUSTER)):
+    if len(names) > _READ_AT_ONCE and not _read_whole(records, every):
         blocked = _surely_blocked(context, records)
         verdicts = {name: "blocked" for name in names if name in blocked}
         names = _affordable(records, [name for name in names if name not in blocked])
     survey, rows, steps = Survey(context, records, pods_on(records, names), Flags()), {}, 0
     for name in _urgent_first(records, names):
-        if steps > _STEPS and any(one.charged for one in survey.on[name]):
+        if steps > _STEPS and not every and any(one.charged for one in survey.on[name]):
             continue
         effort = Effort(EFFORT)
         rows[name] = _readiness(survey, name, covered, effort)
         # Telling why a replacement has no node takes a look at every node.
         steps += effort.used + (len(records.nodes) if effort.used else 0)
     return verdicts | {name: row.verdict for name, row in rows.items()}, rows
+
+
+def _read_whole(records: Records, at_any_size: bool) -> bool:
+    if at_any_size:
+        return records.read_all_pods()
+    return len(records.nodes) <= _SMALL_CLUSTER and records.read_all_pods(_PODS_OF_SMALL_CLUSTER)
 
 
 def _surely_blocked(context: QueryContext, records: Records) -> set[str]:

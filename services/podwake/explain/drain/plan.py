@@ -13,7 +13,7 @@ from podwake.explain.drain import eviction, flags, pods
 from podwake.explain.drain.assess import completed
 from podwake.explain.drain.obstacle import PASSING, SHOWN, VERDICTS, Verdict, worst
 from podwake.explain.drain.rolling import Rolling, Trouble
-from podwake.explain.drain.survey import Survey, pods_on
+from podwake.explain.drain.survey import Survey, pods_on, require_all_pods
 from podwake.explain.drain.why import Count, Outlook, chosen_nodes, notes
 from podwake.explain.placement.node_rules import ZONE
 from podwake.explain.placement.records import Records
@@ -23,6 +23,8 @@ from podwake.kinds.pod import Pod
 from podwake.model.past import FOREVER
 
 _EFFORT = 1_000_000
+_LARGE_SHARE = 0.05
+"""A plan for this share of the nodes needs most pods, so it reads all at once and none twice."""
 _RETRY = 5
 """The seconds that kubectl waits after a refusal."""
 _USUAL_START = 30
@@ -79,6 +81,9 @@ def plan_drain(context: QueryContext, request: PlanDrain) -> DrainPlan:
     records, covered = Records(context.past, FOREVER), coverage(context)
     nodes = sorted(chosen_nodes(context, records, request.nodes, request.selector))
     given = flags.consents(request.ignore_daemonsets, request.delete_emptydir_data, request.force)
+    if len(nodes) >= _LARGE_SHARE * len(records.nodes):
+        require_all_pods(records)
+        records.read_all_pods()
     survey = Survey(context, records, pods_on(records, nodes), flags.Flags(given))
     predictions = survey.predictions(nodes)
     survey.read_related(predictions)

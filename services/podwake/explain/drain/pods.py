@@ -101,7 +101,7 @@ def may_find_node(
     fit, moving = Fit(after, demand), [survey.replacements.of(one.pod) for one in evicted]
     if any(
         fit.attracted_by(other) or any(fit.counts(one, other) for one in demand.spec.spread)
-        for other, made, _ in moving
+        for other, made, *_ in moving
         if other and made
     ):
         return any(
@@ -134,7 +134,7 @@ def _costs(
     survey: Survey, after: Cluster, one: Prediction, no_place: Callable[[Demand], str]
 ) -> Iterator[tuple[CostKind, str]]:
     pod = one.pod
-    demand, made, doubt = survey.replacements.of(pod)
+    demand, made, doubt, _ = survey.replacements.of(pod)
     if pod.spec and pod.spec.empty_dir:
         yield "empty-dir", "loses the data in its emptyDir"
     if pod.owner_kind == "Workflow":

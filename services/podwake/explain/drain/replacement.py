@@ -34,6 +34,8 @@ class Replacement(NamedTuple):
     """False if nothing would make one. `pod` is then the pod itself."""
     doubt: str = ""
     """Why the filter cannot tell where it would go."""
+    certain: bool = False
+    """Whether it is sure to be made, and there is no doubt."""
 
 
 class Replacements:
@@ -41,12 +43,12 @@ class Replacements:
         self._records = records
         self._claims = records.claims_of(pods)
         self._users = Counter(
-            claim.uid
+            (claim.uid, pod.node)
             for pod in pods
             if pod.active and pod.owner_uid
             for claim, _ in filter(None, self._claims.get(pod.uid, ()))
         )
-        """By claim, how many of the pods will have a replacement that mounts it."""
+        """By claim and node, how many of the pods will have a replacement that mounts it."""
         self._of: dict[str, Replacement] = {}
         self._alike: dict[tuple[object, ...], list[tuple[PodSpec, Replacement]]] = {}
         owners.read_owners(records, pods)
@@ -60,7 +62,8 @@ class Replacements:
         """Why the pods' replacements might never turn ready under the budget, wherever they go."""
         for pod in pods:
             for claim, _ in filter(None, self._claims.get(pod.uid, ())):
-                if self._users[claim.uid] > 1 and claim.access_modes == ("ReadWriteOnce",):
+                shared = self._users[claim.uid, pod.node] > 1
+                if shared and claim.access_modes == ("ReadWriteOnce",):
                     return f"pods share the claim {claim.name}, which one node at a time can mount"
             if self.of(pod).made and (why := self.of(pod).doubt or self._not_made(pod, budget)):
                 return why
@@ -92,7 +95,8 @@ class Replacements:
                 spec = structs.replace(spec, node_name=template.node_name)
             doubt = doubt or unjudged(template, True)
         volumes = [volume for _, volume in filter(None, claims)]
-        return Replacement(demand(pod.namespace, pod.labels, spec, volumes), made, doubt)
+        certain = not doubt and owner is not None and owners.is_sound(owner)
+        return Replacement(demand(pod.namespace, pod.labels, spec, volumes), made, doubt, certain)
 
     def _not_made(self, pod: Pod, budget: Budget) -> str:
         name, owner = format.owner_of(pod), owners.owner_of(self._records, pod)

@@ -95,14 +95,12 @@ class Survey:
         found = Counter[Rival]()
         for predictions, at_home in (here, True), (earlier, False):
             for pod, budgets, _, _, charged in predictions:
-                new, made, doubt = self.replacements.of(pod)
+                new, made, _, certain = self.replacements.of(pod)
                 budget = budgets[0].uid if charged else ""
                 lingers = not at_home or paced is None or budget in paced
                 # Other controllers have already replaced a pod that is terminating.
                 due = pod.active or (pod.terminating and pod.owner_kind == STATEFUL_SET)
                 if new and due and (made or (lingers and at_home)):
-                    owner = owners.owner_of(self.records, pod)
-                    certain = not doubt and owner is not None and owners.is_sound(owner)
                     home = pod.node if at_home else ""
                     found[Rival(new, 1, home, budget, lingers, made, certain)] += 1
         for pending, number in self._pending:

@@ -9,7 +9,7 @@ from math import inf
 from msgspec import structs
 
 from podwake.explain.placement import node_rules
-from podwake.explain.placement.demand import ATTACHMENTS, Demand, ports_clash, requests
+from podwake.explain.placement.demand import ATTACHMENTS, Demand, ports_clash
 from podwake.explain.placement.node_rules import HOSTNAME, NodeRules
 from podwake.explain.placement.records import Records
 from podwake.kinds.node import Node
@@ -79,7 +79,7 @@ class Cluster:
             self._copies[node.uid].append(node)
         self._lowest_priority = -inf
         self._free: dict[str, Resources | None] = {}
-        self._domains: dict[str, dict[str, list[Node]]] = {}
+        self._domains = {} if added or removed else records.domains
         self._spread_over = {} if added or removed else records.spread_over
 
     def without_pods_below(self, priority: int) -> "Cluster":
@@ -96,7 +96,9 @@ class Cluster:
 
     def eligible(self, rules: NodeRules, wanted: Callable[[Node], bool]) -> Iterator[Node]:
         """The wanted nodes that pass the rules. Their pods are read in ever larger batches."""
-        nodes = (n for n in self.nodes.values() if wanted(n) and not self.refusal(rules, n))
+        selected = [self.domains(key).get(value, []) for key, value in rules.selector]
+        fewest = min(selected, key=len) if selected else self.nodes.values()
+        nodes = (node for node in fewest if wanted(node) and not self.refusal(rules, node))
         size = _FIRST_READ
         while batch := list(islice(nodes, size)):
             self.records.read_pods_on(self._like.get(node.name, node.name) for node in batch)
@@ -127,7 +129,7 @@ class Cluster:
     def free(self, node: Node) -> Resources | None:
         """What its residents leave of it, or None if that is not on record."""
         if node.name not in self._free:
-            self._free[node.name] = _left_by(self.residents(node), node)
+            self._free[node.name] = self._left_by(self.residents(node), node)
         return self._free[node.name]
 
     def shortage(self, pod: Demand, node: Node, placed: Placed) -> str:
@@ -174,15 +176,13 @@ class Cluster:
             self._spread_over[key] = {node.name for node in nodes}, values
         return self._spread_over[key]
 
-
-def _left_by(pods: list[Pod], node: Node) -> Resources | None:
-    if node.allocatable is None:
-        return None
-    free = {**node.allocatable, ATTACHMENTS: SURE_ATTACHMENTS}
-    for pod in pods:
-        if pod.spec is None or pod.resizing:
+    def _left_by(self, pods: list[Pod], node: Node) -> Resources | None:
+        if node.allocatable is None:
             return None
-        free[ATTACHMENTS] -= len(pod.spec.claims) + pod.spec.ephemeral_claims
-        for name, amount in requests(pod.spec).items():
-            free[name] = free.get(name, 0) - amount
-    return free
+        free = {**node.allocatable, ATTACHMENTS: SURE_ATTACHMENTS}
+        for pod in pods:
+            if pod.spec is None or pod.resizing:
+                return None
+            for name, amount in self.records.reserved(pod.owner_uid, pod.spec).items():
+                free[name] = free.get(name, 0) - amount
+        return free

@@ -8,13 +8,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from podwake.explain.placement.demand import largest
+from podwake.explain.placement.demand import ATTACHMENTS, largest, requests
 from podwake.explain.placement.labels import ByLabels, BySelector, anchor
 from podwake.kinds.base import Object, Requirement
 from podwake.kinds.namespace import Namespace
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
-from podwake.kinds.pod_spec import PodTerm
+from podwake.kinds.pod_spec import PodSpec, PodTerm
 from podwake.kinds.quantities import Resources
 from podwake.kinds.volume import Volume, VolumeClaim
 from podwake.model import selectors
@@ -36,7 +36,9 @@ class Records:
         """Which pods are all here: by (node,), (namespace, "") or (namespace, key, value)."""
         self._complete = False
         self.spread_over: dict[object, tuple[set[str], set[str]]] = {}
-        """Shared among the clusters that have just the recorded nodes."""
+        self.domains: dict[str, dict[str, list[Node]]] = {}
+        """These two caches are shared among the clusters that have just the recorded nodes."""
+        self._reserved: dict[str, tuple[PodSpec, Resources]] = {}
         self._by_uid: dict[str, Any] = {}
         self._in_namespace: dict[tuple[type[Object], str], dict[str, Any]] = {}
         self._volumes: dict[str, Volume | None] = {}
@@ -50,12 +52,20 @@ class Records:
         """The most that any node has of each resource."""
         return largest(node.allocatable or {} for node in self.nodes.values())
 
-    def read_all_pods(self, limit: int) -> bool:
+    def read_all_pods(self, limit: int | None = None) -> bool:
         """False if there are more than that, some of which are then still unread."""
-        pods = self.past.states(Where(Pod), self.at, limit + 1)
+        pods = self.past.states(Where(Pod), self.at, limit and limit + 1)
         self._add(pods)
-        self._complete = len(pods) <= limit
+        self._complete = limit is None or len(pods) <= limit
         return self._complete
+
+    def reserved(self, owner_uid: str, spec: PodSpec) -> Resources:
+        """What a pod takes of its node. It is worked out once for an owner's like pods."""
+        known = self._reserved.get(owner_uid)
+        if known is None or known[0] != spec:
+            attachments = {ATTACHMENTS: len(spec.claims) + spec.ephemeral_claims}
+            known = self._reserved[owner_uid] = spec, requests(spec) | attachments
+        return known[1]
 
     def read_pods_on(self, nodes: Iterable[str]) -> None:
         if not self._complete and (unread := [n for n in nodes if (n,) not in self._read]):
