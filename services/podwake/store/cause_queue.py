@@ -45,7 +45,7 @@ _PODS, _SECONDS = 50, 1.0
 _REVIEWS, _BACKFILL = 100, 5000
 _EVENTS_WITHIN = 5.0
 _RETRY_AFTER = 60.0
-_LOCK = 0x63617573
+LOCK = 0x63617573
 _PUT = bulk.putting(causes, lambda columns: bulk.source("rows", columns))
 _QUEUED = ("uid", "since", "at", "examined")
 _Q = cause_queue.c
@@ -55,7 +55,7 @@ def work(database: Database, examine: Examine) -> bool:
     """Do one batch, and return whether there was anything to do. One caller works at a time."""
     with database.transaction() as connection:
         isolate(connection, "READ WRITE")
-        if not connection.scalar(select(func.pg_try_advisory_xact_lock(_LOCK))):
+        if not connection.scalar(select(func.pg_try_advisory_xact_lock(LOCK))):
             return False
         queued = _backfill(connection) + _review(connection)
         return _examine_due(connection, examine) + queued > 0
