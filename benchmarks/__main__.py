@@ -6,13 +6,25 @@ import gc
 import typer
 
 import podwake
-from benchmarks import api, audit, drain, explain, failover, race, streams, views, workflows
+from benchmarks import (
+    api,
+    audit,
+    drain,
+    explain,
+    failover,
+    history,
+    race,
+    streams,
+    views,
+    workflows,
+)
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("race")(race.main)
 app.command("failover")(failover.main)
 app.command("streams")(streams.main)
 app.command("views")(views.main)
+app.command("history")(history.main)
 app.command("scale-out")(streams.scale_out)
 app.command("soak")(streams.soak)
 app.command("workflows")(workflows.main)

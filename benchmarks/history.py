@@ -75,7 +75,9 @@ def main(apps: int = 300, seed: int = 1) -> None:
             own, server = (after - start for after, start in zip(spent(), before, strict=True))
             count = len(changes)
             print(f"Changes per CPU-second: {count / own:,.0f}; Postgres {count / server:,.0f}")
-            ((stored, text),) = db.execute("SELECT count(*), avg(length(state::text)) FROM versions")
+            ((stored, text),) = db.execute(
+                "SELECT count(*), avg(length(state::text)) FROM versions"
+            )
             sizes = db.execute(_SIZES).fetchall()
             row("Bytes for each change", "table", "indexes")
             for name, table, indexes in sizes:
