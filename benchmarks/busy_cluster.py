@@ -19,6 +19,7 @@ _SIZES = (1, 2, 2, 3, 3, 3, 4, 5, 6, 8, 10, 20, 40)
 
 class Seen(NamedTuple):
     resource: str
+    revision: int
     line: bytes
 
 
@@ -203,7 +204,7 @@ class BusyCluster:
         verb = "DELETED" if deleted else "MODIFIED" if meta["uid"] in self._uids else "ADDED"
         self._uids.add(meta["uid"])
         event = json.dumps({"type": verb, "object": thing}, separators=(",", ":"))
-        return Seen(resource, f"{event}\n".encode())
+        return Seen(resource, self._revision, f"{event}\n".encode())
 
     def _tick(self) -> str:
         self._now += 1

@@ -46,7 +46,7 @@ class Generated:
     def __init__(self, pods: int, seed: int = 7) -> None:
         self._rng = random.Random(seed)
         self._revision = 1
-        self._needs_list: list[tuple[str, int]] = []
+        self._unsent: list[tuple[str, int]] = []
         self.lists: dict[str, list[Any]] = {"replicasets": [], "poddisruptionbudgets": []}
         self.lists["nodes"] = [
             {"metadata": self._meta("", f"node-{n}"), "status": {"conditions": [_READY]}}
@@ -85,11 +85,11 @@ class Generated:
 
     @property
     def sending(self) -> bool:
-        return bool(self._needs_list)
+        return bool(self._unsent)
 
     def change(self, shape: str, count: int) -> None:
         """Send that many changes: readiness flips, and one time in ten a pod replaced."""
-        self._owed += [(shape, 100)] * (count // 100)
+        self._unsent += [(shape, 100)] * (count // 100)
 
     def _events(self, shape: str, count: int) -> Iterator[bytes]:
         pods = self.pods[shape]
@@ -162,11 +162,13 @@ class Generated:
         resource = request.path.rpartition("/")[2]
         if resource == "kube-system":
             return web.json_response({"metadata": {"uid": "generated"}})
+        meta = {"resourceVersion": str(self._revision)}
+        if "fieldSelector" in request.query:  # ingest's consistent read
+            return web.json_response({"metadata": meta, "items": []})
         if "/namespaces/" in request.path or "/nodes/" in request.path:
             return web.json_response({"reason": "NotFound"}, status=404)
         if "watch" in request.query:
             return await self._watch(request, resource)
-        meta = {"resourceVersion": str(self._revision)}
         if resource != "pods":
             return web.json_response({"metadata": meta, "items": self.lists.get(resource, [])})
         pods = [pod for shape in self.pods.values() for pod in shape]
@@ -183,9 +185,9 @@ class Generated:
         await response.prepare(request)
         until = self._loop.time() + int(request.query["timeoutSeconds"])
         while (left := until - self._loop.time()) > 0:
-            if resource == "pods" and self._needs_list:
-                await response.write(b"".join(self._events(*self._needs_list[0])))
-                self._needs_list.pop(0)
+            if resource == "pods" and self._unsent:
+                await response.write(b"".join(self._events(*self._unsent[0])))
+                self._unsent.pop(0)
                 await asyncio.sleep(0)
             else:
                 await asyncio.sleep(min(left, 0.05) if resource == "pods" else left)

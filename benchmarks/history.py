@@ -9,7 +9,7 @@ import psutil
 import psycopg
 from aiohttp import web
 
-from benchmarks.busy_cluster import BusyCluster
+from benchmarks.busy_cluster import BusyCluster, Seen
 from benchmarks.generated import Generated
 from benchmarks.measure import cpu, row, workbench
 from podwake.log.topics import Topics
@@ -29,7 +29,7 @@ class _Played(Generated):
     def __init__(self) -> None:
         super().__init__(0)
         self.lists = {}
-        self.waiting: defaultdict[str, deque[bytes]] = defaultdict(deque)
+        self.waiting: defaultdict[str, deque[Seen]] = defaultdict(deque)
 
     async def _watch(self, request: web.BaseRequest, resource: str) -> web.StreamResponse:
         response, waiting = web.StreamResponse(), self.waiting[resource]
@@ -37,12 +37,13 @@ class _Played(Generated):
         until = self._loop.time() + int(request.query["timeoutSeconds"])
         while self._loop.time() < until:
             if lines := [waiting.popleft() for _ in range(min(100, len(waiting)))]:
-                await response.write(b"".join(lines))
+                self._revision = max(self._revision, lines[-1].revision)
+                await response.write(b"".join(one.line for one in lines))
             await asyncio.sleep(0 if lines else 0.05)
         return response
 
 
-def main(apps: int = 300, seed: int = 1) -> None:
+def main(apps: int = 200, seed: int = 1) -> None:
     """Bytes for each change, with TOAST and indexes, and history's changes per CPU-second."""
     changes = list(BusyCluster(seed, int(time.time()) - 10**7).changes(apps))
     pods = [len(one.line) for one in changes if one.resource == "pods"]
@@ -60,18 +61,18 @@ def main(apps: int = 300, seed: int = 1) -> None:
             podwake.start("ingest")
             history = podwake.run("history")
             history.send_signal(signal.SIGSTOP)
-            for resource, line in changes:
-                cluster.waiting[resource].append(line)
+            for one in changes:
+                cluster.waiting[one.resource].append(one)
             topics = Topics(podwake.settings)
             streams = [s for t in _topics(db) for s in topics.layout().streams(t)]
-            eventually(lambda: sum(topics.ends(streams).values()) >= len(changes), timeout=600)
+            eventually(lambda: sum(topics.ends(streams).values()) >= len(changes), timeout=300)
 
             def spent() -> tuple[float, float]:
                 return sum(psutil.Process(history.pid).cpu_times()[:2]), cpu(stack.database.pid)
 
             before, end = spent(), sum(topics.ends(streams).values())
             history.send_signal(signal.SIGCONT)
-            eventually(lambda: _read(db) >= end, timeout=600)
+            eventually(lambda: _read(db) >= end, timeout=300)
             own, server = (after - start for after, start in zip(spent(), before, strict=True))
             count = len(changes)
             print(f"Changes per CPU-second: {count / own:,.0f}; Postgres {count / server:,.0f}")
