@@ -7,14 +7,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
 
-import msgspec
 import psycopg
 
-from benchmarks.explain import LOADING, Connection, measure
+from benchmarks.explain import LOADING, measure
+from benchmarks.stored import store
 from podwake.explain import queries
 from podwake.explain.drain.board import DrainBoard
 from podwake.explain.placement.node_rules import HOSTNAME, ZONE
@@ -33,7 +32,6 @@ from podwake.store.past import snapshot
 
 REPLICAS = 20
 POOLS = 10
-_VERSION_COLUMNS = 'uid, at, revision, deleted, kind, namespace, log_id, partition, "offset", state'
 TOLERATIONS = tuple(
     Toleration(f"node.kubernetes.io/{key}", "Exists", "", "NoExecute", 300)
     for key in ("not-ready", "unreachable")
@@ -103,30 +101,6 @@ def objects(pods: int, born: int) -> Iterator[Object]:
             )
 
 
-def generate(db: Connection, pods: int) -> None:
-    born = int(time.time()) - 86400
-    at, made = datetime.fromtimestamp(born, UTC), list(objects(pods, born))
-    tables = {
-        f"versions ({_VERSION_COLUMNS})": (
-            (o.uid, at, 1, False, o.kind, o.namespace, "log", 0, 0, msgspec.json.encode(o).decode())
-            for o in made
-        ),
-        "objects (uid, partition, kind, namespace, name, node, created_at)": (
-            (o.uid, 0, o.kind, o.namespace, o.name, getattr(o, "node", ""), at) for o in made
-        ),
-        "owners (owner_uid, uid)": ((o.owner_uid, o.uid) for o in made if o.owner_uid),
-    }
-    for table, rows in tables.items():
-        with db.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-    db.execute(
-        "INSERT INTO partitions (service, partition, worker, commits, seen_at, log_id, offsets)"
-        " VALUES ('history', 0, 'benchmark', 0, now(), 'log', '{}')"
-    )
-    db.execute("VACUUM ANALYZE")
-
-
 def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
     """`why drain`, `plan drain`, `check budgets` and the board. --data-dir keeps the rows."""
     with ExitStack() as running:
@@ -137,8 +111,10 @@ def main(data_dir: Path | None = None, pods: int = 150_000) -> None:
         env = {name: "" if name.startswith("PODWAKE_") else v for name, v in os.environ.items()}
         env["PODWAKE_DATABASE_URL"] = stack.database_url
         db = running.enter_context(psycopg.connect(stack.database_url, autocommit=True))
-        if not db.execute("SELECT 1 FROM versions LIMIT 1").fetchone():
-            generate(db, pods)
+        if not db.execute("SELECT 1 FROM objects LIMIT 1").fetchone():
+            born = int(time.time()) - 86400
+            store(database, ((one, born, False) for one in objects(pods, born)))
+            db.execute("VACUUM ANALYZE")
         (node,) = db.execute(
             "SELECT node FROM objects WHERE namespace = 'big' AND node LIKE '%0'"
             " GROUP BY node, split_part(name, '-', 1) HAVING count(*) > 1 ORDER BY 1"

@@ -120,8 +120,10 @@ class Pace:
         group, allowed = self._own[budget.uid], budget.disruptions_allowed
         replaced = [rival for rival in group if rival.replaced]
         unreplaced = pods - sum(rival.number for rival in replaced)
-        # A pod that turned ready meanwhile would let the budget allow one more eviction.
-        unplaced = allowed - 1 if budget.current_healthy >= budget.expected_pods else pods
+        # More pods than it allows can lack a node if an unready one recovers meanwhile, or if one
+        # returns to a drained node that a plan then deletes.
+        exact = budget.current_healthy >= budget.expected_pods
+        unplaced = allowed - 1 if exact and not any(r.ignores_cordon for r in group) else pods
         holds = partial(self._bound.holds, budget=budget.uid)
         if not (unsure := [r for r in replaced if not holds(r.pod, {}, siblings=pods - allowed)]):
             return ""
