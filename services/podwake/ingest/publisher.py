@@ -180,16 +180,17 @@ class Publisher:
             revision = max(self.kinds[slot.kind].revision, slot.floor)
             await self.snapshot(slot, slot.objects, "CHECKPOINT", revision, 0)
 
-    async def report(self) -> None:
-        """Publish progress, once every record that it covers has been delivered."""
+    async def report(self) -> bool:
+        """Publish progress once all that it covers is delivered. Until the first lists, do not."""
         progress = self.progress()
         await self.writer.delivered()
         if not all(map(progress.records, progress.awaited(KINDS))):
-            return
+            return False
         progress.at, progress.clock_skew = time.time(), self.clock_skew
         progress.topics = {topic: self._topic_progress(topic) for topic in KINDS_OF}
         self.writer.send((PROGRESS, 0), progress)
         await self.writer.room()
+        return True
 
     def progress(self) -> Progress:
         """A copy of the kinds' progress, without offsets. It omits kinds yet to be listed."""

@@ -14,6 +14,7 @@ from podwake.ingest.publisher import Publisher
 from podwake.kinds.registry import KINDS
 from podwake.kube import access
 from podwake.kube.client import Client
+from podwake.log.handoff import IN_PROCESS
 from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, Topics
@@ -27,7 +28,7 @@ from podwake.settings import Settings
 
 log = structlog.get_logger()
 
-_REPORT_EVERY = 0.25
+_REPORTS_A_WATCH = 5
 _LOOK_FOR_FOREIGN_EVERY = 5.0
 
 
@@ -113,7 +114,7 @@ class Ingest:
             await asyncio.sleep(1)  # give the consumer group time to settle who is active
 
     async def _term(self, layout: Layout) -> None:
-        async with Writer(self._topics) as writer, Reader(self._topics) as reader:
+        async with Writer(self._topics, IN_PROCESS) as writer, Reader(self._topics) as reader:
             publisher = Publisher(self._topics, layout, writer, self._cluster)
             claims_from = await publisher.begin(self._settings.relist_every)
             self._publisher = publisher
@@ -130,8 +131,8 @@ class Ingest:
         while True:
             await publisher.news.wait()
             publisher.news.clear()
-            await publisher.report()
-            await asyncio.sleep(_REPORT_EVERY)
+            if await publisher.report():
+                await asyncio.sleep(self._settings.watch_time / _REPORTS_A_WATCH)
 
     async def _look_for_foreign(self, publisher: Publisher) -> None:
         while True:

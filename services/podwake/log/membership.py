@@ -50,7 +50,7 @@ class Membership:
             "enable.auto.commit": False,
             "auto.offset.reset": "latest",
         }
-        self._config = topics.config(fixed, session_timeout_ms=6000, heartbeat_interval_ms=300)
+        self._config = topics.config(fixed, session_timeout_ms=6000, heartbeat_interval_ms=1000)
 
     def report(self, offsets: Mapping[Stream, int]) -> None:
         """Publish offsets for lag tools. podwake itself resumes from those in Postgres."""

@@ -1,19 +1,19 @@
 """Reads chosen partitions from chosen offsets."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import Any, Protocol, Self
-
-from confluent_kafka import Consumer, TopicPartition
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
-from podwake.log.topics import TOPICS, Layout, LogMoved, Topics
+from podwake.log.fetcher import Fetcher
+from podwake.log.handoff import Delivered, Handoff, Place
+from podwake.log.topics import Layout, LogMoved, TailLost, Topics
 from podwake.model.entries import PROGRESS, Claims, Record, Stream
 
-BATCH = 2000
+_INBOX_RECORDS = 10_000
+_INBOX_BYTES = 16 << 20
 _PROGRESS_TAIL = 20
 _STALL = 10.0
 
@@ -42,85 +42,84 @@ class Tap:
         self._receive(record, offset)
 
 
+class _Followed:
+    __slots__ = ("handed_off", "sink", "stream")
+
+    def __init__(self, stream: Stream, sink: Sink) -> None:
+        self.stream = stream
+        self.sink = sink
+        self.handed_off: int | None = None
+        """The hash of the sink's latest record, if that came by handoff."""
+
+    @property
+    def fetch_from(self) -> int:
+        """That record is fetched too, to show that Kafka has not lost it and reused its offset."""
+        return self.sink.position - (self.handed_off is not None)
+
+
 class Reader:
     """Use as `async with`. It is in no group: `Membership` says which partitions to follow."""
 
-    def __init__(self, topics: Topics, patient: bool = False, lean: bool = False) -> None:
-        """With `patient`, fetches wait for 64 kB or 250 ms, which costs the broker far less.
+    def __init__(
+        self,
+        topics: Topics,
+        patient: bool = False,
+        lean: bool = False,
+        handoff: Handoff | None = None,
+    ) -> None:
+        """With `patient`, fetched records may come 250 ms late, which costs the broker far less.
 
-        With `lean`, the fields that only answers use are left out of records.
+        With `lean`, the fields that only answers use are left out of records. With a `handoff`, a
+        partition is not fetched while its sink keeps up with this process's writer.
         """
         self._topics = topics
+        self._lean = lean
         self._codec = Codec(lean=lean)
-        self._sinks: dict[tuple[str, int], Sink] = {}
-        self._orders: deque[tuple[Callable[[Any], None], list[TopicPartition]]] = deque()
-        self._names = {topic: topics.name(topic) for topic in TOPICS}
-        self._closed = False
-        self._idle_polls = 0
-        self._stall: Outage | None = None
-        self._thread = ThreadPoolExecutor(1, "kafka-reader")
-        fixed = {
-            "group.id": topics.name("reader"),
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "auto.offset.reset": "error",
-            "isolation.level": "read_uncommitted",
-            "message.max.bytes": 1_000_000,  # librdkafka refuses one above the size of a fetch
-        }
-        self._consumer = Consumer(
-            topics.config(
-                fixed,
-                fetch_wait_max_ms=250,
-                fetch_min_bytes=65_536 if patient else 1,
-                fetch_max_bytes=1 << 20,  # a fetch is unpacked whole, to many times its size
-                fetch_queue_backoff_ms=10,
-                queued_min_messages=20_000,
-                queued_max_messages_kbytes=16_384,
-            )
-        )
+        self._handoff = handoff or Handoff()
+        self._followed: dict[Place, _Followed] = {}
+        self._inbox: list[Delivered] = []
+        self._inbox_bytes = 0
+        self._news = asyncio.Event()
+        self._fetcher = Fetcher(topics, patient)
+        self._fetching: asyncio.Future[list[Any]] | None = None
+        self._exits = ExitStack()
 
     async def __aenter__(self) -> Self:
-        # Look the topics up now: later, each look-up would queue behind a waiting fetch.
-        self._thread.submit(self._topics.load_metadata, self._consumer)
-        self._watchdog = asyncio.create_task(self._look_for_stalls())
+        self._exits.callback(self._fetcher.close)
+        self._exits.callback(asyncio.create_task(self._look_for_stalls()).cancel)
+        self._exits.enter_context(self._handoff.listening(self._receive))
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._closed = True
-        self._watchdog.cancel()
-        self._thread.submit(self._consumer.close)
-        self._thread.shutdown(wait=False)
+        if self._fetching and not self._fetching.cancel():
+            self._fetching.exception()  # or asyncio would log it as never retrieved
+        self._exits.close()
 
     def follow(self, sinks: Mapping[Stream, Sink]) -> None:
         """Feed each sink, from its position on."""
-        named = {(self._names[topic], p): sink for (topic, p), sink in sinks.items()}
-        self._sinks.update(named)
-        at = [TopicPartition(*stream, sink.position) for stream, sink in named.items()]
-        self._orders.append((self._consumer.incremental_assign, at))
+        added = {self._place(stream): _Followed(stream, sink) for stream, sink in sinks.items()}
+        self._followed.update(added)
+        self._fetch(added)
 
     def drop(self, streams: Iterable[Stream]) -> None:
-        named = [(self._names[topic], p) for topic, p in streams]
-        at = [TopicPartition(*stream) for stream in named if self._sinks.pop(stream, None)]
-        self._orders.append((self._consumer.incremental_unassign, at))
+        places = map(self._place, streams)
+        self._fetcher.unassign([place for place in places if self._followed.pop(place, None)])
 
     async def read(self) -> int:
-        """Wait for records, feed them to their sinks, and return how many there were."""
-        messages = await asyncio.get_running_loop().run_in_executor(self._thread, self._fetch)
-        sinks, decode = self._sinks, self._codec.decode
-        if self._orders:  # these were fetched for an assignment that has since changed
-            moved = {(at.topic, at.partition) for _, order in self._orders for at in order}
-            sinks = {stream: sink for stream, sink in sinks.items() if stream not in moved}
-        for message in messages:
-            if error := message.error():
-                problem = self._topics.explain(error)
-                if isinstance(problem, LogMoved) or "AUTHORIZATION" in error.name():
-                    raise problem
-            elif sink := sinks.get((message.topic(), message.partition())):
-                if (key := message.key()) and sink.skips(_kind(key)):
-                    sink.position = message.offset() + 1
-                else:
-                    sink.apply(decode(message.value()), message.offset())
-        return len(messages)
+        """Wait for news, feed the sinks, and return how many records there were, which may be 0."""
+        if self._fetching is None and self._fetcher.busy:
+            self._fetching = self._fetcher.fetch()
+            self._fetching.add_done_callback(lambda _: self._news.set())
+        await self._news.wait()
+        self._news.clear()
+        count = self._feed_handed_off()
+        if self._fetching and self._fetching.done():
+            fetched, self._fetching = self._fetching, None
+            count += self._feed_fetched(fetched.result())
+        if self._fetcher.assigned and (ends := self._handoff.ends):
+            fetched_to = ((at, self._followed[at].fetch_from) for at in self._fetcher.assigned)
+            self._fetcher.unassign([at for at, offset in fetched_to if offset == ends.get(at)])
+        return count
 
     async def read_until(self, sinks: Mapping[Stream, Sink], ends: Mapping[Stream, int]) -> None:
         self.follow(sinks)
@@ -128,42 +127,84 @@ class Reader:
             await self.read()
         self.drop(sinks)
 
+    def _fetch(self, places: Iterable[Place]) -> None:
+        """Have these fetched, if they are not already."""
+        new = (place for place in places if place not in self._fetcher.assigned)
+        self._fetcher.assign({place: self._followed[place].fetch_from for place in new})
+        self._news.set()
+
+    def _feed_fetched(self, messages: list[Any]) -> int:
+        followed, decode = self._followed, self._codec.decode
+        if moved := self._fetcher.reassigned():
+            followed = {place: one for place, one in followed.items() if place not in moved}
+        for message in messages:
+            if error := message.error():
+                problem = self._topics.explain(error)
+                if isinstance(problem, LogMoved) or "AUTHORIZATION" in error.name():
+                    raise problem
+            elif one := followed.get((message.topic(), message.partition())):
+                sink = one.sink
+                if one.handed_off is not None:
+                    if one.handed_off != hash(message.value()):
+                        raise TailLost
+                    one.handed_off = None
+                elif (key := message.key()) and sink.skips(_kind(key)):
+                    sink.position = message.offset() + 1
+                else:
+                    sink.apply(decode(message.value()), message.offset())
+        return len(messages)
+
+    def _receive(self, delivered: Delivered | None) -> None:
+        if delivered is None:
+            self._fetch(self._followed)
+        elif (place := delivered.place) in self._followed and place not in self._fetcher.assigned:
+            if len(self._inbox) < _INBOX_RECORDS and self._inbox_bytes < _INBOX_BYTES:
+                self._inbox.append(delivered)
+                self._inbox_bytes += len(delivered.value)
+                self._news.set()
+            else:
+                self._fetch([place])
+
+    def _feed_handed_off(self) -> int:
+        inbox, self._inbox, self._inbox_bytes, count = self._inbox, [], 0, 0
+        for delivered in inbox:
+            place = delivered.place
+            if not (one := self._followed.get(place)) or place in self._fetcher.assigned:
+                continue
+            if one.sink.position != delivered.offset:  # another producer wrote in between
+                self._fetch([place])
+                continue
+            one.handed_off = hash(delivered.value)
+            count += 1
+            if delivered.entry and one.sink.skips(delivered.entry.object.kind):
+                one.sink.position += 1
+            else:
+                entry = delivered.lean if self._lean else delivered.entry
+                one.sink.apply(entry or self._codec.decode(delivered.value), delivered.offset)
+        return count
+
+    def _place(self, stream: Stream) -> Place:
+        return self._topics.name(stream[0]), stream[1]
+
     async def _look_for_stalls(self) -> None:
         """Fail the reader if a partition has records and is not fetched, while nothing holds it up.
 
         That has been seen after a broker's outage, and only a new consumer is sure to fix it.
         """
-        topic_of = {name: topic for topic, name in self._names.items()}
-        behind: dict[tuple[Stream, Sink], int] = {}
+        fetcher, behind = self._fetcher, dict[_Followed, int]()
         while True:
-            polls = self._idle_polls
+            polls = fetcher.idle_polls
             await asyncio.sleep(_STALL)
-            sinks = {(topic_of[name], p): sink for (name, p), sink in self._sinks.items()}
-            now = {(stream, sink): sink.position for stream, sink in sinks.items()}
+            now = {one: one.fetch_from for one in map(self._followed.__getitem__, fetcher.assigned)}
+            streams = [one.stream for one in now]
             try:
-                ends = await asyncio.to_thread(self._topics.ends, sinks) if sinks else {}
+                ends = await asyncio.to_thread(self._topics.ends, streams) if streams else {}
             except Outage:
                 behind = {}
                 continue
-            if self._idle_polls > polls + _STALL * 5 and behind.items() & now.items():
-                self._stall = Outage("Kafka has records that it does not deliver; reconnecting")
-            behind = {key: position for key, position in now.items() if position < ends[key[0]]}
-
-    def _fetch(self) -> list[Any]:
-        while not self._closed:
-            if self._stall:
-                raise self._stall
-            with self._topics.reaching():
-                while self._orders:
-                    change, partitions = self._orders.popleft()
-                    change(partitions)
-                # consume() alone would wait for a whole batch.
-                if (first := self._consumer.poll(0.1)) is not None:
-                    rest = self._consumer.consume(BATCH - 1, 0)
-                    self._idle_polls += len(rest) < BATCH - 1
-                    return [first, *rest]
-                self._idle_polls += 1
-        return []
+            if fetcher.idle_polls > polls + _STALL * 5 and behind.items() & now.items():
+                fetcher.failure = Outage("Kafka has records that it does not deliver; reconnecting")
+            behind = {one: offset for one, offset in now.items() if offset < ends[one.stream]}
 
 
 def _kind(key: bytes) -> str:

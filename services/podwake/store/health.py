@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 from time import time
 from typing import NamedTuple
 
+import msgspec
 from sqlalchemy import Connection, delete, func, select
-from sqlalchemy.dialects.postgresql import insert
 
 from podwake.model.roster import SILENT_AFTER, Partition, Roster, Worker
 from podwake.store import tables
@@ -16,6 +16,35 @@ from podwake.store.ownership import plain_rows
 _RECENT = timedelta(days=1)
 _MOST = 20
 _W, _P = tables.workers, tables.partitions
+_BEAT = """
+WITH own AS (
+    INSERT INTO workers
+        (service, worker, told_to_enforce, started_at, seen_at, clock, stopped, problem)
+    VALUES (%(service)s, %(worker)s, %(told_to_enforce)s, %(started_at)s, now(), %(clock)s,
+        %(stopped)s, %(problem)s)
+    ON CONFLICT (service, worker) DO UPDATE SET
+        (told_to_enforce, started_at, seen_at, clock, stopped, problem) = (excluded.told_to_enforce,
+        excluded.started_at, now(), excluded.clock, excluded.stopped, excluded.problem)
+    RETURNING *
+)
+SELECT json_build_array(
+    date_part('epoch', now()),
+    ARRAY(
+        SELECT json_build_array(partition, worker, token, date_part('epoch', seen_at), log_id,
+            NULL, date_part('epoch', fresh_at), mode, note)
+        FROM partitions WHERE service = %(service)s ORDER BY partition
+    ),
+    ARRAY(
+        SELECT json_build_array(worker, told_to_enforce, date_part('epoch', started_at),
+            date_part('epoch', seen_at), date_part('epoch', clock), stopped, problem)
+        FROM (
+            SELECT * FROM workers WHERE service = %(service)s AND worker <> %(worker)s
+            UNION ALL TABLE own
+        ) everyone ORDER BY worker
+    )
+)::text
+"""
+"""Stores a heartbeat and reads a `Roster`, in one round trip because it runs so often."""
 
 
 class Recorded(NamedTuple):
@@ -49,13 +78,11 @@ def recorded(database: Database) -> Recorded:
     return Recorded(found, found_gaps, found_rejects, offset)
 
 
-def rosters(connection: Connection, service: str | None = None) -> dict[str, Roster]:
+def rosters(connection: Connection) -> dict[str, Roster]:
     now = _now(connection)
     found: dict[str, Roster] = {}
     for table in _P, _W:
         query = select(table).order_by(*table.primary_key)
-        if service:
-            query = query.where(table.c.service == service)
         for row in plain_rows(connection, query):
             roster = found.setdefault(row["service"], Roster(now, [], []))
             if table is _P:
@@ -83,13 +110,11 @@ class Heartbeat:
             self._row["started_at"] = connection.scalar(select(func.now()))
 
     def beat(self, problem: str = "", stopped: bool = False) -> Roster:
+        """The roster that it returns lacks the partitions' offsets."""
+        row = {**self._row, "problem": problem, "stopped": stopped, "clock": datetime.now(UTC)}
         with self._database.statement() as connection:
-            state = {"problem": problem, "stopped": stopped, "clock": datetime.now(UTC)}
-            row = {**self._row, **state, "seen_at": func.now()}
-            connection.execute(
-                insert(_W).values(row).on_conflict_do_update(_W.primary_key, set_=row)
-            )
-            return rosters(connection, self._service)[self._service]
+            found: str = connection.exec_driver_sql(_BEAT, row).scalar_one()
+        return msgspec.json.decode(found, type=Roster)
 
 
 def _now(connection: Connection) -> float:

@@ -11,7 +11,7 @@ from podwake.runtime.supervise import retry_on_outage
 from podwake.store.bulk import DOCUMENT_BYTES
 from podwake.store.ownership import Ownership
 
-_LINGER = 0.25
+_LINGER = 0.5
 """Rows that nothing waits for are committed this often."""
 _HEARTBEAT = 1.0
 """An idle partition commits this often, to prove that it still has its token."""

@@ -1,6 +1,7 @@
 """The consumer loop: one worker's run on one log, from joining the group to leaving it."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,8 +12,9 @@ import structlog
 from podwake import metrics
 from podwake.errors import Outage
 from podwake.kube.access import same_cluster
+from podwake.log.fetcher import BATCH
 from podwake.log.membership import Membership
-from podwake.log.reader import BATCH, Reader, Tap, read_claims
+from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, LogMoved, Topics
 from podwake.model.clock import in_future
 from podwake.model.cluster import Cluster
@@ -43,6 +45,7 @@ _RETAKE_AFTER = 1.0
 """Time for the group to tell a deposed worker so, before it takes a partition back."""
 _CHECK_LOG_EVERY = 5.0
 _FINISH_ACTS = 0.3
+_LOOK_FOR_ROOM_EVERY = 0.01
 
 
 async def watch_layout(topics: Topics, layout: Layout) -> None:
@@ -111,11 +114,15 @@ class Session:
 
     async def _read(self) -> None:
         counted = metrics.RECORDS.labels(self._service.name)
+        looked_at = 0.0
         while True:
-            await self._committer.room()
+            if time.monotonic() > looked_at + _LOOK_FOR_ROOM_EVERY:
+                await self._committer.room()
+                looked_at = time.monotonic()
             count = await self._reader.read()
             counted.inc(count)
-            for shard in [s for s in self._context.shards.values() if not s.ready]:
+            catching_up = [shard for shard in self._context.shards.values() if not shard.ready]
+            for shard in catching_up:
                 if shard.cursor.rewritten:  # take it again, this time without its offsets
                     self._rewritten.add(shard.partition)
                     self._drop(shard)
@@ -125,8 +132,7 @@ class Session:
                 self._behind_since = None
             elif was_behind is None:
                 self._behind_since = self._context.clock()
-            shards = self._context.shards.values()
-            if self._behind_since != was_behind or not all(shard.ready for shard in shards):
+            if self._behind_since != was_behind or catching_up:
                 self._refresh()
 
     def _refresh(self) -> None:

@@ -8,6 +8,7 @@ import structlog
 
 from podwake import metrics
 from podwake.kube import access
+from podwake.log.handoff import IN_PROCESS
 from podwake.log.reader import Reader
 from podwake.log.topics import Topics
 from podwake.runtime.api import Service
@@ -45,7 +46,7 @@ async def run(service: Service[Shard], settings: Settings, hooks: Hooks | None =
 
         async def session() -> None:
             patient = not (enforce and service.urgent)
-            async with Reader(topics, patient, lean=service.name in CONTROLLERS) as reader:
+            async with Reader(topics, patient, service.name in CONTROLLERS, IN_PROCESS) as reader:
                 await Session(context, topics, reader, cluster).run()
 
         async def take_part() -> None:
