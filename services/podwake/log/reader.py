@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 
 from podwake.errors import Outage
 from podwake.log.codec import Codec
-from podwake.log.fetcher import Fetcher
+from podwake.log.fetcher import BATCH, Fetcher
 from podwake.log.handoff import Delivered, Handoff, Place
 from podwake.log.topics import Layout, LogMoved, TailLost, Topics
 from podwake.model.entries import PROGRESS, Claims, Record, Stream
@@ -72,6 +72,8 @@ class Reader:
         With `lean`, the fields that only answers use are left out of records. With a `handoff`, a
         partition is not fetched while its sink keeps up with this process's writer.
         """
+        self.behind = False
+        """Whether the latest fetch found a whole batch waiting."""
         self._topics = topics
         self._lean = lean
         self._codec = Codec(lean=lean)
@@ -135,6 +137,7 @@ class Reader:
 
     def _feed_fetched(self, messages: list[Any]) -> int:
         followed, decode = self._followed, self._codec.decode
+        self.behind = len(messages) >= BATCH
         if moved := self._fetcher.reassigned():
             followed = {place: one for place, one in followed.items() if place not in moved}
         for message in messages:

@@ -18,11 +18,13 @@ from podwake.kinds.job import project_job
 from podwake.kinds.pod import Container, Pod
 from podwake.kinds.registry import KINDS
 from podwake.kube import role
-from podwake.log.codec import Schema, shipped
+from podwake.log.codec import Codec, Schema, shipped
+from podwake.log.handoff import Delivered
 from podwake.log.pod_codec import PodCodec
 from podwake.model.entries import KINDS_OF, Entry
 from podwake.model.past import Transition, Version
 from podwake.settings import Settings
+from tests.support.manifests import MANIFESTS, METADATA
 
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 
@@ -54,6 +56,15 @@ def test_a_bare_object_is_projected_and_described(kind):
         record = kind.record(name="n", uid="u", projection=kind.version)
     assert (type(record), record.projection) == (kind.record, kind.version)
     assert kind.columns(record) and kind.traits(record)
+
+
+@each_kind
+def test_an_entry_that_is_handed_off_equals_one_that_is_decoded(kind):
+    manifest = MANIFESTS[kind.name] | {"metadata": METADATA | {"name": "n", "uid": "u"}}
+    entry = Entry(1, 2.5, "CHANGED", kind.projection(Settings())(msgspec.json.encode(manifest)))
+    delivered = Delivered(("topic", 0), 0, Codec().encode(entry), entry)
+    assert delivered.entry == Codec().decode(delivered.value)
+    assert delivered.lean == Codec(lean=True).decode(delivered.value)
 
 
 @each_kind

@@ -26,6 +26,8 @@ class Cursor:
         """Whether reading resumes just where the last owner left off."""
         self.on_progress: Callable[[Progress], None] = lambda progress: None
         """Called with each progress record from which `fresh_at` is taken."""
+        self.reached: Progress | None = None
+        """The newest progress record whose offsets it has read up to."""
         self.ingest_is_ahead = False
         """Whether ingest has reported that its clock is ahead of the API server's."""
         self._stored = stored
@@ -34,7 +36,7 @@ class Cursor:
         self._topic_ids: Mapping[str, str] = {}
         self._watched: dict[Stream, Fold] = {}
         self._ends: Mapping[Stream, int] = {}
-        self._reached: Progress | None = None
+        self._offsets_at: dict[Fold, tuple[tuple[int, int], Offsets]] = {}
 
     def select(self, kinds: Collection[str], topic_ids: Mapping[str, str]) -> None:
         """Before `open`: name the kinds to read, and the topics' present ids."""
@@ -112,10 +114,10 @@ class Cursor:
         if progress and progress[-1].clock_skew > TOLERANCE:
             self.ingest_is_ahead = True
         for record in reversed(progress):
-            if record is self._reached:
+            if record is self.reached:
                 return
             if all(_has_reached(fold, p, record) for (_, p), fold in self._watched.items()):
-                self._reached = record
+                self.reached = record
                 folds = self._watched.values()
                 proven_at = record.proven_at(kind for fold in folds for kind in fold.kinds)
                 self.fresh_at = proven_at or self.fresh_at
@@ -132,7 +134,11 @@ class Cursor:
         return {topic: fold.position for (topic, _), fold in self._watched.items()}
 
     def offsets(self) -> dict[str, Offsets]:
-        return {topic: self._offsets(fold) for (topic, _), fold in self.folds.items()}
+        for fold in self.folds.values():
+            state = fold.position, len(fold.seeded)  # all else changes only with a record
+            if fold not in self._offsets_at or self._offsets_at[fold][0] != state:
+                self._offsets_at[fold] = state, self._offsets(fold)
+        return {fold.topic: offsets for fold, (_, offsets) in self._offsets_at.items()}
 
     def _offsets(self, fold: Fold) -> Offsets:
         topic = fold.topic

@@ -12,7 +12,6 @@ import structlog
 from podwake import metrics
 from podwake.errors import Outage
 from podwake.kube.access import same_cluster
-from podwake.log.fetcher import BATCH
 from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
 from podwake.log.topics import Layout, LogMoved, Topics
@@ -39,13 +38,14 @@ from podwake.telemetry import PROCESS
 
 log = structlog.get_logger()
 
-_TICK = 0.25
+_TICK = 1.5
+_QUICK_TICK = 0.2
 _DECIDE_WHILE_BEHIND = 1.0
 _RETAKE_AFTER = 1.0
 """Time for the group to tell a deposed worker so, before it takes a partition back."""
 _CHECK_LOG_EVERY = 5.0
 _FINISH_ACTS = 0.3
-_LOOK_FOR_ROOM_EVERY = 0.01
+_LOOK_FOR_ROOM_EVERY = 0.05
 
 
 async def watch_layout(topics: Topics, layout: Layout) -> None:
@@ -69,6 +69,8 @@ class Session:
         self._assigned: set[int] = set()
         self._rebalance = asyncio.Event()
         self._progress: deque[Progress] = deque(maxlen=256)
+        self._look = asyncio.Event()
+        """Set to have the partitions refreshed before the next tick."""
         self._shared: dict[Stream, Fold] = {}
         self._behind_since: float | None = None
         self._rewritten: set[int] = set()
@@ -119,8 +121,7 @@ class Session:
             if time.monotonic() > looked_at + _LOOK_FOR_ROOM_EVERY:
                 await self._committer.room()
                 looked_at = time.monotonic()
-            count = await self._reader.read()
-            counted.inc(count)
+            counted.inc(await self._reader.read())
             catching_up = [shard for shard in self._context.shards.values() if not shard.ready]
             for shard in catching_up:
                 if shard.cursor.rewritten:  # take it again, this time without its offsets
@@ -128,10 +129,11 @@ class Session:
                     self._drop(shard)
                     self._rebalance.set()
             was_behind = self._behind_since
-            if count < BATCH:
+            if not self._reader.behind:
                 self._behind_since = None
             elif was_behind is None:
                 self._behind_since = self._context.clock()
+                self._look.set()
             if self._behind_since != was_behind or catching_up:
                 self._refresh()
 
@@ -148,15 +150,29 @@ class Session:
         if not was_ready and all(shard.ready for shard in shards):
             log.info("caught up", partitions=_listed(set(self._context.shards)))
 
+    def _settled(self) -> bool:
+        """Whether no partition is waiting for records, or for the right to enforce."""
+        return self._behind_since is None and all(
+            shard.cursor.reached is self._progress[-1] and shard.enforcing == shard.told_to_enforce
+            for shard in self._context.shards.values()
+        )
+
     async def _tick(self) -> None:
+        """React to each progress record, and to the passing of time."""
         reported: dict[Stream, int] = {}
+        reported_at = 0.0
         while True:
-            for _ in range(4):
-                await asyncio.sleep(_TICK)
-                self._refresh()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK if self._settled() else _QUICK_TICK):
+                    await self._look.wait()
+            self._look.clear()
+            self._refresh()
             shards = self._context.shards.values()
             for shard in shards:
                 shard.mark(shard.intents.expire(self._context.clock()))
+            if time.monotonic() < reported_at + _TICK:
+                continue
+            reported_at = time.monotonic()
             offsets = {s: f.position for shard in shards for s, f in shard.cursor.folds.items()}
             if offsets != reported:
                 self._membership.report(reported := offsets)
@@ -173,6 +189,7 @@ class Session:
         if not self._progress:
             self._rebalance.set()
         self._progress.append(record)
+        self._look.set()
 
     async def _assign(self, partitions: set[int]) -> None:
         self._assigned |= partitions
@@ -259,6 +276,7 @@ class Session:
             if left.partition in self._assigned:
                 context.shards[left.partition] = shard
                 self._reader.follow(shard.cursor.folds)
+        self._look.set()
         log.info("took partitions", partitions=_listed(set(wanted)))
 
     def _beyond_the_log(self, stored: StoredPartition, ends: Mapping[Stream, int]) -> bool:
