@@ -13,8 +13,8 @@ from podwake.store.ownership import Ownership
 
 _LINGER = 0.5
 """Rows that nothing waits for are committed this often."""
-_HEARTBEAT = 1.0
-"""An idle partition commits this often, to prove that it still has its token."""
+_HEARTBEAT = 0.9
+"""An idle partition commits once this has passed, to prove that it still has its token."""
 _FULL = 10_000
 """With this many rows waiting, or half of `DOCUMENT_BYTES`, reading stops until a commit begins."""
 
@@ -47,10 +47,10 @@ class Committer:
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(0, flushed_at + _LINGER - clock())):
                     await self._urgent.wait()
+            now, timed_out = clock(), not self._urgent.is_set()  # a timer can ring a little early
             self._urgent.clear()
-            now = clock()
             # A commit that a write waits for leaves out other partitions, to be quick.
-            if flush_all := now >= flushed_at + _LINGER or self._full():
+            if flush_all := timed_out or now >= flushed_at + _LINGER or self._full():
                 flushed_at = now
             shards = list(self._context.shards.values())
             if not flush_all or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
