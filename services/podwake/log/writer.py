@@ -134,7 +134,7 @@ class Writer:
             self._failure = self._failure or error
         self._polled.set()
         if self._undelivered and not self._failure:
-            slower = min(paused * 1.5, _LONGEST_PAUSE)
+            slower = min(paused * 1.2, _LONGEST_PAUSE)
             self._poll_after(_FIRST_PAUSE if self._undelivered < before else slower)
 
     def _confirm(
