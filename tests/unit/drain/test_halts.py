@@ -110,3 +110,13 @@ def test_preemption_after_a_budget_has_let_its_pods_go_does_not_halt_it():
     world.workload("db", ["n2"], spec(3000, priority=9))
     assert world.drain("n1", "n2").verdict == "paced"
     assert not world.drain("n2", "n1").goes_through
+
+
+def test_a_pending_daemon_does_not_upset_the_order_of_the_nodes():
+    world = two_nodes()
+    world.node("spare")
+    world.workload("db", ["n1", "n2"], kind=StatefulSet, budget=1)
+    pin(world, "db-1", "n2")
+    world.pod("agent", "", spec=spec(tolerations=(Toleration(operator="Exists"),)), **UNSCHEDULABLE)
+    assert world.drain("n1", "n2").verdict == "paced"
+    assert not world.drain("n2", "n1").goes_through

@@ -49,9 +49,9 @@ class Rivals:
 
     def __init__(self, cluster: Cluster, rivals: Sequence[Rival], in_turn: bool = False) -> None:
         self.cluster, self.all = cluster, rivals
-        in_turn = in_turn and not any(rival.ignores_cordon for rival in rivals)
+        in_turn = in_turn and not any(rival.home and rival.ignores_cordon for rival in rivals)
         self.turns = {name: turn for turn, name in enumerate(cluster.drained if in_turn else ())}
-        """Each drained node's place in the order. Empty if a pod may move to one of them."""
+        """Each drained node's place in the order. Empty if an evicted pod may move to one."""
         self.number = sum(rival.number for rival in rivals)
         self.sure_of_a_node: dict[Rival, bool] = {}
         """What searches have found out."""
