@@ -33,14 +33,18 @@ x-service: &service
   depends_on:
     migrate: &completed {condition: service_completed_successfully}
   healthcheck:
+    # The image has no curl, and starting Python for each check would cost more than an idle service.
+    # `docker inspect` shows the answer, which says why a service is not ready.
     test:
       - CMD
-      - python
-      - -c
-      - >-
-        from http.client import HTTPConnection as C; c = C("127.0.0.1:9090");
-        c.request("GET", "/readyz?exclude=enforcing");
-        raise SystemExit(c.getresponse().status != 200)
+      - bash
+      - -ec
+      - |
+        exec 3<>/dev/tcp/127.0.0.1/9090
+        printf 'GET /readyz?exclude=enforcing HTTP/1.0\r\n\r\n' >&3
+        read -r _ status _ <&3
+        sed '1,/^\r$$/d' <&3
+        [ "$$status" = 200 ]
     interval: 10s
     timeout: 5s
     start_period: 2m
