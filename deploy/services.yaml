@@ -63,6 +63,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -137,6 +138,7 @@ spec:
     spec:
       serviceAccountName: disruption
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -211,6 +213,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -286,6 +289,7 @@ spec:
     spec:
       serviceAccountName: ingest
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -361,6 +365,7 @@ spec:
     spec:
       serviceAccountName: node-cleanup
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -435,6 +440,7 @@ spec:
     spec:
       serviceAccountName: replica
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0
@@ -509,6 +515,7 @@ spec:
     spec:
       serviceAccountName: workflow
       enableServiceLinks: false
+      shareProcessNamespace: true
       securityContext:
         runAsNonRoot: true
         runAsGroup: 0

@@ -33,6 +33,8 @@ spec:
       automountServiceAccountToken: false
       {{- end }}
       enableServiceLinks: false
+      {{- /* As process 1, a waiting `migrate` would ignore SIGTERM, and nothing would reap orphans. */}}
+      shareProcessNamespace: true
       {{- /*
       OpenShift assigns the user and fsGroup, and refuses a pod that names its own. Elsewhere the
       image's user applies, and reads /tls through group 0, which owns a Secret's files.
