@@ -19,7 +19,7 @@ def cluster(
     host: Annotated[str, typer.Option(help="The server's name in `kubeconfig`.")] = "127.0.0.1",
     bind: Annotated[str, typer.Option(help="127.0.0.1, or 0.0.0.0 in a container.")] = "127.0.0.1",
 ) -> None:
-    """Run only a sandbox cluster, without the built-in controllers that podwake is to enforce."""
+    """Run only a sandbox cluster. It leaves out the built-in controllers that --enforce names."""
     from podwake.sandbox import standalone
 
     standalone.run(data_dir.absolute(), settings.enforce, port, host, bind)

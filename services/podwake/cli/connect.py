@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def connect(
     settings: Settings, url: Annotated[str, typer.Argument(help="The console's URL.")]
 ) -> None:
-    """Tie a podwake server to a kubeconfig context, and trust it with that context's token."""
+    """Tie a podwake server to a kubeconfig context. It is then sent that context's token."""
     from podwake.cli import remote
     from podwake.cli.contexts import Tie
     from podwake.model.cluster import Cluster

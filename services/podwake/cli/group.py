@@ -16,6 +16,8 @@ class Group(typer.core.TyperGroup):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """The flags that are global in kubectl may come before the command. `-n=x` is `-n x`."""
+        if ctx.parent is None and args[:1] == ["help"]:
+            args = [*args[1:], "--help"]
         args = [re.sub(r"^(-[a-z])=(?=.)", r"\1", arg) for arg in args]
         end = 0
         while end < len(args) and args[end].startswith(_GLOBAL):

@@ -25,7 +25,9 @@ _POLL = 0.5
 @querying
 def get(
     ask: "Ask",
-    what: Annotated[list[str], typer.Argument(metavar="KIND [[NS/]NAME]...", show_default=False)],
+    what: Annotated[
+        list[str], typer.Argument(metavar="KIND [[NS/]NAME]", help="Such as pods, or deploy web.")
+    ],
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     selector: Labels = None,
@@ -66,7 +68,9 @@ def get(
 @querying
 def timeline(
     ask: "Ask",
-    what: Annotated[list[str] | None, typer.Argument(metavar="[KIND | KIND/NAME]")] = None,
+    what: Annotated[
+        list[str] | None, typer.Argument(metavar="[KIND | KIND/NAME]", help="Otherwise everything.")
+    ] = None,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     selector: Labels = None,
@@ -118,7 +122,7 @@ def findings(
     output: Output = Format.text,
     no_headers: NoHeaders = False,
 ) -> None:
-    """List where the cluster has disagreed with the controllers for long."""
+    """List where the cluster disagrees with the controllers."""
     from podwake.explain.findings import ListFindings
 
     found = ask(ListFindings(None if everywhere else namespace, when(since), limit, after))

@@ -27,7 +27,10 @@ Node = Annotated[str | None, typer.Option(help="Only the pods of this node.")]
 @querying
 def gone(
     ask: "Ask",
-    name: Annotated[list[str] | None, typer.Argument(metavar="[KIND/NAME]")] = None,
+    name: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[KIND/NAME]", help="A pod, its workload, or a node."),
+    ] = None,
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     selector: Labels = None,
@@ -39,7 +42,7 @@ def gone(
     after: After = "",
     output: Output = Format.text,
 ) -> None:
-    """List the pods that went or restarted, with cause and actor, the latest first."""
+    """List the pods that went or restarted, with cause and actor. The latest come first."""
     from podwake.explain.gone import ListGone
 
     named, namespace = "/".join(name or ()) or None, None if everywhere else namespace
@@ -80,7 +83,7 @@ def report(
     until: At = None,
     output: Output = Format.text,
 ) -> None:
-    """Write an incident up as Markdown: what happened, the pods lost, the workloads short."""
+    """Write an incident up as Markdown. It tells what happened, and what that cost."""
     from podwake.explain.report import markdown
     from podwake.explain.report.query import WriteReport
 

@@ -32,7 +32,7 @@ def kubeconfig(
     network: Annotated[str, typer.Option(help=_NETWORK)] = "",
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
-    """Create a read-only service account, and write its kubeconfig for docker compose."""
+    """Write a kubeconfig for docker compose. It creates a read-only service account for that."""
     from podwake.kube import credentials, observer, route
     from podwake.kube.kubeconfig import of
 

@@ -63,7 +63,7 @@ def with_settings(*names: str) -> Callable[[Callable[..., None]], Callable[..., 
 
 def _flag(name: str) -> inspect.Parameter:
     about = settings.DEFINED[name]
-    default = f", default {about['default']}" if about["default"] else ""
+    default = f", default: {about['default']}" if about["default"] else ""
     option = typer.Option(help=f"{about['help']} [{settings.variable(name)}{default}]")
     kind = inspect.Parameter.KEYWORD_ONLY
     return inspect.Parameter(name, kind, default=None, annotation=Annotated[str | None, option])

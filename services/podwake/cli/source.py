@@ -90,6 +90,11 @@ class Source:
                 f"no podwake is tied to the context {self._context.name}: run `podwake connect "
                 f"URL` with that --context, or set {variable('database_url')}"
             )
+        if not self._settings.database_url:
+            raise PodwakeError(
+                f"{variable('database_url')} is not set: run the `export` line that `podwake up` "
+                "printed, or `podwake connect URL` to ask a console"
+            )
         # Importing the database's libraries is most of a command's time, and leaves no garbage.
         gc.disable()
         from podwake.store.database import Database

@@ -17,7 +17,7 @@ _DATA_DIR = "Where local servers keep their data. Otherwise under ~/.local/share
 def up(
     settings: Settings, data_dir: Annotated[Path | None, typer.Option(help=_DATA_DIR)] = None
 ) -> None:
-    """Run every service against your cluster, with local Kafka and Postgres unless given others."""
+    """Observe your cluster. It runs every service, and Kafka and Postgres unless given yours."""
     from contextlib import ExitStack
 
     from podwake.kube import credentials

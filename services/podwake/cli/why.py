@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from podwake.explain.answer import Explanation
     from podwake.explain.queries import Ask
 
-Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", show_default=False)]
+Name = Annotated[list[str], typer.Argument(metavar="[NS/]NAME", help="Or a UID.")]
 
 _ABOUT = {
     POD: "pod",
@@ -96,13 +96,13 @@ app.command()(drain)
 @querying
 def replicas(
     ask: "Ask",
-    name: Annotated[list[str], typer.Argument(metavar="KIND/NAME", show_default=False)],
+    name: Annotated[list[str], typer.Argument(metavar="KIND/NAME", help="Such as deploy/web.")],
     namespace: Namespace = None,
     everywhere: Everywhere = False,
     at: At = None,
     output: Output = Format.text,
 ) -> None:
-    """Why a Deployment, StatefulSet, DaemonSet or ReplicaSet has the pods it has."""
+    """Why a workload has the pods that it has. KIND is deploy, sts, ds, rs or rc."""
     from podwake.explain.workload.why import WhyReplicas
 
     request = WhyReplicas("/".join(name), None if everywhere else namespace, when(at))
@@ -119,7 +119,7 @@ def job(
     at: At = None,
     output: Output = Format.text,
 ) -> None:
-    """Why a Job failed or waits, or why a CronJob (cronjob/NAME) has or has not run."""
+    """Why a Job failed or waits. For cronjob/NAME, why it has or has not run."""
     from podwake.explain.workload.job import WhyJob
 
     _show(ask(WhyJob("/".join(name), None if everywhere else namespace, when(at))), output)
@@ -129,7 +129,7 @@ def job(
 @querying
 def node(
     ask: "Ask",
-    name: Annotated[list[str], typer.Argument(metavar="NAME", show_default=False)],
+    name: Annotated[list[str], typer.Argument(metavar="NAME", help="A node, live or deleted.")],
     at: At = None,
     output: Output = Format.text,
 ) -> None:
