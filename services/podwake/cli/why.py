@@ -10,7 +10,7 @@ from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
 from podwake.cli.querying import At, Everywhere, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
-from podwake.explain import parse
+from podwake.explain import format, parse
 from podwake.kinds.cron_job import CRON_JOB
 from podwake.kinds.daemon_set import DAEMON_SET
 from podwake.kinds.job import JOB
@@ -85,7 +85,8 @@ def pod(
         show.answer(one)
     if answer.namesakes_omitted:
         show.line()
-        show.line(f"{answer.namesakes_omitted} earlier pods had this name; --limit 0 shows all.")
+        earlier = format.counted(answer.namesakes_omitted, "earlier pod")
+        show.line(f"{earlier} had this name; --limit 0 shows all.")
     return show.coverage(answer.coverage)
 
 

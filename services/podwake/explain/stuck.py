@@ -76,7 +76,7 @@ def list_stuck(context: QueryContext, request: ListStuck) -> StuckList:
     return StuckList(
         cluster=context.cluster,
         stuck=[_explain(past, alike, now) for alike in shown],
-        counts=dict(Counter(map(format.pod_state, pods)).most_common()),
+        counts=dict(Counter(sorted(map(format.pod_state, pods))).most_common()),
         after=after,
         coverage=covered,
     )
