@@ -221,6 +221,8 @@ def _index_packed_tables() -> None:
         postgresql_where="labels IS NOT NULL",
     )
     op.create_index("objects_by_key", "objects", [sa.text("hashtextextended(uid, 0)")], unique=True)
+    unscheduled = "kind = 'Pod' AND node = ''"
+    op.create_index("objects_unscheduled", "objects", ["deleted_at"], postgresql_where=unscheduled)
 
 
 def _create_cause_tables() -> None:

@@ -51,7 +51,9 @@ def conditions(table: str, where: Where[Object], p: Parameters) -> str:
         found.append(f"object = {_keys(where.uids, p)}")
     elif where.uids is not None:
         found.append(f"uid = {p.among(where.uids)}")
-    if where.nodes is not None:
+    if where.nodes is not None and list(where.nodes) == [""]:
+        found.append("node = ''")  # Written out, for the index objects_unscheduled.
+    elif where.nodes is not None:
         found.append(f"node = {p.among(where.nodes)}")
     if where.labelled:
         found.append(f"{own_key} IN ({ever_labelled(indexed('labels', where.labelled, p))})")

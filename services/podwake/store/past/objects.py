@@ -48,19 +48,22 @@ class ObjectReads(Reader):
     ) -> tuple[list[str], int]:
         """Those that went are read apart, since sorting them needs no look at their versions."""
         p = Parameters()
-        found, end = f"FROM objects WHERE {existed(where, since, until, p)}", p.time(until)
+        found = f"FROM objects WHERE {existed(where, since, until, p)}"
+        start, end = p.time(since), p.time(until)
         versions = f"SELECT FROM changes WHERE object = {key('objects.uid')} AND at <= {end}"
         any_later = f"(SELECT max(at) FROM changes) > {end}"
-        went = f"{found} AND deleted_at <= {end}"
+        went = f"{found} AND deleted_at > {start} AND deleted_at <= {end}"
         stayed = f"""{found} AND (deleted_at IS NULL OR deleted_at > {end})
             AND (NOT {any_later} OR EXISTS ({versions}))"""
         counts = f"SELECT (SELECT count(*) {went}), (SELECT count(*) {stayed})"
         ((gone, others),) = self._rows(counts, p)
         by_name, rows = "namespace, name, uid", []
         if skip < gone:
-            rows = self._rows(f"SELECT uid {went} ORDER BY {by_name} OFFSET {skip:d}", p, limit)
+            # Without OFFSET 0, Postgres reads a whole namespace by name to find the few that went.
+            query = f"SELECT uid FROM (SELECT * {went} OFFSET 0) went ORDER BY {by_name}"
+            rows = self._rows(f"{query} OFFSET {skip:d}", p, limit)
         if others and len(rows) != limit:
-            changed = f"EXISTS ({versions} AND at > {p.time(since)})"
+            changed = f"EXISTS ({versions} AND at > {start})"
             query = f"""
                 SELECT uid {stayed} ORDER BY NOT {changed}, {by_name}
                 OFFSET {max(0, skip - gone):d}"""
@@ -69,4 +72,4 @@ class ObjectReads(Reader):
 
     @cached_property
     def _every_namespace(self) -> list[str]:
-        return [namespace for (namespace,) in self._rows(_EVERY_NAMESPACE)]
+        return [namespace for (namespace,) in self._rows(_EVERY_NAMESPACE, prepare=True)]

@@ -16,6 +16,8 @@ from podwake.errors import TooLarge
 from podwake.store import sql
 
 _ADVICE = "ask about one namespace, a shorter time or fewer objects"
+_FEW = 6
+"""So many values are sent singly. Postgres takes an array for ten, and so would plan every call."""
 
 
 class Limits(NamedTuple):
@@ -42,6 +44,8 @@ class Parameters:
         """What follows `=`. Only a plain equality gets the order of an index's later columns."""
         if len(values) == 1:
             return self.add(next(iter(values)))
+        if 0 < len(values) <= _FEW:
+            return f"ANY(ARRAY[{', '.join(map(self.add, values))}])"
         return f"ANY({self.add(list(values))})"
 
 

@@ -48,6 +48,7 @@ objects = Table(
     Index(None, "kind", "namespace", "name"),
     Index(None, "node", "deleted_at"),
     Index(None, "kind", "deleted_at"),
+    Index("objects_unscheduled", "deleted_at", postgresql_where=text("kind = 'Pod' AND node = ''")),
     comment="An object that history has seen, live or deleted.",
 )
 Index("objects_by_key", object_key(objects.c.uid), unique=True)
