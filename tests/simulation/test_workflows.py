@@ -184,3 +184,24 @@ def test_a_pass_that_waits_long_for_its_turn_is_still_saved():
         await scenario.converge()
 
     simulate(play)
+
+
+def test_a_workflow_that_waits_long_for_each_turn_is_not_read_again_to_create_its_pods():
+    async def play():
+        scenario = Workflows(b"")
+        context, calls = scenario.workers[0].context, []
+        hold = context.acts.hold
+
+        def late(namespace):
+            scenario.loop.now += 2
+            return hold(namespace)
+
+        context.acts.hold = late
+        scenario.set_up()
+        await scenario.converge()
+        context.enforcer.reader.sending = lambda method, path: calls.append((method, path))
+        await answer_until(scenario, lambda: scenario.pods)
+        assert scenario.pods
+        assert len([1 for method, path in calls if method == "GET" and "/workflows/" in path]) == 1
+
+    simulate(play)

@@ -115,6 +115,8 @@ class Write(Effect, frozen=True, kw_only=True):
     decision: Decision | None = None
     commit_first: bool = False
     """Whether the decision must be in Postgres before the call. It always is under an intent."""
+    keeps_turn: bool = False
+    """Whether the key is decided again at once, without waiting behind other keys."""
     then: "Write | None" = None
     """A write to send once this one has succeeded."""
 

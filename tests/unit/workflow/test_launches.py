@@ -64,5 +64,6 @@ def test_a_costly_workflow_is_paced_unless_it_has_nothing_else_running():
     before_the_outcome = pacing.news
     pacing.outcome()
     assert (pacing.due_at(busy=True), pacing.due_at(busy=False)) == (14, 11)
+    assert pacing.due_at(busy=True, backlog=True) == 21
     pacing.passed(before_the_outcome, 20, 21, wake_at=60)
     assert pacing.due_at(busy=False) == 21

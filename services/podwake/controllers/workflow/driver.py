@@ -170,7 +170,8 @@ class Driver:
     def _pass_at(self) -> float:
         if self._logged > self.passes.revision or self._planned != self.passes.revision:
             return 0
-        return self._pacing.due_at(busy=bool(self._family.unfinished or self.launches))
+        busy = bool(self._family.unfinished or self.launches)
+        return self._pacing.due_at(busy, backlog=self.launches.due_at() == 0)
 
     def _pass(self, now: float) -> Sequence[Effect]:
         """The next step of a pass, up to its evaluation."""

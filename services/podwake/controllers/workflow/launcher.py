@@ -13,6 +13,8 @@ from podwake.runtime.api import Call, Get, Outcome, Withheld, backoff
 
 STRICT = {"fieldValidation": "Strict"}
 """Without it, the API server would drop a misspelt field."""
+LENIENT = {"fieldValidation": "Ignore"}
+"""Spares the API server the search for fields to warn of. Nothing reads its warnings."""
 
 
 class Create(Call, frozen=True, kw_only=True):

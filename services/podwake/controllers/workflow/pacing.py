@@ -33,10 +33,12 @@ class Pacing:
         """A pass has ended, which began when `self.news` was `news`."""
         self._handled, self._timer, self._began_at, self._ended_at = news, wake_at, began_at, now
 
-    def due_at(self, busy: bool) -> float:
+    def due_at(self, busy: bool, backlog: bool = False) -> float:
+        """With a `backlog` of pods to create, what a pass starts would only queue behind them."""
         cost, pause = self._ended_at - self._began_at, math.inf
         if self.news[0] != self._handled[0]:
-            pause = min(_AFTER_OUTCOME * cost, _LONGEST_PAUSE) if busy else 0
+            times = _AFTER_PROGRESS if backlog else _AFTER_OUTCOME
+            pause = min(times * cost, _LONGEST_PAUSE) if busy else 0
         elif self.news[1] != self._handled[1]:
             pause = min(max(_AFTER_PROGRESS * cost, _PROGRESS_LINGERS), _LONGEST_PAUSE)
         return min(self._timer, self._ended_at + pause)

@@ -19,6 +19,7 @@ from podwake.controllers.workflow.engine.cluster_state import (
 )
 from podwake.controllers.workflow.engine.lock_holders import Census, Record
 from podwake.controllers.workflow.engine.names import HOLDS_LOCK
+from podwake.controllers.workflow.launcher import LENIENT
 from podwake.controllers.workflow.live_copy import LiveCopy
 from podwake.controllers.workflow.references import Fetch, Found
 from podwake.errors import ApiError
@@ -93,7 +94,10 @@ class Passes(LiveCopy):
             result.workflow,
             evaluation=read,
             plan=result,
+            params=LENIENT,
             confirmed_by=[read],
+            # After a wait, the plan's pods would need another read to confirm the workflow.
+            keeps_turn=bool(result.pod_requests),
             expects=(ApiError,),
         )
         return [save]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.family import Family
+from podwake.controllers.workflow.launcher import LENIENT
 from podwake.errors import CallError, Refusal
 from podwake.kinds.api_json import MERGE, Json
 from podwake.kinds.paths import path_of
@@ -72,7 +73,7 @@ def _complete(pod: Pod) -> Complete:
     body: Json = {"metadata": {"uid": pod.uid, "labels": {names.COMPLETED: "true"}}}
     if not pod.terminal:
         body["spec"] = {"activeDeadlineSeconds": 1}
-    return Complete("PATCH", path_of(pod), body, MERGE, pod=pod, expects=(CallError,))
+    return Complete("PATCH", path_of(pod), body, MERGE, LENIENT, pod=pod, expects=(CallError,))
 
 
 def _is_gone(error: CallError) -> bool:

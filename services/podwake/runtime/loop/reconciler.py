@@ -102,7 +102,9 @@ class Reconciler:
             remembered = self._report(key, done)
             made = {effect: outcome for effect, outcome in done if isinstance(effect, Read)}
             live = Live({r: o for r, o in live.outcomes.items() if r not in made} | made)
-            if len(made) < len(effects):
+            if any(isinstance(effect, Write) and effect.keeps_turn for effect in effects):
+                live = _NO_READS
+            elif len(made) < len(effects):
                 if not remembered:
                     return
                 if not (live := _reusable(live, clock())).outcomes:

@@ -1,21 +1,19 @@
-"""The `ARGO_*` variables that a step can read."""
+"""The `ARGO_*` variables that Argo gives a step's own containers.
+
+Add no others lightly: the API server tracks the ownership of each, in every write to the pod.
+"""
 
 from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.pod_draft import PodDraft
-from podwake.kinds.base import INSTANCE_LABEL
 
 _NO_DEADLINE = "0001-01-01T00:00:00Z"
 
 
 def add(pod: PodDraft) -> None:
     """They come first, so that a container's own variables can use or replace them."""
-    workflow, seconds = pod.evaluator.metadata, pod.spec.get("activeDeadlineSeconds")
+    seconds = pod.spec.get("activeDeadlineSeconds")
     shared = {
         "ARGO_NODE_ID": pod.execution.node.id,
-        "ARGO_POD_NAME": pod.metadata["name"],
-        "ARGO_WORKFLOW_NAME": workflow["name"],
-        "ARGO_WORKFLOW_UID": workflow["uid"],
-        "ARGO_INSTANCE_ID": workflow["labels"].get(INSTANCE_LABEL, ""),
         "ARGO_DEADLINE": times.format_time(pod.evaluator.now + seconds)
         if seconds
         else _NO_DEADLINE,

@@ -6,6 +6,8 @@ on first use, so that later edits do not affect a running workflow.
 
 from dataclasses import dataclass
 
+import msgspec
+
 from podwake.controllers.workflow.engine import expression_checks, meter
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
@@ -44,12 +46,20 @@ class ResolvedTemplate:
     def variables(self) -> frozenset[str]:
         return frozenset((*variables_in(self.raw), *expression_checks.variables(self.raw)))
 
+    @meter.cached_property
+    def _may_use_results(self) -> bool:
+        """A quick test that spares most templates the search for their variables."""
+        text = msgspec.json.encode(self.raw)
+        return b"outputs" in text or b"{{=" in text or b"xpression" in text
+
     @property
     def call_prefix(self) -> str:
         """The first part of the variables that refer to this template's steps or tasks."""
         return "tasks" if self.template.dag else "steps"
 
     def uses_result_of(self, step: Step) -> bool:
+        if not self._may_use_results:
+            return False
         names = (step.name, "*")  # an expression can compute the name
         return any(f"{self.call_prefix}.{name}.outputs.result" in self.variables for name in names)
 
