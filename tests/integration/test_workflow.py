@@ -9,7 +9,7 @@ import pytest
 from podwake.controllers.workflow.engine import limits, names
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.times import stamp
-from tests.support.api import reference
+from tests.support.api import POD_SPEC, Refused, reference
 from tests.support.proxy import expired, hang_up, is_watch, refusal
 from tests.support.waiting import eventually, stays
 from tests.unit.workflow.world import LEAVES, report, say
@@ -155,7 +155,8 @@ def test_reading_the_log_again_from_the_start_runs_nothing(api, podwake):
     flow = Flow(api, "ok", "ok", podGC=GC)
     flow.finish("a"), flow.finish("b")
     assert flow.outcome() == "Succeeded"
-    eventually(flow.pods, [])
+    query = "SELECT 1 FROM workflow_attempts WHERE namespace = %s AND deleted_at IS NOT NULL"
+    eventually(lambda: len(podwake.sql(query, api.namespace)), 2)
     stop(podwake, signal.SIGTERM)
     written = len(api.writes())
     start = '{"next": 0, "restore": 0}'
@@ -220,7 +221,11 @@ def test_a_write_with_no_answer(api, proxy, method, landed):
     assert (flow.outcome(), creates(api)) == ("Succeeded", 1)
 
 
-def test_a_step_whose_whole_life_fell_in_a_gap_is_not_run_again(api, proxy):
+def test_a_step_whose_whole_life_fell_in_a_gap_is_not_run_again(api, proxy, monkeypatch):
+    def is_its_pod(resource, event):
+        return resource == "pods" and api.namespace in str(event)
+
+    monkeypatch.setattr(proxy, "lose", is_its_pod)  # from a watch that begins as the hold ends
     with proxy.holding("pods"):
         flow = Flow(api, "ok")
         api.delete("Pod", flow.finish("a"))
@@ -233,6 +238,15 @@ def test_a_quota_keeps_the_step_pending_and_an_invalid_pod_fails_it(api):
     api.patch(
         "ResourceQuota", "q", {"status": {"hard": {"pods": 0}, "used": {"pods": 0}}}, "status"
     )
+
+    def quota_applies():
+        try:
+            api.call("POST", api.path("Pod"), trial, dryRun="All")
+        except Refused as refused:
+            return "exceeded quota" in str(refused)
+
+    trial = {"metadata": {"name": "trial"}, "spec": POD_SPEC}
+    eventually(quota_applies)
     misspelt = {"image": "i", "resources": {"limit": {}}}
     flow = Flow(api, "ok", {"inline": {"container": misspelt}})
     eventually(lambda: "exceeded quota" in flow.node("a")[1])

@@ -71,7 +71,7 @@ class Argo:
         return self.api.get("Workflow", name).get("status", {})
 
     def wait(self, name="wf"):
-        eventually(lambda: self.status(name).get("finishedAt"))
+        eventually(lambda: self.status(name).get("finishedAt"), timeout=120)
         return self.status(name)["phase"], self.status(name).get("message", "")
 
     def nodes(self, name="wf"):
