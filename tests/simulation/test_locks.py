@@ -1,5 +1,7 @@
 """No lock has too many holders, and every waiter gets its turn, whatever the ordering."""
 
+import pytest
+
 from podwake.errors import Unreachable
 from podwake.kinds.base import INSTANCE_LABEL
 from tests.simulation import test_workflows
@@ -44,6 +46,36 @@ class Locks(test_workflows.Workflows):
 
 def test_no_mutex_is_held_twice_and_every_waiter_runs():
     explore(Locks, 60)
+
+
+@pytest.mark.parametrize("order", [("Pod", "Workflow"), ("Workflow", "Pod")])
+def test_a_force_deleted_pod_of_a_deleted_workflow_has_its_grace_period(order):
+    async def play():
+        scenario = Locks(b"")
+
+        async def pass_time(seconds):
+            for _ in range(seconds):
+                scenario.wait()
+                scenario.catch_up()
+                await answer_until(scenario, bool)
+                scenario.loop.now += 1
+
+        scenario.set_up()
+        await scenario.converge()
+        await answer_until(scenario, lambda: scenario.pods)
+        (holder,) = scenario.workflows
+        scenario.kubelet()
+        scenario.submit()
+        for kind in order:
+            await pass_time(2)
+            scenario.cluster.remove(kind, holder)
+        deleted_at = scenario.loop.now
+        while not scenario.pods:
+            await pass_time(1)
+            assert scenario.loop.now < deleted_at + 60
+        assert scenario.loop.now > deleted_at + 30
+
+    simulate(play)
 
 
 def test_a_new_worker_that_has_not_yet_read_the_holder_admits_nobody():

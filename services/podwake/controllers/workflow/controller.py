@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from podwake.controllers.workflow import observation
 from podwake.controllers.workflow.driver import Driver
+from podwake.controllers.workflow.engine.cleanup import runs_on_until
 from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.lock_queue import LockQueues
 from podwake.controllers.workflow.references import Defaults
@@ -80,6 +81,7 @@ class Workflows(Controller[Memory]):
 
     def proven(self, out: Output) -> None:
         self._defaults.clear()
+        self._locks.expire(self.partition.fresh_at)
         running = (key for key in self._launching if key in self._drivers)
         self._launching = {key for key in running if self._drivers[key].launches}
         for key in self._launching:
@@ -145,6 +147,8 @@ class Workflows(Controller[Memory]):
         if deleted or not ours or not self.partition.told_to_enforce:
             if driver := self._drivers.pop(key, None):
                 driver.retire(at)
+                for pod in family.gone.values():
+                    self._hold_locks_for(pod, at)
             self._drop_if_empty(key)
         elif key not in self._drivers:
             self._drivers[key] = Driver(
@@ -160,11 +164,17 @@ class Workflows(Controller[Memory]):
         out.mark((key,))
         if driver:
             driver.saw(pod, deleted)
+        if deleted and (driver is None or pod.uid in driver.settled):
+            self._hold_locks_for(pod, change.at)
         # An earlier owner of the partition has kept what it read, if that was still needed.
         if deleted and self.partition.is_new(change) and not (driver and pod.uid in driver.settled):
             family.gone[pod.uid] = pod
             out.note(Keep(pod))
         self._drop_if_empty(key)
+
+    def _hold_locks_for(self, gone: Pod, at: float) -> None:
+        """For a deleted pod whose workflow cannot keep its locks. The log does not name them."""
+        self._locks.hold_back(gone.namespace, runs_on_until(gone, at))
 
     def _decide_orphans(self, family: Family, memory: Memory, now: float) -> Verdict:
         """Deleted pods are kept until the log proves that their workflow is not merely late."""

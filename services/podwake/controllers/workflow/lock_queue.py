@@ -20,6 +20,7 @@ class LockQueues:
         """By lock and UID, the workflows that hold it or wait for it."""
         self._not_before: dict[str, float] = {}
         self._limits: dict[str, int] = {}
+        self._held_back: dict[str, float] = {}
 
     def places(self, uid: str) -> dict[str, Place]:
         """Where the workflow stands for each lock that it holds or waits for."""
@@ -29,7 +30,8 @@ class LockQueues:
             others = [use for other, use in self._users[lock].items() if other != uid]
             holders = sorted(holder for use in others for holder in use.holding.get(lock, ()))
             ahead = sum(use.waiting.get(lock, 0) for use in others if use.rank < own.rank)
-            places[lock] = Place(holders, ahead, self._not_before.get(lock, 0))
+            held_back = self._held_back.get(lock.partition("/")[0], 0)
+            places[lock] = Place(holders, ahead, max(self._not_before.get(lock, 0), held_back))
         return places
 
     def update(self, uid: str, use: LockUse) -> None:
@@ -56,6 +58,14 @@ class LockQueues:
         """Remove a workflow. With `not_before`, its locks go to nobody until then."""
         held = self._uses.get(uid, LockUse()).holding if not_before else ()
         self.update(uid, LockUse(not_before=dict.fromkeys(held, not_before)))
+
+    def hold_back(self, namespace: str, until: float) -> None:
+        """Give out none of the namespace's locks before that time."""
+        if until > self._held_back.get(namespace, 0):
+            self._held_back[namespace] = until
+
+    def expire(self, past: float) -> None:
+        self._held_back = {name: at for name, at in self._held_back.items() if at > past}
 
     def _wake_next(self, lock: str, but: str) -> None:
         """The first waiter is woken even if there is no room, as it is to watch the limit."""

@@ -108,8 +108,14 @@ def locked_until(node: Node, seen: ObservedPod) -> float:
     ended = times.parse_time(node.finished_at)
     if not seen.gone and not (pod.terminating and not pod.deletion_grace):
         return ended + _STOP_PATIENCE
-    # It was force-deleted, so nothing will show when its kubelet has stopped it.
-    return max(ended, pod.deletion_requested_at) + grace_of(pod.labels) if pod.node else 0
+    return runs_on_until(pod, ended)
+
+
+def runs_on_until(gone: Pod, deleted_by: float) -> float:
+    """Until when a force-deleted pod may still run under a lock, or else 0."""
+    if gone.terminal or not gone.node or names.HOLDS_LOCK not in gone.labels:
+        return 0
+    return max(deleted_by, gone.deletion_requested_at) + grace_of(gone.labels)
 
 
 def grace_of(labels: Mapping[str, str]) -> int:
