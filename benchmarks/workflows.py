@@ -7,8 +7,8 @@ import asyncio
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from statistics import median
 
 import msgspec
@@ -37,7 +37,6 @@ Groups = list[list[int]]
 STEP = {"name": "step", "container": {"image": "busybox", "command": ["true"]}}
 ENDED = {"name": "main", "image": "busybox", "state": {"terminated": {"exitCode": 0}}}
 SUCCEEDED = {"status": {"phase": "Succeeded", "containerStatuses": [ENDED]}}
-COMPLETED = {"metadata": {"labels": {names.COMPLETED: "true"}}}
 
 
 def workflow(name: str, length: int, width: int) -> Json:
@@ -54,8 +53,10 @@ def workflow(name: str, length: int, width: int) -> Json:
 class Kubelet:
     """Ends each pod of a namespace after `run_for` seconds, and notes when things happen."""
 
-    def __init__(self, api: WritableClient, namespace: str, pods: int, run_for: float) -> None:
-        self.api, self.namespace = api, namespace
+    def __init__(self, api: WritableClient, namespace: Json, pods: int, run_for: float) -> None:
+        self.api, self.namespace = api, namespace["metadata"]["name"]
+        self._revision = int(namespace["metadata"]["resourceVersion"])
+        self._began = time.perf_counter()
         self.seconds = 0.0
         self.appeared: list[float] = []
         self.ended: list[float] = []
@@ -63,12 +64,15 @@ class Kubelet:
         self._expected, self._run_for = pods, run_for
         self._slots = asyncio.Semaphore(32)
 
-    async def follow(self, revision: int) -> None:
+    def stop_clock(self) -> None:
+        self.seconds = time.perf_counter() - self._began
+
+    async def follow(self) -> None:
         """Watch until every pod is labelled completed, which is the last write to a pod."""
-        completed, connection = set(), Connection(self.api)
-        async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
-            cleanup.push_async_callback(connection.close)
-            async for change, meta in self._changes(connection, revision):
+        completed = set()
+        changes = self._changes(path("Pod", self.namespace))
+        async with aclosing(changes), asyncio.TaskGroup() as tasks:
+            async for change, meta in changes:
                 if change == "ADDED":
                     self.appeared.append(time.perf_counter())
                     tasks.create_task(self._end(meta["name"]))
@@ -76,20 +80,27 @@ class Kubelet:
                     self.succeeded[meta["name"]].set()
                     if meta["labels"][names.COMPLETED] == "true":
                         completed.add(meta["name"])
-                if len(completed) == self._expected:
+                if completed and len(completed) == self._expected:
                     return
 
-    async def _changes(
-        self, connection: Connection, revision: int
-    ) -> AsyncIterator[tuple[str, Json]]:
-        while True:  # the server ends a watch that falls behind
-            async for events in watch.watch(
-                connection, path("Pod", self.namespace), revision, 3600
-            ):
-                for event in events:
-                    meta = msgspec.json.decode(event.object)["metadata"]
-                    revision = int(meta["resourceVersion"])
-                    yield event.type, meta
+    async def await_workflows(self, count: int) -> None:
+        where = f"{path('Workflow', self.namespace)}?labelSelector={names.COMPLETED}=true"
+        async with aclosing(self._changes(where)) as changes:
+            async for change, _ in changes:
+                if (count := count - (change == "ADDED")) == 0:
+                    return
+
+    async def _changes(self, where: str) -> AsyncGenerator[tuple[str, Json], None]:
+        revision, connection = self._revision, Connection(self.api)
+        try:
+            while True:  # the server ends a watch that falls behind
+                async for events in watch.watch(connection, where, revision, 3600):
+                    for event in events:
+                        meta = msgspec.json.decode(event.object)["metadata"]
+                        revision = int(meta["resourceVersion"])
+                        yield event.type, meta
+        finally:
+            await connection.close()
 
     async def _end(self, name: str) -> None:
         await asyncio.sleep(self._run_for)
@@ -102,14 +113,15 @@ class Kubelet:
 
 @asynccontextmanager
 async def timed(api: WritableClient, pods: int, run_for: float = 0) -> AsyncIterator[Kubelet]:
+    """On leaving, it waits until that many pods are labelled, unless `pods` is 0."""
     name = f"bench-{uuid.uuid4().hex[:8]}"
     made = await api.post(path("Namespace"), {"metadata": {"name": name}})
-    kubelet = Kubelet(api, name, pods, run_for)
-    began = time.perf_counter()
+    kubelet = Kubelet(api, made, pods, run_for)
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(kubelet.follow(int(made["metadata"]["resourceVersion"])))
+        following = tasks.create_task(kubelet.follow())
         yield kubelet
-    kubelet.seconds = time.perf_counter() - began
+        if not pods:
+            following.cancel()
 
 
 async def with_podwake(
@@ -117,18 +129,19 @@ async def with_podwake(
 ) -> Kubelet:
     async with timed(api, count * length * width, run_for) as kubelet:
         where = path("Workflow", kubelet.namespace)
-        await asyncio.gather(
-            *(api.post(where, workflow(f"wf-{n}", length, width)) for n in range(count))
-        )
+        posts = (api.post(where, workflow(f"wf-{n}", length, width)) for n in range(count))
+        await asyncio.gather(kubelet.await_workflows(count), *posts)
+        kubelet.stop_clock()
     phases = [item["status"]["phase"] for item in (await api.get(where))["items"]]
     assert phases == ["Succeeded"] * count and len(kubelet.appeared) == count * length * width
     return kubelet
 
 
 async def bare(api: WritableClient, count: int, length: int, width: int) -> Kubelet:
-    """Create, await and label the pods that podwake would, as many at a time as it does."""
+    """Create and await the pods that podwake would, as many at a time as it does."""
     sample = workflow("wf", 1, 1)
     sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
+    sample["status"] = {"artifactRepositoryRef": {"default": True}}  # so that it reads nothing
     manifest = advance(sample, ClusterState(""), time.time()).pod_requests[0].manifest
 
     async def run(n: int) -> None:
@@ -139,19 +152,13 @@ async def bare(api: WritableClient, count: int, length: int, width: int) -> Kube
                 pod = manifest | {"metadata": manifest["metadata"] | {"name": name}}
                 await api.request("POST", path("Pod", kubelet.namespace), pod)
             await kubelet.succeeded[name].wait()
-            tasks.create_task(label(name))
-
-        async def label(name: str) -> None:
-            async with slots:
-                where = path("Pod", kubelet.namespace, name)
-                await api.request("PATCH", where, COMPLETED, content_type=MERGE)
 
         for step in range(length):
             await asyncio.gather(*(create(f"wf-{n}-{step}-{item}") for item in range(width)))
 
-    async with timed(api, count * length * width) as kubelet, asyncio.TaskGroup() as tasks:
-        for n in range(count):
-            tasks.create_task(run(n))
+    async with timed(api, 0) as kubelet:
+        await asyncio.gather(*map(run, range(count)))
+        kubelet.stop_clock()
     return kubelet
 
 

@@ -3,11 +3,14 @@
 import pytest
 
 from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.engine.execution import PodRequest
 from podwake.controllers.workflow.engine.nodes import Node
+from podwake.controllers.workflow.family import Family
 from podwake.controllers.workflow.launches import Launches, State
 from podwake.controllers.workflow.pacing import Pacing
+from podwake.controllers.workflow.pod_cleanup import PodCleanup
 from podwake.kinds.pod import Pod
 
 STARTED, READ = 100, 200
@@ -67,3 +70,19 @@ def test_a_costly_workflow_is_paced_unless_it_has_nothing_else_running():
     assert pacing.due_at(busy=True, backlog=True) == 21
     pacing.passed(before_the_outcome, 20, 21, wake_at=60)
     assert pacing.due_at(busy=False) == 21
+
+
+def test_a_running_pod_is_stopped_at_once_and_a_finished_ones_label_waits():
+    running, finished = (Pod(name=phase, uid=phase, phase=phase) for phase in ("Running", "Failed"))
+    cleanup = PodCleanup(Family())
+
+    def called(now):
+        return [call.pod.name for call in cleanup.calls(now, (), None)]
+
+    for now in (100, 104):
+        cleanup.follow(CleanupPlan(label=[finished, running]), now, ended=False)
+    assert (called(104), cleanup.wake_at(104)) == (["Running"], 105)
+    assert called(105) == ["Running", "Failed"]
+    cleanup = PodCleanup(Family())
+    cleanup.follow(CleanupPlan(label=[finished]), 100, ended=True)
+    assert (called(100), called(101)) == ([], ["Failed"])

@@ -43,6 +43,7 @@ from podwake.runtime.api import (
     Outcome,
     Output,
     Partition,
+    Withheld,
 )
 
 log = structlog.get_logger()
@@ -119,8 +120,8 @@ class Driver:
         return calls or (self._pass(now) if pass_due else ())
 
     def wake_at(self, now: float) -> float:
-        due = self._pass_at(), max(self.launches.due_at(), self._rest_until), self._cleanup.due_at()
-        return min((at for at in (*due, self._objects.due_at()) if at > now), default=math.inf)
+        due = self._pass_at(), max(self.launches.due_at(), self._rest_until), self._objects.due_at()
+        return min((at for at in (*due, self._cleanup.wake_at(now)) if at > now), default=math.inf)
 
     def after(self, done: Done, out: Output) -> None:
         launches: list[Launch] = []
@@ -215,9 +216,8 @@ class Driver:
             return [self.passes.load(self._logged)]
         calls: list[Effect] = [launcher.call_for(launch, self._subject) for launch in due]
         calls += self._objects.calls(now)
-        if self._cleanup.due_at() <= now:
-            intents = self._partition.intents_of(self._subject.uid)
-            calls += self._cleanup.calls(intents, lambda rule, pods: self._about(rule, now, pods))
+        intents = self._partition.intents_of(self._subject.uid)
+        calls += self._cleanup.calls(now, intents, lambda rule, pods: self._about(rule, now, pods))
         return calls
 
     def _loaded(self, load: Load, outcome: Outcome) -> None:
@@ -257,7 +257,7 @@ class Driver:
                 self.settled.add(pod.uid)
             else:
                 out.note(Forget(pod.uid))
-        self._cleanup.follow(plan.cleanup)
+        self._cleanup.follow(plan.cleanup, now, completed)
         self._details.prune()
         for rule, names in self._ended_steps(plan).items():
             out.note(self._decision(rule, evaluation.at, {"pods": len(names), "names": names}))
@@ -295,6 +295,8 @@ class Driver:
 
     def _cleaned_up(self, write: Complete | DeletePods, outcome: Outcome, out: Output) -> None:
         self._calls_next = False
+        if isinstance(outcome.error, Withheld):
+            return
         if not self._cleanup.after(write, outcome):
             log.warning("will retry", key=self._subject.uid, error=str(outcome.error))
         elif isinstance(write, Complete) and not write.pod.terminal:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from itertools import islice
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
@@ -16,6 +17,9 @@ from podwake.runtime.api import AT_ONCE, MAX_BACKOFF, Call, Decision, DeletePods
 
 _LABELS_PER_ROUND = 2 * AT_ONCE
 _DELETES_PER_ROUND = 128
+_LABELS_WAIT = 5.0
+_LABELS_WAIT_AFTER_END = 1.0
+"""Nothing waits for a finished pod's label, so steps that are ready to start go before it."""
 
 Decide = Callable[[str, Sequence[Pod]], Decision]
 
@@ -35,19 +39,28 @@ class PodCleanup:
         self._completed: set[str] = set()
         self._to_delete: dict[str, Pod] = {}
         self._retry_at = 0.0
+        self._label_at = math.inf
 
-    def follow(self, plan: CleanupPlan) -> None:
+    def follow(self, plan: CleanupPlan, now: float, ended: bool) -> None:
+        wait = _LABELS_WAIT_AFTER_END if ended else _LABELS_WAIT
+        self._label_at = min(self._label_at if self._to_complete else math.inf, now + wait)
         running_first = sorted(plan.label, key=lambda pod: pod.terminal)
         self._to_complete = {p.uid: p for p in running_first if p.uid not in self._completed}
         self._to_delete = {pod.uid: pod for pod in plan.delete}
         self._retry_at = 0
 
-    def due_at(self) -> float:
-        return self._retry_at if self._to_complete or self._to_delete else math.inf
+    def wake_at(self, now: float) -> float:
+        """When more calls fall due."""
+        if self._retry_at > now:
+            return self._retry_at
+        return self._label_at if self._to_complete else math.inf
 
-    def calls(self, intents: Collection[Intent], decision: Decide) -> Sequence[Write]:
-        if self._to_complete:
-            return [*map(_complete, [*self._to_complete.values()][:_LABELS_PER_ROUND])]
+    def calls(self, now: float, intents: Collection[Intent], decision: Decide) -> Sequence[Write]:
+        if now < self._retry_at:
+            return ()
+        first = islice(self._to_complete.values(), _LABELS_PER_ROUND)
+        if due := [pod for pod in first if now >= self._label_at or not pod.terminal]:
+            return [*map(_complete, due)]
         under_way = {intent.uid for intent in intents if intent.counts}
         live = (self._family.live.get(uid) for uid in self._to_delete if uid not in under_way)
         batch = [pod for pod in live if pod and not pod.terminating][:_DELETES_PER_ROUND]
