@@ -204,7 +204,8 @@ def is_ready(pod):
 
 def _at_rest(pod):
     meta = pod["metadata"]
-    if "deletionTimestamp" in meta or pod["status"].get("nominatedNodeName"):
+    # nominatedNodeName tells nothing, since it can outlast the preemption that set it.
+    if "deletionTimestamp" in meta:
         return False
     if meta.get("annotations", {}).get("sandbox.podwake.io/ready") == "false":
         return pod["status"]["phase"] == "Running" or _condition(pod, "PodScheduled") == "False"
