@@ -150,7 +150,7 @@ def store_causes(db: Connection, stack: Stack) -> None:
     db.execute("UPDATE partitions SET fresh_at = now() + interval '1 hour'")
     database = Database(Settings(database_url=stack.database_url))
     started, before = time.perf_counter(), cpu([stack.database]) + time.process_time()
-    while cause_queue.work(database, causes.examine):
+    while cause_queue.work(database, causes.examiner):
         pass
     took = time.perf_counter() - started
     used = cpu([stack.database]) + time.process_time() - before

@@ -1,6 +1,9 @@
 """The table of causes, and `gone`."""
 
+import random
+
 import msgspec
+import psutil
 import pytest
 from sqlalchemy import text
 
@@ -8,11 +11,13 @@ from podwake.errors import PodwakeError
 from podwake.explain import causes
 from podwake.explain.answer import moment
 from podwake.explain.gone import ListGone
+from podwake.explain.shared_reads import SharedReads
 from podwake.kinds.base import Detail
 from podwake.kinds.event import Event
-from podwake.kinds.pod import Container, Termination
+from podwake.kinds.pod import Container, Pod, Termination
 from podwake.kinds.workload import Deployment, ReplicaSet
 from podwake.model.audit import Batch, Call, Minute
+from podwake.model.past import Where
 from podwake.store import audit, cause_queue, history
 from tests.support.past import ask, store_causes
 from tests.support.waiting import eventually
@@ -143,7 +148,7 @@ def test_history_from_before_the_upgrade_is_listed_and_filled_in(story):
     store_causes(story)  # the worker of a story has no heartbeat, like one of the earlier release
     assert sql(story, "SELECT * FROM cause_backfill")
     sql(story, "UPDATE partitions SET token = NULL")
-    while cause_queue.work(story.database, causes.examine):
+    while cause_queue.work(story.database, causes.examiner):
         pass
     assert sql(story, "SELECT name, cause FROM causes") == [("old", "eviction")]
     assert not sql(story, "SELECT * FROM cause_backfill")
@@ -171,6 +176,59 @@ def test_a_pod_that_fails_the_rules_or_a_query_stops_no_other(story, monkeypatch
     story.wait(100)
     store_causes(story)
     assert sql(story, query)[0] == ("bad-query", "eviction")
+
+
+def test_an_ending_is_examined_twice_however_many_versions_follow_it(story):
+    pod, examined = story.pod("slow"), []
+
+    def counting(past):
+        examine = causes.examiner(past)
+        return lambda uid, since: examined.append(story.now - began) or examine(uid, since)
+
+    began = story.now
+    steps = {
+        0: lambda: story.terminate(pod),
+        20: lambda: story.change(pod, phase="Succeeded"),
+        30: lambda: story.delete(pod),
+    }
+    for second in range(0, 120, 10):
+        steps.get(second, lambda: None)()
+        story.context()
+        while cause_queue.has_work(story.database):
+            assert cause_queue.work(story.database, counting)
+        story.wait(10)
+    assert examined == [0, 100]
+    assert sql(story, "SELECT settled FROM causes") == [(True,)]
+
+
+def test_shared_reads_give_what_a_read_of_their_own_would(story):
+    rng, live, began = random.Random(1), [], story.now
+    for n in range(200):
+        story.wait(rng.choice([0, 0.25, 1, 20]))
+        if not live or rng.random() < 0.3:
+            live.append(story.pod(f"p{n}", created_at=int(story.now) + rng.choice([0, 0, 100])))
+        elif rng.random() < 0.3:
+            story.delete(live.pop(rng.randrange(len(live))))
+        else:
+            story.change(rng.choice(live), restarts=n)
+    past = story.context().past
+    shared = SharedReads(past)
+    times = [began - 90, *(v.at for track in past.tracks(Where(Pod)) for v in track.versions)]
+    for _ in range(100):
+        since, until = sorted(rng.choice(times) + rng.choice([0, 0.1]) for _ in range(2))
+        assert shared.tracks(Where(Pod), since, until) == past.tracks(Where(Pod), since, until)
+
+
+@pytest.mark.long
+def test_status_tells_of_a_process_for_causes_that_keeps_ending(install):
+    podwake = install()
+    worker = psutil.Process(podwake.run("ingest", "history").pid)
+    for _ in range(3):
+        (child,) = eventually(lambda: [c for c in worker.children() if c.nice() == 19])
+        child.kill()
+        eventually(lambda child=child: not child.is_running())
+    told = "history: its process that stores causes keeps ending, last on signal 9"
+    eventually(lambda: told in podwake.cli("status").stdout)
 
 
 def test_the_history_service_stores_causes(install, api):

@@ -1,5 +1,7 @@
 """What one tenant writes is no evidence about another, and stored causes tell it no more."""
 
+from functools import partial
+
 import msgspec
 import pytest
 from msgspec import structs
@@ -87,7 +89,7 @@ def test_no_pods_status_stops_the_causes_of_others(story):
     restarted("plain", (0, 1))
     story.wait(100)
     assert len(story.ask(ListGone()).gone) == 4
-    while cause_queue.work(story.database, examine):
+    while cause_queue.work(story.database, lambda past: partial(examine, past)):
         pass
     found = story.context().past.causes(CauseFilter(0, story.now), None)
     assert sorted(row.name for row in found) == ["overflow", "plain", "twice"]

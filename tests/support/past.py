@@ -147,7 +147,7 @@ class Story:
 def store_causes(story):
     """Commits the story, works off the queue of causes, and returns a `QueryContext`."""
     context = story.context()
-    while cause_queue.work(story.database, causes.examine):
+    while cause_queue.work(story.database, causes.examiner):
         pass
     return context
 

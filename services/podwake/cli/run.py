@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
@@ -117,9 +118,13 @@ async def _store_causes_apart(settings: Settings) -> None:
     """History starts first, and goes on whatever becomes of this."""
     import structlog
 
+    from podwake.runtime import children
+
+    crashes = children.CRASHES["history"] = children.Crashes("its process that stores causes")
     while True:
         await asyncio.sleep(_CAUSES_AFTER)
-        await _serve_apart("causes", settings)
+        code = await _serve_apart("causes", settings)
+        crashes.ended(code, time.monotonic())
         structlog.get_logger().error("the process that stores causes ended; starting it again")
 
 

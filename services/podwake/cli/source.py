@@ -2,10 +2,10 @@
 
 import gc
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, cast
 
-from podwake.cli import remote, show
+from podwake.cli import parallel, remote, show
 from podwake.cli.contexts import KubeContext
 from podwake.errors import PodwakeError
 from podwake.explain import queries, wire
@@ -41,7 +41,8 @@ class Source:
         with snapshot(database) as past:
             context = queries.new_context(past, time.time(), stale_after)
             context.cluster.must_be(cluster)
-            return queries.ask(context, request)
+            spread = partial(parallel.run_tasks, database, past)
+            return queries.ask(context._replace(spread=spread), request)
 
     def health(self) -> Health:
         settings = self._settings

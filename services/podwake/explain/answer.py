@@ -4,9 +4,9 @@ Sentences hold no clock times. Times are separate fields, so that each reader se
 own time zone.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
-from typing import Any, Literal, NamedTuple
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -23,6 +23,17 @@ class NoRecord(PodwakeError):
     """History holds nothing on what was asked."""
 
 
+R = TypeVar("R")
+
+
+class Task(NamedTuple, Generic[R]):
+    """A part of a long question, which another process may do."""
+
+    run: Callable[[Past], R]
+    size: int
+    """How many things it works through."""
+
+
 class QueryContext(NamedTuple):
     """All that a query may read besides its request."""
 
@@ -30,6 +41,11 @@ class QueryContext(NamedTuple):
     now: float
     stale_after: float
     cluster: Cluster
+    spread: Callable[[Sequence[Task[Any]]], list[Any]] | None = None
+    """Runs tasks in parallel on the same snapshot, and returns their results in order."""
+
+    def run(self, tasks: Sequence[Task[R]]) -> list[R]:
+        return self.spread(tasks) if self.spread else [task.run(self.past) for task in tasks]
 
 
 class Fact(Struct, omit_defaults=True):

@@ -1,8 +1,13 @@
 """Turns what the rules find of a pod into rows of the table of causes."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
 from podwake.errors import Outage
 from podwake.explain.pod.cause import Cause, actor_of, sentence
 from podwake.explain.pod.incidents import Incident, chain_of, incidents
+from podwake.explain.shared_reads import SharedReads
 from podwake.kinds.base import CANARY_LABEL, Object
 from podwake.kinds.job import JOB
 from podwake.kinds.pod import Pod
@@ -12,6 +17,11 @@ from podwake.model.past import SKEW, Past, Track, Where
 
 _MOST_TIMES = 2**31 - 1
 """What the column holds. The API server accepts a restartCount that was negative before."""
+
+
+def examiner(past: Past) -> Callable[[str, float], list[StoredCause]]:
+    """`examine`, for many pods in one snapshot."""
+    return partial(examine, cast(Past, SharedReads(past)))
 
 
 def examine(past: Past, uid: str, since: float) -> list[StoredCause]:

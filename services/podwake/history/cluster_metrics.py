@@ -4,7 +4,7 @@ All are gauges that are counted afresh from stored state. A counter could not ta
 is revised, and would start again with each process and each move of a partition.
 
 The worker that owns partition 0 reports what is counted in Postgres. Each worker reports the stuck
-pods in its own views, since Postgres would have to read every live pod's latest version.
+pods in its own views.
 """
 
 import asyncio

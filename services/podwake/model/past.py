@@ -20,6 +20,8 @@ T_co = TypeVar("T_co", bound=Object, covariant=True)
 FOREVER = 2.0**33
 SKEW = 60.0
 """How far one kind's watch is taken to trail another's."""
+SETTLED_AFTER = SKEW + 1
+"""How long after a change all the evidence for its cause is in."""
 
 
 class Version(Struct, Generic[T_co], frozen=True, gc=False):

@@ -46,7 +46,7 @@ _GROUPS = {
 }
 _GROUP_OF = {field: group for group, fields in _GROUPS.items() for field in fields.split()}
 _NODES_PER_PART = 8
-_MOST_REMEMBERED = 20_000
+_MOST_REMEMBERED, _MOST_SPECS = 20_000, 1000
 _split_at_numbers = re.compile(rb'":([0-9]+)').split
 _encode = msgspec.json.Encoder().encode
 
@@ -59,12 +59,14 @@ class Packer:
         self._key = blake2b(f"{log_id}/{partition}".encode()).digest()
         self._ids = Cache(self._hash, megabytes=4)
         self._stored: set[int] = set()
+        self._specs: dict[int, tuple[Row, object]] = {}
+        """By a spec's `id`, its columns, and the spec itself so that no other gets that `id`."""
         self._used_at = 0.0
 
     def pack(self, state: Object, now: float) -> Row:
         """The columns of `changes` that hold the state."""
         if abs(now - self._used_at) > RENEW_AFTER or len(self._stored) > _MOST_REMEMBERED:
-            self._stored, self._used_at = set(), now
+            self._stored, self._specs, self._used_at = set(), {}, now
         meta, spec, own, rest = _encoders(type(state))
         row: Row = {
             "uid": state.uid,
@@ -73,7 +75,12 @@ class Packer:
             "namespace": state.namespace,
             "meta": self._part(meta(state), state.labels),
         }
-        if (encoded := spec(state)) != b"{}":
+        if isinstance(state, Pod):
+            # The pods of a view share their specs, so most need not be encoded again.
+            if (known := self._specs.get(id(state.spec))) is None:
+                known = self._specs[id(state.spec)] = self._spec_columns(state, spec), state.spec
+            row |= known[0]
+        elif (encoded := spec(state)) != b"{}":
             row["spec"] = self._part(encoded)
         if (encoded := own(state)) != b"{}":
             row["own"] = storable(encoded[1:-1])
@@ -81,13 +88,18 @@ class Packer:
             pieces = _split_at_numbers(encoded.replace(b"%", b"%%"))
             row["form"] = self._part(b'":%s'.join(pieces[::2]))
             row["numbers"] = b",".join(pieces[1::2]).decode() or None
-        if isinstance(state, Pod):
-            if state.spec and state.spec.pod_anti_affinity:
-                keys = {term.topology_key for term in state.spec.pod_anti_affinity}
-                row["repelling"] = bool(keys - {"", "kubernetes.io/hostname"}) or None
-        elif isinstance(state, Workflow) and state.nodes:
+        if isinstance(state, Workflow) and state.nodes:
             row["nodes"] = [self._part(_encode(run)) for run in _runs(state.nodes)]
         return row
+
+    def _spec_columns(self, pod: Pod, encode: Callable[[Object], bytes]) -> Row:
+        if pod.spec is None:
+            return {}
+        if len(self._specs) > _MOST_SPECS:
+            self._specs.clear()
+        keys = {term.topology_key for term in pod.spec.pod_anti_affinity}
+        repelling = {"repelling": True} if keys - {"", "kubernetes.io/hostname"} else {}
+        return {"spec": self._part(encode(pod)), **repelling}
 
     def _part(self, encoded: bytes, labels: dict[str, str] | None = None) -> int:
         """Labels get a column of their own, for the index."""

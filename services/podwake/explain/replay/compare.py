@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
-from podwake.explain.answer import Answer, Coverage, QueryContext, coverage, moment
+from podwake.explain.answer import Answer, Coverage, QueryContext, Task, coverage, moment
 from podwake.explain.replay.rederive import DERIVERS, Deriver
 from podwake.explain.request import Request, Time, namespaces, seconds
 from podwake.kinds.base import Object
@@ -16,6 +18,10 @@ from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model.entries import NODES, TOPIC_OF
 from podwake.model.past import SKEW, Decision, Extent, Past, Version, Where
+
+_LEAST_PIECE, _MOST_PIECES = 2000, 32
+_LEAD_IN = 3600.0
+"""How far before a piece its versions begin, for a controller that lagged where the run was cut."""
 
 
 class Difference(Struct):
@@ -63,16 +69,13 @@ def replay_decisions(context: QueryContext, request: ReplayDecisions) -> ReplayA
             skipped["history has yet to reach their position"] += 1
         else:
             runs[decision.service, decision.namespace, decision.log_id].append(decision)
-    differences = []
-    for run in runs.values():
-        for decision, deriver in _with_views(past, run):
-            # The stored side came from JSON, so both are compared in that form.
-            stored, derived = msgspec.json.decode(msgspec.json.encode(deriver.compare(decision)))
-            checked[decision.service] += 1
-            if stored != derived:
-                about = decision.service, decision.kind, decision.namespace, decision.name
-                at = moment(decision.at)
-                differences.append(Difference(decision.id, at, *about, stored, derived))
+    tasks = []
+    for (service, _, _), run in runs.items():
+        checked[service] += len(run)
+        for piece in _pieces(run):
+            lead_in = min(_LEAD_IN, SKEW + piece[0].at - run[0].at)
+            tasks.append(Task(partial(_differences, piece, max(SKEW, lead_in)), len(piece)))
+    differences = [one for some in context.run(tasks) for one in some]
     differences.sort(key=lambda one: one.id)
     found = f"{len(differences)} came out differently" if differences else "no difference"
     conclusion = f"Derived {checked.total()} stored decisions again: {found}."
@@ -86,6 +89,32 @@ def replay_decisions(context: QueryContext, request: ReplayDecisions) -> ReplayA
     )
 
 
+def _pieces(run: list[Decision]) -> list[list[Decision]]:
+    """Cut a busy namespace's decisions up, so that it does not keep just one core busy.
+
+    After a rewind, a decision can need versions from any earlier time, so such a run stays whole.
+    """
+    if any(_rewound(old.position, new) for old, new in pairwise(run)):
+        return [run]
+    size = max(_LEAST_PIECE, -(-len(run) // _MOST_PIECES))
+    return [run[start : start + size] for start in range(0, len(run), size)]
+
+
+def _rewound(reached: dict[str, int], decision: Decision) -> bool:
+    return any(decision.position[topic] < reached[topic] for topic in reached)
+
+
+def _differences(run: list[Decision], lead_in: float, past: Past) -> list[Difference]:
+    found = []
+    for decision, deriver in _with_views(past, run, lead_in):
+        # The stored side came from JSON, so both are compared in that form.
+        stored, derived = msgspec.json.decode(msgspec.json.encode(deriver.compare(decision)))
+        if stored != derived:
+            about = decision.service, decision.kind, decision.namespace, decision.name
+            found.append(Difference(decision.id, moment(decision.at), *about, stored, derived))
+    return found
+
+
 def _ahead_of_history(decision: Decision, extent: Extent) -> bool:
     return any(
         offset > extent.read.get((decision.log_id, topic, _partition(decision, topic)), offset)
@@ -97,13 +126,15 @@ def _partition(decision: Decision, topic: str) -> int:
     return 0 if topic == NODES else decision.partition
 
 
-def _with_views(past: Past, run: list[Decision]) -> Iterator[tuple[Decision, Deriver]]:
+def _with_views(
+    past: Past, run: list[Decision], lead_in: float
+) -> Iterator[tuple[Decision, Deriver]]:
     """Each decision, with a view that holds just what its controller had read."""
     kind = DERIVERS[run[0].service]
-    versions = _versions(past, run, kind.reads)
+    versions = _versions(past, run, kind.reads, lead_in)
     reached: dict[str, int] | None = None
     for decision in run:
-        if reached is None or any(decision.position[t] < reached[t] for t in reached):
+        if reached is None or _rewound(reached, decision):
             deriver, queues = kind(), _queued(versions, decision.log_id, decision.at)
         reached = decision.position
         for topic, queue in queues.items():
@@ -113,10 +144,10 @@ def _with_views(past: Past, run: list[Decision]) -> Iterator[tuple[Decision, Der
 
 
 def _versions(
-    past: Past, run: list[Decision], kinds: tuple[type[Object], ...]
+    past: Past, run: list[Decision], kinds: tuple[type[Object], ...], reach: float
 ) -> list[Version[Object]]:
     # A controller that lags decides on what ingest saw long before, so go back far enough.
-    until, reach = max(decision.at for decision in run) + SKEW, SKEW
+    until = max(decision.at for decision in run) + SKEW
     while True:
         since = max(0, min(decision.at for decision in run) - reach)
         if Node in kinds:  # node-cleanup reads only the pod and its node

@@ -9,6 +9,7 @@ import structlog
 from podwake import metrics
 from podwake.errors import Outage
 from podwake.model.roster import SILENT_AFTER
+from podwake.runtime.children import CRASHES
 from podwake.runtime.loop.context import Context
 from podwake.store.health import Heartbeat
 from podwake.telemetry import PROCESS
@@ -82,6 +83,8 @@ class Presence:
 
     def _problem(self) -> str:
         """What is wrong that its partitions' rows do not show."""
+        if crashes := CRASHES.get(self._context.service.name):
+            return crashes.problem(time.monotonic())
         return self._context.enforcer.problem()
 
     def _why_not_ready(self) -> str:

@@ -23,12 +23,21 @@ class StoredPast(CoverageReads, ObjectReads, VersionReads, ActivityReads, CauseR
     def sees(self, kind: type[Object]) -> bool:
         return True
 
+    def export(self) -> str:
+        """An ID by which other connections can read this snapshot, however long they take."""
+        self._connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        return str(self._rows("SELECT pg_export_snapshot()")[0][0])
+
 
 @contextmanager
-def snapshot(database: Database, limits: Limits | None = None) -> Iterator[StoredPast]:
+def snapshot(
+    database: Database, limits: Limits | None = None, same_as: str = ""
+) -> Iterator[StoredPast]:
     """History as of one instant: no read sees what is committed or pruned after the first."""
     with database.transaction() as connection:
         isolate(connection, "READ ONLY", limits)
+        if same_as:
+            connection.exec_driver_sql(f"SET TRANSACTION SNAPSHOT '{same_as}'")
         yield StoredPast(connection, limits)
 
 
