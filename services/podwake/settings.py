@@ -12,8 +12,8 @@ from podwake.errors import PodwakeError
 
 CONTROLLERS = ("replica", "node-cleanup", "disruption", "workflow")
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_TERM = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d)")
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_DURATION_TERM = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|m|h|d|w)")
 _KAFKA_PREFIX = "PODWAKE_KAFKA_"
 # Kubernetes gives each pod such variables for every Service whose name starts with "podwake".
 _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_|_PORT=(tcp|udp)://")

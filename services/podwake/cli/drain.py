@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 _AS_KUBECTL = "As in kubectl drain."
 _CONSENT = f"{_AS_KUBECTL} If none of these three is given, all are assumed."
 
-Nodes = Annotated[
-    list[str] | None, typer.Argument(metavar="[NODE]", help="Or choose nodes with -l.")
-]
+Nodes = Annotated[list[str] | None, typer.Argument(metavar="NODE", help="Or choose nodes with -l.")]
 Surge = Annotated[int, typer.Option(min=0, max=5000, help="New nodes like the drained ones.")]
 IgnoreDaemonSets = Annotated[bool | None, typer.Option("--ignore-daemonsets", help=_CONSENT)]
 DeleteData = Annotated[bool | None, typer.Option("--delete-emptydir-data", help=_CONSENT)]

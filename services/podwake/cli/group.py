@@ -25,6 +25,13 @@ class Group(typer.core.TyperGroup):
         args = [*args[end : end + 1], *args[:end], *args[end + 1 :]]
         return super().parse_args(ctx, args)
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """`--force=true` is `--force`. `=false` is refused, since a drain may assume the flag."""
+        name, command, rest = super().resolve_command(ctx, args)
+        params = command.params if command else []
+        plain = {f"{o}=true": o for p in params if getattr(p, "is_flag", False) for o in p.opts}
+        return name, command, [plain.get(arg, arg) for arg in rest]
+
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         return super().get_command(ctx, cmd_name.lower())
 

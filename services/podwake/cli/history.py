@@ -69,7 +69,7 @@ def get(
 def timeline(
     ask: "Ask",
     what: Annotated[
-        list[str] | None, typer.Argument(metavar="[KIND | KIND/NAME]", help="Otherwise everything.")
+        list[str] | None, typer.Argument(metavar="KIND[/NAME]", help="Otherwise everything.")
     ] = None,
     namespace: Namespace = None,
     everywhere: Everywhere = False,

@@ -29,7 +29,7 @@ def gone(
     ask: "Ask",
     name: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[KIND/NAME]", help="A pod, its workload, or a node."),
+        typer.Argument(metavar="KIND/NAME", help="A pod, its workload, or a node."),
     ] = None,
     namespace: Namespace = None,
     everywhere: Everywhere = False,

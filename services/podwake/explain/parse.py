@@ -56,7 +56,7 @@ _ZONES = {
 """Hours east of UTC. Names such as CST, IST and BST stand for several zones, so are left out."""
 _DEFAULT_PERIOD = 1800
 _JUST_AHEAD = 3600
-_UNIT_WORDS = re.compile(r"(?<=[\d ])(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay)s?\b")
+_UNIT_WORDS = re.compile(r"(?<=[\d ])(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay|(w)eek)s?\b")
 _TIME_FORMS = "give a time such as 10m, 03:12, 2027-01-31 03:12 or 2027-01-31T03:12:00Z"
 
 
@@ -175,8 +175,8 @@ def _ago(text: str, now: float) -> float | None:
     if text == "now":
         return now
     amount = re.sub(r"^(now ?)?- ?| ago$", "", text)
-    amount = _UNIT_WORDS.sub(r"\1\2\3\4", amount)
-    if amount.endswith(tuple("smhd")):
+    amount = _UNIT_WORDS.sub(r"\1\2\3\4\5", amount)
+    if amount.endswith(tuple("smhdw")):
         with suppress(ValueError):
             return now - duration(amount)
     return None

@@ -45,10 +45,14 @@ def test_times(meant, forms):
     assert {form: parse.time(form, NOW) for form in forms} == dict.fromkeys(forms, at)
 
 
+def test_weeks():
+    assert {parse.time(form, NOW) for form in ("2w", "now-2w", "2 weeks ago")} == {NOW - 14 * 86400}
+
+
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        *((text, "give a time such as") for text in ("10", "", "01/02/2027", "1w")),
+        *((text, "give a time such as") for text in ("10", "", "01/02/2027", "1y")),
         ("3:12 CST", "give an offset"),
         ("Nov 03 08:00", "in the future"),
         ("25:00", "hour must be in"),

@@ -1,4 +1,4 @@
-"""The command line's help, and its first error."""
+"""What the command line does before it needs a server."""
 
 import pytest
 from typer.testing import CliRunner
@@ -28,3 +28,8 @@ def test_a_question_with_nobody_to_ask_names_both_ways(tmp_path):
         podwake(
             "gone", KUBECONFIG=str(tmp_path / "none"), PODWAKE_DATABASE_URL="", PODWAKE_SERVER=""
         )
+
+
+def test_a_flag_may_be_set_to_true_as_in_kubectl_but_not_to_false():
+    assert podwake("why", "drain", "n", "--force=true", "--help").exit_code == 0
+    assert podwake("why", "drain", "n", "--force=false", "--help").exit_code == 2
