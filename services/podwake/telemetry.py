@@ -31,6 +31,17 @@ def configure(settings: Settings) -> None:
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
         cache_logger_on_first_use=True,
     )
+    logging.lastResort = _FromLibraries(logging.WARNING)
+
+
+class _FromLibraries(logging.Handler):
+    """Makes one log line of what a library logs. Python would print its whole traceback."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        about = {"library": record.name}
+        if record.exc_info and (error := record.exc_info[1]):
+            about["error"] = describe(error)
+        structlog.get_logger().warning(record.getMessage().partition("\n")[0], **about)
 
 
 def describe(error: BaseException) -> str:

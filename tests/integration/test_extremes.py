@@ -1,6 +1,7 @@
 """No object that the API server accepts stops podwake, or harms a bystander's namespace."""
 
 import random
+import re
 import sys
 import time
 from collections import Counter
@@ -47,7 +48,7 @@ def bystander(podwake, cluster):
     (second,) = eventually(lambda: set(api.active()) - {first})
     recorded(podwake, api.get("Pod", second))
     assert podwake.workers[-1].poll() is None
-    assert "Traceback" not in podwake.workers[-1].output()
+    assert not re.search("Traceback|library=.* error=", podwake.workers[-1].output())
 
 
 def latest(podwake, obj):
