@@ -11,6 +11,7 @@ from podwake.cli.options import Format, Output
 from podwake.cli.querying import At, Everywhere, Limit, Namespace, querying, when
 from podwake.errors import PodwakeError
 from podwake.explain import format, parse
+from podwake.kinds.budget import BUDGET
 from podwake.kinds.cron_job import CRON_JOB
 from podwake.kinds.daemon_set import DAEMON_SET
 from podwake.kinds.job import JOB
@@ -49,7 +50,8 @@ class _AsInKubectl(Group):
         if not self.get_command(ctx, args[0]):
             if not kind and not parse.resembling(word.lower(), self.commands):
                 return super().resolve_command(ctx, ["pod", *args])
-            fix = suggest(word.lower(), self.commands)
+            budget = kind and kind.kind == BUDGET
+            fix = "ask `check budgets`" if budget else suggest(word.lower(), self.commands)
             raise PodwakeError(f"{args[0]!r} is not something that `why` explains: {fix}")
         return super().resolve_command(ctx, args)
 

@@ -33,3 +33,8 @@ def test_a_question_with_nobody_to_ask_names_both_ways(tmp_path):
 def test_a_flag_may_be_set_to_true_as_in_kubectl_but_not_to_false():
     assert podwake("why", "drain", "n", "--force=true", "--help").exit_code == 0
     assert podwake("why", "drain", "n", "--force=false", "--help").exit_code == 2
+
+
+def test_why_of_a_budget_points_to_the_budget_audit():
+    with pytest.raises(PodwakeError, match="ask `check budgets`"):
+        podwake("why", "pdb", "web")
