@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -63,6 +64,22 @@ def test_secrets_are_generated_once_for_each_installation(tmp_path_factory):
     first = generate(one)
     assert generate(one) == first
     assert len(first | generate(other)) == 4
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "code"), [(200, "ok\n", 0), (503, "ingest: stale\n", 1)]
+)
+def test_the_health_check_passes_only_when_ready_and_prints_why_not(compose, status, body, code):
+    _, *check = compose.read()["services"]["ingest"]["healthcheck"]["test"]
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        command = [word.replace("9090", str(server.getsockname()[1])) for word in check]
+        probe = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        connection, _ = server.accept()
+        with connection, connection.makefile() as request:
+            assert request.readline() == "GET /readyz?exclude=enforcing HTTP/1.0\n"
+            request.readline()
+            connection.sendall(f"HTTP/1.0 {status} Any\r\nServer: any\r\n\r\n{body}".encode())
+    assert (probe.communicate()[0], probe.returncode) == (body, code)
 
 
 def owners(compose):
