@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from podwake.errors import Outage
+from podwake.ingest.publisher import Publisher
 from podwake.log import reader as module
 from podwake.log.codec import Codec
 from podwake.log.handoff import Handoff
@@ -117,3 +118,22 @@ def test_a_record_that_was_handed_off_and_then_lost_by_kafka_fails_the_reader(to
 
     with pytest.raises(TailLost):
         asyncio.run(run())
+
+
+def test_another_writers_record_is_read_although_ingest_writes_no_more_there(topics):
+    handoff = Handoff()
+
+    async def run():
+        async with Writer(topics, handoff) as writer, Writer(topics) as deposed:
+            publisher = Publisher(topics, topics.layout(), writer, "cluster")
+            await publisher.begin(relist_every=3600)
+            async with module.Reader(topics, handoff=handoff) as reader:
+                pair = Pair(writer, reader)
+                await pair.read(publisher.epoch)
+                assert not pair.fetching
+                await pair.write(1, writer=deposed)
+                await publisher.find_foreign_records()
+                await pair.read(1)
+                assert pair.epochs == [publisher.epoch, 1]
+
+    asyncio.run(run())

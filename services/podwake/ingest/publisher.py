@@ -223,6 +223,7 @@ class Publisher:
             foreign = end - self._bases[stream] - self.writer.tail(stream).sent
             if foreign > 0:
                 self._bases[stream] += foreign
+                self.writer.interrupt_handoff()
                 for kind in KINDS_OF[stream[0]]:
                     self.slots[kind][stream[1]].tail_from = None
 

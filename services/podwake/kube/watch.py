@@ -89,9 +89,8 @@ async def watch(
     }
     async for lines in connection.lines(path, params, seconds + _SILENCE):
         events = [_event(line) for line in lines]
-        if (
-            not events or events[-1].type != "ERROR"
-        ):  # an error ends the stream, so it can only come last
+        # An error ends the stream, so it can only come last.
+        if not events or events[-1].type != "ERROR":
             yield events
             continue
         status = bytes(events.pop().object)

@@ -42,7 +42,7 @@ class Handoff:
 
     @contextmanager
     def listening(self, listener: Callable[[Delivered | None], None]) -> Iterator[None]:
-        """The listener gets each delivered record, and None when the writer stops."""
+        """The listener gets each delivered record, and None at each `stop`."""
         self._listeners.append(listener)
         try:
             yield
@@ -57,6 +57,7 @@ class Handoff:
                 listener(delivered)
 
     def stop(self) -> None:
+        """Send the readers back to fetching each partition, until it gets another record."""
         self.ends.clear()
         for listener in self._listeners:
             listener(None)

@@ -15,6 +15,7 @@ from podwake.log.topics import MAX_RECORD, TailLost, Topics
 from podwake.model.entries import Entry, Fence, Marker, Progress, Record, Stream
 
 _MAX_QUEUED = 50_000
+_MAX_QUEUED_BYTES = 64 << 20
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.1
 
@@ -40,7 +41,7 @@ class Writer:
         self._encode = Codec().encode
         self._tails: dict[Stream, Tail] = {}
         self._encoded: list[tuple[str, bytes, str | None, int, Callable[..., None]]] = []
-        self._undelivered = 0
+        self._undelivered = self._undelivered_bytes = 0
         self._next_poll: asyncio.TimerHandle | None = None
         self._polled = asyncio.Event()
         self._failure: Exception | None = None
@@ -49,7 +50,9 @@ class Writer:
             "enable.gapless.guarantee": True,
             "message.timeout.ms": 0,
             "message.max.bytes": MAX_RECORD,
+            # `room` limits the queue by waiting. At librdkafka's own limits, `produce` raises.
             "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 2**31 - 1,
         }
         self._producer = Producer(topics.config(fixed, linger_ms=0, compression_type="lz4"))
 
@@ -59,12 +62,16 @@ class Writer:
 
     async def __aexit__(self, *_: object) -> None:
         self._failure = self._failure or Outage("the log's writer is closed")
-        self._handoff.stop()
+        self.interrupt_handoff()
         if self._next_poll:
             self._next_poll.cancel()
         with suppress(KafkaException):  # purging raises, because of the gapless guarantee
             self._producer.purge()
             self._producer.poll(0)
+
+    def interrupt_handoff(self) -> None:
+        """Have this process's readers fetch, as Kafka may hold records that they were not given."""
+        self._handoff.stop()
 
     def tail(self, stream: Stream) -> Tail:
         if stream not in self._tails:
@@ -91,7 +98,7 @@ class Writer:
         """Wait while too much is queued. Callers do this between batches."""
         self._produce()
         await asyncio.sleep(0)
-        while self._undelivered > _MAX_QUEUED:
+        while self._undelivered > _MAX_QUEUED or self._undelivered_bytes > _MAX_QUEUED_BYTES:
             await self._next_reports()
 
     async def delivered(self) -> None:
@@ -108,6 +115,7 @@ class Writer:
         encoded, self._encoded = self._encoded, []
         if encoded:
             self._undelivered += len(encoded)
+            self._undelivered_bytes += sum(len(record[1]) for record in encoded)
             with self._topics.reaching():
                 for record in encoded:
                     self._producer.produce(*record)
@@ -154,9 +162,12 @@ class Writer:
             self._failure = self._failure or TailLost()
             return
         self._undelivered -= 1
+        self._undelivered_bytes -= len(value)
         tail.delivered += 1
-        tail.end = max(tail.end, (offset or 0) + 1)
+        tail.end = (tail.end if offset is None else offset) + 1
         if landed:
             landed(tail.end - 1)
-        if offset is not None and not self._failure:
+        if offset is None:
+            self.interrupt_handoff()
+        elif not self._failure:
             self._handoff.give(tail.place, offset, value, record)

@@ -101,9 +101,8 @@ class Gate:
 
     async def _check(self) -> None:
         began = self._clock()
-        if (
-            step := self._checked_at - began
-        ) > 0:  # the clock was set back; canaries keep their age
+        if (step := self._checked_at - began) > 0:
+            # The clock was set back. The canaries keep their age.
             self._first_seen = {k: (uid, at - step) for k, (uid, at) in self._first_seen.items()}
             self._checked_at = began
         try:
