@@ -1,24 +1,18 @@
 """Argo Workflows. Node names and messages can echo parameters, so they are parsed, not copied."""
 
-import base64
 import re
-import zlib
 from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated
 
 import msgspec
 
-from podwake.kinds import shapes
+from podwake.kinds import compressed_nodes, shapes
 from podwake.kinds.base import Detail, Object, Value
 from podwake.kinds.bounds import LARGEST_RECORD, bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.messages import controllers
-from podwake.kinds.projection import (
-    Data,
-    common,
-    seconds,
-)
+from podwake.kinds.projection import Data, common, seconds
 from podwake.kinds.workflow_steps import Outcome, continuing
 
 WORKFLOW = "Workflow"
@@ -68,8 +62,6 @@ class Workflow(Object, frozen=True, kw_only=True):
 
 MAX_NODES = 5000
 _MAX_NODE_BYTES = 2 << 20
-_MAX_INFLATED = 64 << 20
-
 
 _STEP = re.compile(r"(?:\[[0-9]+\])?\.([A-Za-z0-9][-A-Za-z0-9]{0,127})(?:\(([0-9]{1,9}):)?")
 
@@ -141,11 +133,10 @@ def _project(data: Data) -> Workflow:
 def _nodes(status: _Status) -> dict[str, _Node]:
     if not status.compressedNodes:
         return status.nodes
-    packed = base64.b64decode(status.compressedNodes)
+    inflated = compressed_nodes.inflate(status.compressedNodes)
     try:
-        inflated = zlib.decompressobj(wbits=31).decompress(packed, _MAX_INFLATED)
         return msgspec.json.decode(inflated, type=dict[str, _Node])
-    except (zlib.error, RecursionError) as error:
+    except RecursionError as error:
         raise ValueError("compressedNodes cannot be read") from error
 
 

@@ -1,10 +1,12 @@
+import base64
+import gzip
 import json
 import random
 import tracemalloc
 
 import pytest
 
-from podwake.kinds import bounds, nesting
+from podwake.kinds import bounds, compressed_nodes, nesting
 from podwake.kinds.budget import project_budget
 from podwake.kinds.pod import project_pod
 from podwake.kinds.quantities import amount, written
@@ -47,6 +49,24 @@ def test_split_json_can_be_put_together_again(seed):
         return [joined(item, level + 1) for item in part] if isinstance(part, list) else part
 
     assert joined(json.loads(outer), 0) == value
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_compressed_nodes_are_limited_by_their_exact_number_of_values(seed, monkeypatch):
+    def values(part):
+        items = [*part.values()] if isinstance(part, dict) else part
+        return max(1, len(items)) + sum(map(values, items)) if isinstance(items, list) else 0
+
+    rng = random.Random(seed)
+    nodes = [some_json(rng, 6)]
+    text = json.dumps(nodes).encode()
+    packed = base64.b64encode(gzip.compress(text)).decode()
+    monkeypatch.setattr(compressed_nodes, "_CHUNK", rng.randrange(1, 20))
+    monkeypatch.setattr(compressed_nodes, "MOST_VALUES", values(nodes))
+    assert compressed_nodes.inflate(packed) == text
+    monkeypatch.setattr(compressed_nodes, "MOST_VALUES", values(nodes) - 1)
+    with pytest.raises(compressed_nodes.TooManyValues):
+        compressed_nodes.inflate(packed)
 
 
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)

@@ -99,6 +99,13 @@ def test_compressed_workflow_nodes_are_read():
     assert (node.id, node.pod_deleted) == ("id", True)
 
 
+def test_compressed_nodes_with_too_many_values_are_not_decoded():
+    packed = gzip.compress(b'{"id":{"children":[' + b'"ab",' * 2_000_000 + b'"ab"]}}', 1)
+    status = {"phase": "Running", "compressedNodes": base64.b64encode(packed).decode()}
+    workflow = project_workflow(data(status=status))
+    assert workflow.set_aside and not workflow.node_count
+
+
 @pytest.mark.parametrize("status", [{"nodes": 3}, {"compressedNodes": "AAAA"}, {"startedAt": "x"}])
 def test_a_malformed_workflow_keeps_its_identity(status):
     assert project_workflow(data(status=status)).uid == "u"

@@ -9,6 +9,7 @@ from podwake.controllers.workflow.engine import limits, packing, when
 from podwake.controllers.workflow.engine.advance import advance
 from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
+from podwake.kinds import compressed_nodes
 from tests.unit.workflow.world import START, World
 
 NO_REPOSITORY = {ResourceRef("ConfigMap", "artifact-repositories"): None}
@@ -70,7 +71,7 @@ def test_compressed_nodes_are_limited_in_values_but_not_in_punctuation(monkeypat
     def unpack(data):
         return packing.unpack({"compressedNodes": base64.b64encode(gzip.compress(data)).decode()})
 
-    monkeypatch.setattr(limits, "WORKING_VALUES", 1000)
+    monkeypatch.setattr(compressed_nodes, "MOST_VALUES", 1000)
     assert unpack(b'{"a":"\\"' + b"[]," * 1000 + b'"}') == {"a": '"' + "[]," * 1000}
     with pytest.raises(Abort, match="over 1000 values"):
         unpack(b'{"a":[' + b"[]," * 1000 + b"0]}")

@@ -7,11 +7,6 @@ OUTPUT_BYTES = 256 * 1024
 OBJECT_BYTES = 1024 * 1024
 """The largest Workflow object that is stored, and so also the largest parameter value."""
 
-WORKING_BYTES = 64 * 1024 * 1024
-"""The limit on `status.nodes` once decompressed."""
-WORKING_VALUES = 2_000_000
-"""The same in JSON values, each of which takes far more memory than text."""
-
 PASS_BYTES = 128 * 1024 * 1024
 PASS_SECONDS = 20
 """What one pass may produce, and its CPU time. See `meter`."""

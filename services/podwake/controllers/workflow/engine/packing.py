@@ -2,8 +2,6 @@
 
 import base64
 import gzip
-import re
-import zlib
 from itertools import accumulate
 
 import msgspec
@@ -11,38 +9,26 @@ import msgspec
 from podwake.controllers.workflow.engine import limits
 from podwake.controllers.workflow.engine.errors import Abort
 from podwake.controllers.workflow.engine.spec import Json
-
-_STRING = re.compile(rb'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
+from podwake.kinds import compressed_nodes
 
 
 def unpack(status: Json) -> Json:
     if not (packed := status.get("compressedNodes")):
         return status.get("nodes") or {}
     try:
-        data = zlib.decompressobj(wbits=31).decompress(
-            base64.b64decode(packed), limits.WORKING_BYTES
-        )
-        if _has_too_many_values(data):
-            raise Abort(f"status.compressedNodes has over {limits.WORKING_VALUES} values")
-        return msgspec.json.decode(data, type=Json)
-    except (ValueError, zlib.error, msgspec.DecodeError):
+        return msgspec.json.decode(compressed_nodes.inflate(packed), type=Json)
+    except compressed_nodes.TooManyValues as error:
+        raise Abort(str(error)) from None
+    except (ValueError, msgspec.DecodeError):
         raise Abort("status.compressedNodes cannot be read") from None
-
-
-def _has_too_many_values(data: bytes) -> bool:
-    def over_limit(text: bytes) -> bool:
-        return sum(map(text.count, (b",", b"[", b"{"))) > limits.WORKING_VALUES
-
-    # Punctuation within strings does not count, but removing them is slow.
-    return over_limit(data) and over_limit(_STRING.sub(b"", data, 2 * limits.WORKING_VALUES))
 
 
 def pack(workflow: Json, nodes: Json, limit: int = limits.OBJECT_BYTES) -> Json:
     """Add `nodes` to a workflow whose status has none, compressed if they would not fit."""
     # Nodes can share a large value, so their JSON may be far larger than they are in memory.
     sizes = accumulate(len(msgspec.json.encode(entry)) for entry in nodes.items())
-    if any(size > limits.WORKING_BYTES for size in sizes):
-        raise Abort(f"the workflow's nodes take more than {limits.WORKING_BYTES >> 20} MiB")
+    if any(size > compressed_nodes.MOST_BYTES for size in sizes):
+        raise Abort(f"the workflow's nodes take more than {compressed_nodes.MOST_BYTES >> 20} MiB")
     rest = len(msgspec.json.encode(workflow))
     data = msgspec.json.encode(nodes)
     if rest + len(data) <= limits.OBJECT_BYTES:
