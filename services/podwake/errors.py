@@ -65,6 +65,11 @@ class ApiError(CallError):
         return self.status < 500 and self.status != 408
 
     @property
+    def outdated(self) -> bool:
+        """Whether the object that a write was meant for is gone, or has changed."""
+        return self.status in (404, 409)
+
+    @property
     def denied_by_rbac(self) -> bool:
         return bool(_DENIED_BY_RBAC.match(self.message))
 

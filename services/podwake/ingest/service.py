@@ -21,9 +21,8 @@ from podwake.log.topics import Layout, Topics
 from podwake.log.writer import Writer
 from podwake.model.cluster import Cluster
 from podwake.model.entries import PROGRESS, Fence, Record
-from podwake.runtime.clock import watch_clock
-from podwake.runtime.loop.session import watch_layout
 from podwake.runtime.supervise import retry_on_outage, together
+from podwake.runtime.watchdogs import watch_clock, watch_layout
 from podwake.settings import Settings
 
 log = structlog.get_logger()

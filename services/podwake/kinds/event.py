@@ -10,13 +10,7 @@ from podwake.kinds.bounds import bounded
 from podwake.kinds.declaration import Kind, Texts
 from podwake.kinds.event_reasons import DISRUPTIVE, is_kept
 from podwake.kinds.messages import controllers, kubelet, scheduler
-from podwake.kinds.projection import (
-    LONGEST_UID,
-    Data,
-    common,
-    identifier,
-    seconds,
-)
+from podwake.kinds.projection import LONGEST_UID, Data, common, identifier, seconds
 from podwake.kinds.wording import listed
 
 EVENT = "Event"

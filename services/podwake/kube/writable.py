@@ -11,9 +11,6 @@ class WritableClient(Client):
     async def post(self, path: str, body: object) -> Json:
         return msgspec.json.decode(await self.request("POST", path, body), type=Json)
 
-    async def put(self, path: str, body: object) -> Json:
-        return msgspec.json.decode(await self.request("PUT", path, body), type=Json)
-
     async def patch(self, path: str, body: object, content_type: str = STRATEGIC) -> Json:
         return msgspec.json.decode(
             await self.request("PATCH", path, body, content_type=content_type), type=Json

@@ -190,10 +190,8 @@ def _evictions(
                 wake.append(expires_at if now < expires_at else now + 1)
             continue
         deletion_requested_at = max(pod.disruption_at, pod.deletion_requested_at) if pod else 0
-        if (
-            not (pod and pod.terminating and deletion_requested_at >= at)
-            and given.fresh_at <= at + 1
-        ):
+        shown = pod and pod.terminating and deletion_requested_at >= at
+        if not shown and given.fresh_at <= at + 1:
             kept[name] = at
             wake.append(now + 0.5)
     return kept, leaving, min(wake, default=None)

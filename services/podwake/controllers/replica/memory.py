@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from podwake.kinds.wording import listed
 from podwake.kinds.workload import REPLICA_SET, REPLICATION_CONTROLLER, Workload
 from podwake.runtime.api import Event, backoff
 
@@ -46,9 +47,7 @@ class Memory(NamedTuple):
 
 
 def success_event(owner: Workload, rule: str, names: tuple[str, ...] | list[str]) -> Event:
-    rest = len(names) - _NAMES_IN_EVENT
-    listed = ", ".join(names[:_NAMES_IN_EVENT]) + (f" and {rest} more" if rest > 0 else "")
-    message = f"{rule.title()}d pod{'s' if names[1:] else ''}: {listed}"
+    message = f"{rule.title()}d pod{'s' if names[1:] else ''}: {listed(names, _NAMES_IN_EVENT)}"
     return Event(_SOURCES[owner.kind], owner, f"Successful{rule.title()}", message)
 
 

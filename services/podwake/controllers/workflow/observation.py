@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from podwake.controllers.workflow.family import Family
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.pod import Pod
+from podwake.kinds.wording import listed
 from podwake.kinds.workflow import Workflow, WorkflowNode
 from podwake.model.findings import Finding
 
-_NAMED = 3
 _SUMMARIES = {
     "step-stuck": "still Running although its pod is gone",
     "step-repeated": "one attempt has had two or more pods",
@@ -63,9 +63,7 @@ def _faults(node: WorkflowNode, pods: list[Pod], family: Family) -> Iterator[str
 
 
 def _finding(workflow: Workflow, rule: str, nodes: list[str]) -> Finding:
-    more = f" and {len(nodes) - _NAMED} more" if len(nodes) > _NAMED else ""
-    summary = f"{', '.join(sorted(nodes)[:_NAMED])}{more}: {_SUMMARIES[rule]}"
-    return Finding(workflow, rule, summary)
+    return Finding(workflow, rule, f"{listed(sorted(nodes))}: {_SUMMARIES[rule]}")
 
 
 def attempt(pod: Pod, deleted_at: float | None) -> dict[str, object]:

@@ -5,7 +5,6 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
 
 import structlog
 
@@ -14,7 +13,7 @@ from podwake.errors import Outage
 from podwake.kube.access import same_cluster
 from podwake.log.membership import Membership
 from podwake.log.reader import Reader, Tap, read_claims
-from podwake.log.topics import Layout, LogMoved, Topics
+from podwake.log.topics import Topics
 from podwake.model.clock import in_future
 from podwake.model.cluster import Cluster
 from podwake.model.entries import (
@@ -28,11 +27,11 @@ from podwake.model.entries import (
     Unreadable,
 )
 from podwake.model.view import Change, Fold, View
-from podwake.runtime.clock import watch_clock
 from podwake.runtime.loop.committer import Committer
 from podwake.runtime.loop.context import Context
 from podwake.runtime.loop.shard import Shard
 from podwake.runtime.supervise import retry_on_outage, together
+from podwake.runtime.watchdogs import watch_clock, watch_layout
 from podwake.store.ownership import Ownership, StoredPartition
 from podwake.telemetry import PROCESS
 
@@ -43,17 +42,8 @@ _QUICK_TICK = 0.2
 _DECIDE_WHILE_BEHIND = 1.0
 _RETAKE_AFTER = 1.0
 """Time for the group to tell a deposed worker so, before it takes a partition back."""
-_CHECK_LOG_EVERY = 5.0
 _FINISH_ACTS = 0.3
 _LOOK_FOR_ROOM_EVERY = 0.05
-
-
-async def watch_layout(topics: Topics, layout: Layout) -> None:
-    """Raise once the topics are no longer these."""
-    while True:
-        await asyncio.sleep(_CHECK_LOG_EVERY)
-        if await retry_on_outage(partial(asyncio.to_thread, topics.layout)) != layout:
-            raise LogMoved("the topics were recreated")
 
 
 class Session:

@@ -53,7 +53,7 @@ class FailSafeLoop:
                 continue
             errors = await self._write_all(freshness)
             # After a conflict the object is read again at once. That is no failure.
-            failed = [e for e in errors if not (isinstance(e, Refusal) and e.status in (404, 409))]
+            failed = [e for e in errors if not (isinstance(e, Refusal) and e.outdated)]
             self._report(failed)
             if len(failed) == len(errors):
                 await asyncio.sleep(self._limit / (30 if failed else 6))

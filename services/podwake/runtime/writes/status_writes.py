@@ -44,7 +44,7 @@ class StatusWrites:
             try:
                 return self._learn(write, await send_status(api, write))
             except Refusal as error:
-                if error.status not in (404, 409):
+                if not error.outdated:
                     raise
                 if error.status == 409 and (live := await api.find(path_of(write.subject))):
                     self._learn(write, live)

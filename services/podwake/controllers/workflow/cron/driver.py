@@ -196,5 +196,5 @@ class CronDriver:
 
 def _raise_unless_outdated(outcome: Outcome) -> None:
     """A refusal for any other reason makes the key back off."""
-    if isinstance(error := outcome.error, Refusal) and error.status not in (404, 409):
+    if isinstance(error := outcome.error, Refusal) and not error.outdated:
         raise error

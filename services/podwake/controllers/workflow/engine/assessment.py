@@ -19,7 +19,7 @@ from podwake.controllers.workflow.engine.nodes import (
     Values,
 )
 from podwake.controllers.workflow.engine.spec import Json
-from podwake.kinds.pod import Container, Pod
+from podwake.kinds.pod import OUTPUTS_PREFIX, Container, Pod
 
 POD_DELETED = "pod deleted"
 _SIGNALLED = (137, 143)
@@ -212,5 +212,5 @@ def _message(container: Container, seen: ObservedPod) -> str:
     for status in live.get("initContainerStatuses" if container.init else "containerStatuses", ()):
         if status["name"] == container.name:
             text = status.get("state", {}).get(container.state, {}).get("message", "")
-            return f": {text}" if text and not text.startswith(outputs.PREFIX) else ""
+            return f": {text}" if text and not text.startswith(OUTPUTS_PREFIX) else ""
     return ""

@@ -76,7 +76,9 @@ def _options(http: Http, scope: Scope, helper: Helper) -> list[str]:
     method = scope.text(http.method) or "GET"
     if not re.fullmatch("[A-Za-z]+", method):
         raise Invalid(f"http.method '{method}' is not valid")
-    options = ["--max-time", str(http.timeout_seconds), *["--insecure"] * http.insecure_skip_verify]
+    options = ["--max-time", str(http.timeout_seconds)]
+    if http.insecure_skip_verify:
+        options.append("--insecure")
     file, encoded = f"{helper.home}/request", http.body_from and http.body_from.bytes
     if has_body := bool(encoded or http.body):
         helper.commands.append(helpers.put(file, encoded or scope.text(http.body)))

@@ -22,11 +22,10 @@ from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.nodes import Values
 from podwake.controllers.workflow.engine.spec import Parameter
 from podwake.controllers.workflow.engine.spec.artifacts import Location
+from podwake.kinds.pod import OUTPUTS_PREFIX
 
-PREFIX = "podwake1:"
-
-_INLINE = re.compile(PREFIX + r"(?:log \d+ \w+ )?([-A-Za-z0-9+/=,]*)\.")
-_IN_LOG = re.compile(PREFIX + r"log (\d{1,5}) ([0-9a-f]{64})[ .]")
+_INLINE = re.compile(OUTPUTS_PREFIX + r"(?:log \d+ \w+ )?([-A-Za-z0-9+/=,]*)\.")
+_IN_LOG = re.compile(OUTPUTS_PREFIX + r"log (\d{1,5}) ([0-9a-f]{64})[ .]")
 _LOG_LINE = re.compile(rb"podwake1>([-A-Za-z0-9+/=,]+)")
 
 

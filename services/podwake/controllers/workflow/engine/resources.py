@@ -72,10 +72,8 @@ def add_container(pod: PodDraft) -> None:
 
 def _act(pod: PodDraft, resource: Resource, file: str) -> list[Command]:
     scope = pod.execution.scope
-    action, flags = (
-        _check_action(scope.text(resource.action), "resource"),
-        scope.render(resource.flags),
-    )
+    action = _check_action(scope.text(resource.action), "resource")
+    flags = scope.render(resource.flags)
     manifest, commands = scope.text(resource.manifest), []
     if resource.manifest_from:
         file = scope.text(_manifest_path(pod.template, "resource"))
@@ -90,7 +88,8 @@ def _act(pod: PodDraft, resource: Resource, file: str) -> list[Command]:
         names_object = resource.merge_strategy != "json" and not flags
         if flags and resource.merge_strategy != "json":
             names_object = "kind" in yaml_text.mapping(manifest, "resource.manifest")
-    words += [f"--filename={file}"] * names_object
+    if names_object:
+        words.append(f"--filename={file}")
     if action == "delete":
         return [*commands, ["run", "kubectl", *words[1:], "--ignore-not-found", *flags]]
     return [*commands, [*words, *flags, "--output=json"]]

@@ -86,7 +86,7 @@ class Collection:
             self.wake_at = self.now + _RECHECK_AFTER_FAILURE
         others = [c for c in self.status.get("conditions", ()) if c.get("type") != _CONDITION]
         error_condition = {"type": _CONDITION, "status": "True", "message": problem[:1000]}
-        self.status["conditions"] = others + [error_condition] * bool(problem)
+        self.status["conditions"] = [*others, error_condition] if problem else others
         if done:
             kept = [name for name in self.metadata["finalizers"] if name != names.ARTIFACT_GC]
             self.metadata["finalizers"], self.wake_at = kept, math.inf

@@ -62,9 +62,8 @@ def _install(artifact: Artifact, item: str, target: str) -> list[Command]:
         form = "tar" if archive and archive.tar else "detect"
         commands.append(["unpack", "zip" if archive and archive.zip is not None else form])
     if artifact.mode is not None:
-        commands.append(
-            ["run", "chmod", *["-R"] * artifact.recurse_mode, f"{artifact.mode:o}", item]
-        )
+        chmod = ["chmod", "-R"] if artifact.recurse_mode else ["chmod"]
+        commands.append(["run", *chmod, f"{artifact.mode:o}", item])
     return [*commands, ["place", target]]
 
 

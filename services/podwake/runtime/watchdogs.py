@@ -1,10 +1,23 @@
-"""Notices that this host's clock has been set back."""
+"""Tasks that make a service start again when the topics or the clock void the state it holds."""
 
 import asyncio
 import time
+from functools import partial
 
 from podwake.errors import Outage
+from podwake.log.topics import Layout, LogMoved, Topics
 from podwake.model.clock import TOLERANCE
+from podwake.runtime.supervise import retry_on_outage
+
+_CHECK_LOG_EVERY = 5.0
+
+
+async def watch_layout(topics: Topics, layout: Layout) -> None:
+    """Raise once the topics are no longer these."""
+    while True:
+        await asyncio.sleep(_CHECK_LOG_EVERY)
+        if await retry_on_outage(partial(asyncio.to_thread, topics.layout)) != layout:
+            raise LogMoved("the topics were recreated")
 
 
 async def watch_clock() -> None:
