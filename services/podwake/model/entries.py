@@ -31,7 +31,9 @@ GAPLESS: tuple[Reason, ...] = ("CHECKPOINT", "REPROJECTED")
 """The reasons of snapshots that follow on from the log with no change missed."""
 
 
-class Entry(Struct, gc=False):
+class Entry(Struct, frozen=True, gc=False):
+    """The services of one process share an entry, so its object's maps must not be changed."""
+
     epoch: int
     at: float
     op: Op
