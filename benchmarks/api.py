@@ -150,15 +150,21 @@ def run(
         row(user, path.partition("?")[0], spread(alone[user, path]))
     row("Callers", "Answers a second", "Answer", "Console's CPU each", "Replacing a pod")
 
-    async def together(count: int, pause: float) -> tuple[Times, list[float]]:
-        asking = call_for(seconds, url, tokens[:count], mix, pause)
+    async def together(count: int, pause: float, asked: Calls) -> tuple[Times, list[float]]:
+        asking = call_for(seconds, url, tokens[:count], asked, pause)
         return await asyncio.gather(asking, asyncio.to_thread(reactions, api, seconds))
 
-    for count, pause in (0, 0), (callers, 2), (callers, 0):
+    # A drain reads every node, so it is the one question whose cost grows with the cluster.
+    others = [call for call in mix if not call[1].startswith("why-drain")]
+    for label, count, pause, asked in (
+        ("None", 0, 0, mix),
+        (f"{callers}, pausing 2 s", callers, 2, mix),
+        (f"{callers}, without a pause", callers, 0, mix),
+        (f"{callers}, without a pause or a drain", callers, 0, others),
+    ):
         before = cpu(pid)
-        times, replaced = asyncio.run(together(count, pause))
+        times, replaced = asyncio.run(together(count, pause, asked))
         answers = [one for some in times.values() for one in some]
-        each = f"{(cpu(pid) - before) * 1000 / len(answers):.0f}" if answers else ""
-        label = f"{count}, pausing {pause} s" if pause else count
+        each = f"{(cpu(pid) - before) * 1000 / len(answers):.1f}" if answers else ""
         row(label, f"{len(answers) / seconds:.0f}", spread(answers), each, spread(replaced))
     print(f"Load average {os.getloadavg()[0]:.1f}.")

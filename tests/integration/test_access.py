@@ -19,7 +19,7 @@ from podwake.cli import main
 from podwake.cli.source import Source
 from podwake.console import reviews, service
 from podwake.console.guard import PROXY_SECRET
-from podwake.errors import PodwakeError
+from podwake.errors import Outage, PodwakeError
 from podwake.explain import queries
 from podwake.kinds.pod import Pod
 from podwake.model.past import Where
@@ -365,6 +365,24 @@ def test_reads_are_limited_in_size_and_time(world):
         with pytest.raises(PodwakeError, match=r"more than 0\.2s"):
             pods(0.2, 100)
     assert len(pods(60, 100)) > 2
+
+
+def test_a_connection_that_is_lost_between_reads_is_an_outage(world):
+    database = world.story.database
+    with pytest.raises(Outage, match="cannot use Postgres"), snapshot(database) as past:  # noqa: PT012
+        pid = past._connection.exec_driver_sql("SELECT pg_backend_pid()").scalar()
+        with database.statement() as other:
+            other.exec_driver_sql(f"SELECT pg_terminate_backend({pid}, 60000)")
+        past.states(Where(Pod))
+    with snapshot(database) as past:
+        assert past.states(Where(Pod))
+
+
+def test_a_bug_gets_a_sentence_that_quotes_nothing(world, monkeypatch):
+    monkeypatch.setattr(queries, "ask", lambda context, request: {}[SECRET])
+    told = world.ask("alice", "list-findings")
+    assert told.status == 500 and "this is a bug" in told.json()["error"]
+    assert SECRET not in told.data.decode()
 
 
 def test_the_openapi_document_describes_every_query(world):
