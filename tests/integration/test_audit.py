@@ -72,6 +72,9 @@ def api(request, cluster, podwake):
     api = Api(cluster).fresh_namespace(request.param)
     grant = "create", "rolebinding", "alice", "--clusterrole=cluster-admin", "--user=alice"
     cluster.kubectl(*grant, "-n", api.namespace)
+    review = {"user": "alice", "resourceAttributes": {"namespace": api.namespace, "verb": "get"}}
+    reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+    eventually(lambda: api.call("POST", reviews, {"spec": review})["status"]["allowed"])
     return api
 
 
@@ -102,8 +105,9 @@ def test_deletions_name_their_callers(podwake, api):
     evict(api, "evicted")
     time.sleep(1)  # in the same second, the selector could have been meant for the other pods
     api.call("DELETE", api.path("Pod"), labelSelector="app=collected")
-    stored = "SELECT 1 FROM audit_calls WHERE namespace = %s AND verb = 'deletecollection'"
-    eventually(lambda: podwake.sql(stored, api.namespace))
+    # The webhook sends batches side by side, so the last call can be stored before the others.
+    stored = "SELECT DISTINCT name FROM audit_calls WHERE namespace = %s AND kind = 'Pod'"
+    eventually(lambda: len(podwake.sql(stored, api.namespace)), 4)
     context = caught_up(podwake)
 
     def why(name):
@@ -136,7 +140,7 @@ def test_a_scale_and_a_refused_eviction_name_their_callers(podwake, api):
     (refused,) = eventually(lambda: actors.refused_evictions(past, budget, 0, FOREVER))
     assert (refused.name, refused.username, refused.code) == ("guarded", "admin", 429)
     (track,) = past.tracks(Where(Deployment, [api.namespace]))
-    assert actors.who_wrote(past, None, track.versions[0]).actor == "admin"
+    eventually(lambda: actors.who_wrote(past, None, track.versions[0]).actor, "admin")
     eventually(lambda: actors.who_wrote(past, *track.versions[-2:]).actor == "admin (as alice)")
 
 

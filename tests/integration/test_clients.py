@@ -54,7 +54,8 @@ def test_a_rolling_update_and_its_rollback(api, kubectl):
 def test_a_rollout_that_keeps_no_history_leaves_its_budget_working(api, kubectl):
     slow = {"labels": WEB, "annotations": {"sandbox.podwake.io/stop-seconds": "inf"}}
     api.workload("web", 3, "Deployment", revisionHistoryLimit=0)
-    api.patch("Deployment", "web", {"spec": {"template": {"metadata": slow}}})
+    template = {"metadata": slow, "spec": {"terminationGracePeriodSeconds": 3600}}
+    api.patch("Deployment", "web", {"spec": {"template": template}})
     kubectl("rollout", "status", "deploy/web")
     api.budget("web", WEB, maxUnavailable=1)
     kubectl("set", "image", "deploy/web", "app=v2")
@@ -62,7 +63,7 @@ def test_a_rollout_that_keeps_no_history_leaves_its_budget_working(api, kubectl)
     eventually(lambda: len(api.list("ReplicaSet")), 1)
     eventually(lambda: api.budget_status("web"), (3, 2, 3, 1))
     stays(lambda: api.budget_status("web"), (3, 2, 3, 1))
-    assert sorted(images(api)) == ["app"] * 3 + ["v2"] * 3
+    eventually(lambda: sorted(images(api)), ["app"] * 3 + ["v2"] * 3)
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "ReplicationController"])

@@ -261,7 +261,9 @@ def test_any_kind_with_a_scale_can_own_the_pods(api, cluster, new_pods):
         },
     }
     cluster.kubectl("apply", "--validate=false", "-f", "-", stdin=json.dumps(definition))
-    cluster.kubectl("wait", "--for=condition=Established", "crd/geese.example.test")
+    # Waiting for a condition fails at once on a CRD that has none yet.
+    for wanted in "jsonpath={.status.acceptedNames.kind}", "condition=Established":
+        cluster.kubectl("wait", f"--for={wanted}", "crd/geese.example.test")
     geese = f"/apis/example.test/v1/namespaces/{api.namespace}/geese"
     goose = {"apiVersion": "example.test/v1", "kind": "Goose", "metadata": {"name": "web"}}
     owner = api.call("POST", geese, {**goose, "spec": {"size": 3}})

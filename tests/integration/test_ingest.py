@@ -11,6 +11,7 @@ from confluent_kafka import Producer
 from podwake.log.codec import Codec
 from podwake.log.topics import partition_of
 from podwake.model.entries import Entry, Marker
+from tests.support.past import caught_up
 from tests.support.proxy import expired, is_watch, refusal
 from tests.support.waiting import eventually
 
@@ -65,8 +66,10 @@ def test_every_change_is_stored_and_no_op_updates_are_dropped(api, podwake):
 
 
 def test_a_crd_that_appears_later_is_followed(api, cluster, podwake):
-    absent = json.loads(podwake.cli("status", "-o", "json").stdout)["absent_kinds"]
-    assert sorted(absent) == ["CronWorkflow", "Workflow"]
+    def absent():
+        return sorted(json.loads(podwake.cli("status", "-o", "json").stdout)["absent_kinds"])
+
+    eventually(absent, ["CronWorkflow", "Workflow"])
     cluster.install_crds()
     workflow = api.create("Workflow", "late", {"entrypoint": "main"})
     eventually(lambda: versions(podwake, workflow))
@@ -86,7 +89,7 @@ def test_a_namesake_behind_an_expired_watch_is_a_deletion_an_addition_and_a_gap(
     for version in deletion(podwake, old), eventually(lambda: versions(podwake, new))[0]:
         assert version.since <= before < after <= version.at
     gap = "SELECT DISTINCT kind, reason FROM gaps WHERE since <= %s AND until >= %s"
-    assert podwake.sql(gap, before, after) == [("Pod", "expired")]
+    eventually(lambda: podwake.sql(gap, before, after), [("Pod", "expired")])
     assert "Gap: Pod from" in podwake.cli("status").stdout
 
 
@@ -95,8 +98,8 @@ def test_a_silent_socket_shows_as_staleness_and_loses_nothing(api, podwake, prox
     with proxy.holding("pods"):
         pod = api.pod("brief")
         api.delete("Pod", "brief")
-        eventually(lambda: podwake.cli("status").returncode, 1)
-        assert "ingest: no news of Pod" in podwake.cli("status").stdout
+        eventually(lambda: "ingest: no news of Pod" in podwake.cli("status").stdout)
+        assert podwake.cli("status").returncode == 1
     assert deletion(podwake, pod).since is None
     eventually(lambda: podwake.cli("status").returncode, 0)
 
@@ -211,7 +214,7 @@ def test_a_long_tail_gets_a_checkpoint_that_adds_no_history(api, podwake):
     budget = api.budget("busy", {"app": "none"}, minAvailable=1)
     for step in range(1010):
         api.patch("PodDisruptionBudget", "busy", {"metadata": {"annotations": {"n": str(step)}}})
-    assert len(eventually(checkpoints)) == 2
+    eventually(lambda: len(checkpoints()), 2)  # its beginning and its end
     api.delete("PodDisruptionBudget", "busy")
     deletion(podwake, budget)
     assert len(versions(podwake, budget)) == 2
@@ -261,7 +264,7 @@ def test_new_topics_with_more_partitions_leave_history_whole_but_for_a_gap(api, 
     eventually(lambda: podwake.cli("migrate").returncode, 0)
     podwake.run("ingest", "history")
     assert deletion(podwake, gone).since < before
+    caught_up(podwake)
     assert [len(versions(podwake, pod)) for pod in kept] == [1] * 5
-    assert podwake.sql(
-        "SELECT 1 FROM gaps WHERE kind = 'Pod' AND since < %s AND until > %s", before, before
-    )
+    gap = "SELECT 1 FROM gaps WHERE kind = 'Pod' AND since < %s AND until > %s"
+    eventually(lambda: podwake.sql(gap, before, before))

@@ -12,6 +12,7 @@ from podwake.kinds.times import stamp
 from podwake.log.topics import Topics, partition_of
 from tests.support.api import POD_SPEC, Api
 from tests.support.installation import RBAC
+from tests.support.past import caught_up
 from tests.support.waiting import eventually
 
 ROLE = "/apis/rbac.authorization.k8s.io/v1/clusterroles/podwake-observe"
@@ -77,7 +78,7 @@ def test_a_forbidden_kind_stops_nothing_and_is_recorded_once_granted(api, podwak
     before = stamp(time.time())
     grant_every_kind(api)
     eventually(lambda: forbidden(podwake), set())
-    assert [version.since for version in versions(podwake, job)] == [None]
+    eventually(lambda: [version.since for version in versions(podwake, job)], [None])
     assert "not recorded" not in podwake.cli("status").stdout
     assert "Job was not recorded until" in podwake.cli("get", "jobs", "--at", before).stderr
     assert not podwake.sql("SELECT * FROM gaps")
@@ -126,6 +127,7 @@ def test_a_new_projection_is_listed_without_a_gap(api, podwake, monkeypatch, tmp
         patch.setenv("PYTHONPATH", str(tmp_path))
         ingest = podwake.start("ingest")
     eventually(lambda: ("Job",) in podwake.sql("SELECT kind FROM recordings WHERE projection = 2"))
+    caught_up(podwake)  # recordings are stored with partition 0, and these Jobs may be in another
     stored = [(v.state.get("projection"), v.reprojected, v.since) for v in versions(podwake, quiet)]
     assert stored == [(None, None, None), (2, True, None)]
     changes = [(c["name"], c["text"]) for c in timeline(podwake, api)["changes"]]
@@ -142,7 +144,7 @@ def test_a_kind_that_is_forbidden_later_keeps_its_objects(api, podwake):
     api.patch("Job", "kept", {"spec": {"suspend": True}})
     grant_every_kind(api)
     eventually(lambda: forbidden(podwake), set())
-    assert [version.deleted for version in versions(podwake, job)] == [False, False]
+    eventually(lambda: [version.deleted for version in versions(podwake, job)], [False, False])
 
 
 def test_recreating_a_later_topic_voids_only_its_own_offsets(api, podwake):
@@ -159,6 +161,7 @@ def test_recreating_a_later_topic_voids_only_its_own_offsets(api, podwake):
     podwake.run("ingest", "history")
     assert eventually(lambda: [v for v in versions(podwake, job) if v.deleted])[0].since
     assert Topics(podwake.settings).layout().id == log_id
+    caught_up(podwake)
     assert podwake.sql("SELECT DISTINCT kind FROM gaps") == [("Job",)]
     assert not podwake.sql(
         "SELECT * FROM objects WHERE kind = 'Namespace' AND deleted_at > 'epoch'"

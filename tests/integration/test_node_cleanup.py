@@ -185,6 +185,7 @@ def test_finished_pods_held_by_a_finalizer_do_not_block_the_rest(api):
     for n, name in enumerate(held + free):
         finished(api, name, 9000 - 50 * n, finalizers=HOLD if name in held else [])
     eventually(api.names, free[-THRESHOLD:] + held)
+    eventually(lambda: deletes(api), free[:-THRESHOLD] + held)
     stays(lambda: deletes(api), free[:-THRESHOLD] + held, 1.5)
 
 

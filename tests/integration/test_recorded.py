@@ -1,5 +1,6 @@
 """What is recorded of real controllers' messages and real clients' writes, and how to read it."""
 
+import itertools
 import re
 import subprocess
 import sys
@@ -42,12 +43,13 @@ def test_the_schedulers_reasons_and_who_cordoned(api, podwake, cluster):
     cluster.kubectl("cordon", "cordoned")
     cluster.kubectl("taint", "node", "tainted", "pool=web:NoSchedule")
     large = POD_SPEC["containers"][0] | {"resources": {"requests": {"cpu": "2"}}}
-    pod = api.pod("large", spec={"containers": [large]})
+    attempts = itertools.count()
 
     def counts():
-        return {
-            d["category"]: d["numbers"] for d in details([state(podwake, pod).get("unscheduled")])
-        }
+        """Of a new pod each time: the scheduler may see a pod before it sees the taint."""
+        pod = api.pod(f"large-{next(attempts)}", spec={"containers": [large]})
+        found = eventually(lambda: details([state(podwake, pod).get("unscheduled")]))
+        return {detail["category"]: detail["numbers"] for detail in found}
 
     ruled_out = dict.fromkeys(("cordoned", "insufficient", "taint"), {"count": 1})  # noqa: RUF024
     eventually(counts, {"nodes": {"total": 3}, **ruled_out})
@@ -65,26 +67,16 @@ def test_the_schedulers_reasons_and_who_cordoned(api, podwake, cluster):
 def test_what_refuses_a_deployments_pods(api, podwake, refuser):
     if refuser == "quota":
         api.create("ResourceQuota", "none", {"hard": {"pods": "0"}})
-        eventually(lambda: api.get("ResourceQuota", "none")["status"].get("used"))
+        eventually(lambda: "exceeded quota" in api.admission_refusal())
     if refuser == "pod-security":
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         api.patch("Namespace", api.namespace, {"metadata": {"labels": labels}})
-        eventually(lambda: "forbidden" in dry_run_pod(api))
+        eventually(lambda: "forbidden" in api.admission_refusal())
     pod = {"priorityClassName": "absent"} if refuser == "priority-class" else None
     web = api.workload("web", 1, "Deployment", pod)
     (found,) = eventually(lambda: details(state(podwake, web).get("conditions", ())))
     assert found["category"] == refuser
     assert {"none", "restricted", "absent"} & set(found["names"].values())
-
-
-def dry_run_pod(api):
-    try:
-        api.call(
-            "POST", api.path("Pod"), {"metadata": {"name": "a"}, "spec": POD_SPEC}, dryRun="All"
-        )
-    except Refused as error:
-        return str(error)
-    return ""
 
 
 def test_a_change_of_template_names_its_parts_and_its_writer_even_after_a_restart(

@@ -82,7 +82,8 @@ def test_matching_orphans_are_adopted_even_if_the_log_has_yet_to_show_them(api, 
         owner = api.workload("web", 3)
         stays(api.active, ["a", "b"])
     assert {"a", "b"} < set(full(api, owner, 3))
-    assert creates(api) == 1
+    eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (3,))
+    assert eventually(lambda: creates(api)) == 1
 
 
 def test_a_terminating_pod_is_replaced_at_once(api):
@@ -106,7 +107,7 @@ def test_a_relabel_and_a_deletion_seen_as_one_change(api, proxy):
     assert full(api, first, 1) != [moved]
     stays(lambda: api.active(second), kept)
     assert controller_of(api.get("Pod", moved)) == first["metadata"]["uid"]
-    assert api.status("ReplicaSet", "second", "replicas") == (1,)
+    eventually(lambda: api.status("ReplicaSet", "second", "replicas"), (1,))
     assert creates(api) == 3
 
 
@@ -191,17 +192,16 @@ def test_pods_that_fail_after_running_are_replaced_without_a_pause(api, podwake)
     assert not podwake.sql("SELECT 1 FROM findings WHERE namespace = %s", api.namespace)
 
 
-def limit_pods(api, count):
-    limit = {"hard": {"pods": str(count)}}
-    if not api.get("ResourceQuota", "pods"):
-        api.create("ResourceQuota", "pods", limit)
-        limit["used"] = {"pods": "0"}
-    api.patch("ResourceQuota", "pods", {"status": limit}, "status")
-    time.sleep(0.2)  # admission reads quotas from a cache
+def limit_pods(api, count, **status):
+    api.patch("ResourceQuota", "pods", {"status": {"hard": {"pods": count}, **status}}, "status")
 
 
 def test_a_quota_costs_few_refused_calls_and_shows_as_a_condition(api):
-    limit_pods(api, 5)
+    api.create("ResourceQuota", "pods", {"hard": {"pods": "5"}})
+    limit_pods(api, "0", used={"pods": "0"})  # only a refusal shows that admission has seen it
+    eventually(lambda: "exceeded quota" in api.admission_refusal())
+    limit_pods(api, "5")
+    eventually(api.admission_refusal, "")
     owner = api.workload("web", 500)
     failure = eventually(lambda: api.condition("ReplicaSet", "web", "ReplicaFailure"))
     assert (failure["status"], failure["reason"]) == ("True", "FailedCreate")
@@ -209,9 +209,9 @@ def test_a_quota_costs_few_refused_calls_and_shows_as_a_condition(api):
     full(api, owner, 5)
     stays(lambda: len(api.active(owner)), 5)
     assert creates(api, 403) <= 20
-    assert "FailedCreate" in [event["reason"] for event in api.list("Event")]
+    eventually(lambda: "FailedCreate" in api.reasons())
     api.scale("web", 6)
-    limit_pods(api, 6)
+    limit_pods(api, "6")
     full(api, owner, 6)
     eventually(lambda: api.condition("ReplicaSet", "web", "ReplicaFailure"), {})
 
@@ -219,8 +219,7 @@ def test_a_quota_costs_few_refused_calls_and_shows_as_a_condition(api):
 def test_a_namespace_that_is_going_is_no_failure(api):
     api.workload("web", 0)
     api.delete("Namespace", api.namespace)
-    eventually(lambda: api.get("Namespace", api.namespace)["status"]["phase"], "Terminating")
-    time.sleep(0.2)  # admission reads namespaces from a cache
+    eventually(lambda: "being terminated" in api.admission_refusal())
     api.scale("web", 3)
     eventually(lambda: api.status("ReplicaSet", "web", "observedGeneration"), (2,))
     assert eventually(lambda: creates(api, 403))
@@ -274,6 +273,7 @@ def test_a_create_that_gets_no_answer_makes_no_extra_pod(api, proxy, lands):
         assert done.wait(30)
         full(api, owner, 3)
     eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (3,))
+    eventually(lambda: creates(api), 3)
     stays(lambda: creates(api), 3, 0.5)
     assert "FailedCreate" not in api.reasons()
 

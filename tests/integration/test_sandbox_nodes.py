@@ -14,6 +14,7 @@ from tests.support.cluster import Cluster
 from tests.support.kubelet import images
 from tests.support.kubelet.bubblewrap import Bubblewrap
 from tests.support.kubelet.inputs import expand
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -49,14 +50,6 @@ def run(cluster, busybox, tmp_path_factory):
 def create(cluster, kind, name, metadata=None, **fields):
     manifest = {"apiVersion": "v1", "kind": kind, "metadata": {"name": name, **(metadata or {})}}
     cluster.kubectl("create", "--validate=false", "-f-", stdin=json.dumps(manifest | fields))
-
-
-def eventually(probe):
-    deadline = time.monotonic() + 30
-    while not (result := probe()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
 
 
 class Pod:
@@ -245,8 +238,9 @@ def test_deletion_sends_sigterm(run):
 
 
 def test_the_deadline_kills_a_command_that_ignores_sigterm(run):
-    pod = run("exec sleep 600", activeDeadlineSeconds=1, terminationGracePeriodSeconds=1)
-    eventually(lambda: pod.get()["status"]["phase"] != "Pending")
+    pod = run("exec sleep 600", terminationGracePeriodSeconds=1)
+    pod.reaches("Running")
+    pod.kubectl("patch", "pod", pod.name, "-p", '{"spec":{"activeDeadlineSeconds":1}}')
     assert pod.logs("--follow") == ""
     assert pod.reaches("Failed")["reason"] == "DeadlineExceeded"
     assert pod.state("terminated")["exitCode"] == 137

@@ -17,6 +17,7 @@ from podwake.sandbox.stack import Stack
 from podwake.sandbox.tools import install_once, tool
 from tests.support import tools
 from tests.support.servers import fresh_database
+from tests.support.waiting import eventually
 
 
 def test_a_stack_comes_back_with_its_data_and_addresses(tmp_path):
@@ -98,10 +99,7 @@ signal.pause()
         family = [psutil.Process(int(pid)) for pid in parent.stdout.readline().split()[:2]]
         parent.kill()
     assert len(family) == 2
-    deadline = time.monotonic() + 10
-    while any(map(is_alive, family)):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
+    eventually(lambda: not any(map(is_alive, family)))
 
 
 def is_alive(process):

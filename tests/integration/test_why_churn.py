@@ -89,7 +89,8 @@ def judge(install, cluster, seed, size, apps, scenes):
         run.run(apps, scenes)
     context = caught_up(podwake)
     _, guessed, total = score(podwake, run)
-    podwake.cli("audit", "import", str(cluster.audit_log))
+    imported = podwake.cli("audit", "import", str(cluster.audit_log))
+    assert "The audit log covers" in imported.stdout, imported.stderr
     answers, wrong, _ = score(podwake, run)
     deleted = {uid: answers[uid] for uid in run.truth if answers[uid].state != "failed"}
     callers = {uid: a.caller and a.caller.username for uid, a in deleted.items()}

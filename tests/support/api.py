@@ -89,7 +89,7 @@ class Api:
         return next((c for c in conditions if c["type"] == wanted), {})
 
     def writes(self, verb=None, resource=None, user="podwake"):
-        """What a user has written in this namespace, by the audit log."""
+        """What a user has written in this namespace, by the audit log, which lags the write."""
         return [
             request
             for request in self.cluster.requests(user)
@@ -145,6 +145,15 @@ class Api:
         spec = POD_SPEC | ({"nodeName": node} if node else {}) | (spec or {})
         made = self.create("Pod", name, spec, labels=labels or {}, **metadata)
         return self.set_ready(name) if ready else made
+
+    def admission_refusal(self):
+        """Why a new pod would be refused, or "". Admission reads its rules from caches that lag."""
+        body = {"metadata": {"name": "probe"}, "spec": POD_SPEC}
+        try:
+            self.call("POST", self.path("Pod"), body, dryRun="All")
+        except Refused as error:
+            return str(error)
+        return ""
 
     def active(self, owner=None):
         """The names of the pods, of this owner if given, that are neither terminating nor done."""
