@@ -87,7 +87,31 @@ def test_a_namesake_never_takes_the_blame(story):
     audited(story, instant, ("bob", 0.1))
     assert [deleter(story, pod) for pod in (third, instant)] == [("bob", "observed")] * 2
     audited(story, instant, ("alice", 0.2))
-    assert [deleter(story, pod) for pod in (third, instant)] == ["ambiguous"] * 2
+    assert [deleter(story, pod) for pod in (third, instant)] == [("bob", "inferred"), "ambiguous"]
+
+
+BOB, PROBABLY_ALICE, PROBABLY_BOB = ("bob", "observed"), ("alice", "inferred"), ("bob", "inferred")
+KUBELET = "system:node:n1"
+
+
+@pytest.mark.parametrize(
+    ("calls", "wanted"),
+    [
+        ([("alice", 0.1), (KUBELET, 0.2), ("bob", 0.5)], [PROBABLY_ALICE, PROBABLY_BOB]),
+        ([("bob", 0.1), (KUBELET, 0.2), ("bob", 0.5)], [BOB, BOB]),
+        ([("alice", 0.1), ("bob", 0.105)], ["ambiguous"] * 2),  # the calls overlap
+        ([("alice", 0.1), ("alice", 0.3), ("bob", 0.5)], [PROBABLY_ALICE, "ambiguous"]),
+        ([("alice", 0.1), ("bob", 0.3), ("alice", 0.5)], ["ambiguous"] * 2),
+        ([("alice", 0.1), (KUBELET, 0.2)], ["ambiguous"] * 2),  # the log lacks a call
+    ],
+)
+def test_namesakes_that_go_in_one_second_get_their_callers_by_order(story, calls, wanted):
+    first = story.pod("db-0")
+    story.wait(9)
+    story.delete(story.terminate(first))
+    second = story.terminate(story.pod("db-0"))
+    audited(story, first, *calls)
+    assert [deleter(story, pod) for pod in (first, second)] == wanted
 
 
 def test_logs_of_two_clusters_name_a_caller_only_by_uid(story):

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from podwake.model.entries import Progress
-from tests.support.api import POD_SPEC, Refused
+from tests.support.api import POD_SPEC
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]

@@ -163,6 +163,7 @@ def test_a_recorded_namespace_settles_whether_it_was_deleted(story):
             False,
             ("autoscaling", "inferred", "horizontal-pod-autoscaler"),
         ),
+        ("k3s", False, ("autoscaling", "inferred", "horizontal-pod-autoscaler")),
         ("argocd-controller", False, ("spec-change", "observed", "argocd-controller")),
     ],
 )

@@ -157,6 +157,20 @@ def test_a_scale_down_says_why_this_pod_even_if_a_peer_is_released_later(story):
     assert "lower deletion cost" in evidence(answer)
 
 
+def test_a_scale_down_that_left_no_surplus_gives_no_order_as_evidence(story):
+    owner = story.selecting(ReplicaSet, "web", replicas=5)
+    cheap, *_ = (
+        story.pod("a", owner, deletion_cost=-1),
+        story.pod("b", owner),
+        story.pod("c", owner),
+    )
+    story.change(owner, replicas=4)
+    story.pod("d", owner), story.pod("e", owner)
+    story.terminate(cheap)
+    answer = why(story, cheap)
+    assert answer.cause == "scale-down" and "scale-down order" not in evidence(answer)
+
+
 def test_a_scale_down_in_mid_rollout_is_not_observed_as_either(story):
     deployment = story.add(Deployment, "web", replicas=2, generation=2)
     old = story.selecting(ReplicaSet, "web-1", deployment, replicas=1, rollout="1")

@@ -17,7 +17,7 @@ from podwake.explain.answer import Confidence, Fact, moment
 from podwake.kinds.base import Object
 from podwake.kinds.pod import Pod
 from podwake.model.audit import DELETING, Call, RefusedEvictions, Verb
-from podwake.model.past import SKEW, Past, Track, Version, Where
+from podwake.model.past import FOREVER, SKEW, Past, Track, Version, Where
 
 _LONGEST_CALL = 300.0
 _CLOCK_ERROR = 0.25
@@ -106,18 +106,14 @@ def who_deleted(past: Past, version: Version[Object]) -> Attribution:
         return _not_found(past, window)
     first, *later = calls
     if _contested(past, version, first, window):
-        if not (calls := _common_to_namesakes(past, version, calls, window)):
-            return Attribution("ambiguous", window)
-        first, later = min(calls, key=lambda call: abs(call.done_at - version.at)), []
+        return _among_namesakes(past, version, calls, window)
     # Calls that came after ingest had seen the deletion only repeated or finished it.
     seen_at = version.at + _CLOCK_ERROR if version.at >= first.at else window.until + _PROMPT
-    rivals = [c for c in later if c.at <= seen_at and not _FOLLOWER.fullmatch(c.username)]
+    rivals = [call for call in _without_followers(later) if call.at <= seen_at]
     if not _one_caller([first, *rivals]):
         return Attribution("ambiguous", window)
-    # After a server error, the call may or may not have had its effect.
     done = next((call for call in (first, *rivals) if call.code < 400), first)
-    certain = done.code < 400 and not done.selective
-    return Attribution("found", window, done, "observed" if certain else "inferred")
+    return _deleted_by(done, window)
 
 
 def who_wrote(past: Past, old: Version[Object] | None, new: Version[Object]) -> Attribution:
@@ -144,7 +140,7 @@ def who_wrote(past: Past, old: Version[Object] | None, new: Version[Object]) -> 
         late = not near
         if late and covered(past, *window):  # ingest was slow to see it
             near = later
-        near[1:] = [call for call in near[1:] if not _FOLLOWER.fullmatch(call.username)]
+        near[1:] = _without_followers(near[1:])
     else:
         near, late = calls, old is not None
     if not calls:
@@ -222,19 +218,47 @@ def _contested(past: Past, version: Version[Object], call: Call, window: Window)
     return _mixed(past, window) or any(_claims(track, version, call) for track in namesakes)
 
 
-def _common_to_namesakes(
-    past: Past, version: Version[Object], calls: list[Call], window: Window
-) -> list[Call]:
-    """The calls, if one user made enough of them to have deleted every holder of the name.
+def _deleted_by(call: Call, window: Window, certain: bool = True) -> Attribution:
+    """After a server error or with a selector, the call may not have deleted this object."""
+    certain = certain and call.code < 400 and not call.selective
+    return Attribution("found", window, call, "observed" if certain else "inferred")
 
-    A StatefulSet's pod can be replaced and deleted again within a second. It then does not matter
-    which of the calls was about which pod.
+
+def _among_namesakes(
+    past: Past, version: Version[Object], calls: list[Call], window: Window
+) -> Attribution:
+    """A StatefulSet's pod can be replaced and deleted again within a second.
+
+    Each holder of the name needed a call of its own. If one user made them all, it does not matter
+    which call was about which pod. Otherwise only their order tells, which is `inferred`, since
+    each API server times its calls by its own clock.
     """
-    calls = [call for call in calls if not _FOLLOWER.fullmatch(call.username)]
+    calls = _without_followers(calls)
     deletions = filter(None, (track.deletion for track in _namesakes(past, version, window)))
-    others = sum(any(map(_deletion_window(asked).fits, calls)) for asked in deletions)
-    enough = _one_caller(calls) and len(calls) > others
-    return calls if enough and covered(past, *window) and not _mixed(past, window) else []
+    others = [asked for asked in deletions if any(map(_deletion_window(asked).fits, calls))]
+    if len(calls) <= len(others) or not covered(past, *window) or _mixed(past, window):
+        return Attribution("ambiguous", window)
+    if not (certain := _one_caller(calls)):
+        for asked in others:
+            calls = _spared_by(past, asked, calls, earlier=asked.precedes(version))
+    if not _one_caller(calls):
+        return Attribution("ambiguous", window)
+    return _deleted_by(min(calls, key=lambda call: abs(call.done_at - version.at)), window, certain)
+
+
+def _spared_by(past: Past, asked: Version[Object], calls: list[Call], earlier: bool) -> list[Call]:
+    """The calls that leave another, on the right side of them, for a namesake's deletion."""
+    theirs = _without_followers(_candidates(past, asked, _deletion_window(asked), deleting=True))
+
+    def leaves_one(call: Call) -> bool:
+        side = Window(0, call.done_at) if earlier else Window(call.at, FOREVER)
+        return any(other != call and side.fits(other) for other in theirs)
+
+    return [call for call in calls if call not in theirs or leaves_one(call)]
+
+
+def _without_followers(calls: list[Call]) -> list[Call]:
+    return [call for call in calls if not _FOLLOWER.fullmatch(call.username)]
 
 
 def _mixed(past: Past, window: Window) -> bool:

@@ -41,6 +41,11 @@ def namesakes(
     return found
 
 
+def holder_at(found: list[Known], at: float | None) -> Known:
+    """Of `namesakes`, the newest that had been created by that time, or else the newest."""
+    return next((one for one in found if at and one.created_at <= at), found[0])
+
+
 def refuse_mistyped_namespace(past: Past, typed: str) -> None:
     """An empty answer about `shpo` would pass for good news about `shop`."""
     name = parse.clean(typed)

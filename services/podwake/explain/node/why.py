@@ -64,8 +64,7 @@ class WhyNode(Request[NodeAnswer]):
 
 def why_node(context: QueryContext, request: WhyNode) -> NodeAnswer:
     found, at = lookup.namesakes(context, (Node,), request.name), seconds(request.at)
-    known = next((one for one in found if at and one.created_at <= at), found[0])
-    return explain_node(context, known, at)
+    return explain_node(context, lookup.holder_at(found, at), at)
 
 
 def explain_node(context: QueryContext, known: Known, at: float | None) -> NodeAnswer:

@@ -220,7 +220,7 @@ def _why_this_pod(ending: Ending, scaled: Version[Workload]) -> list[Fact]:
     if family is None or ending.pod.uid not in family.members:
         return []
     ranked = rules.victims(index, family, rules.Pending(), len(family.members) - 1, scaled.at)
-    going = ranked[: len(family.members) - scaled.state.replicas]
+    going = ranked[: max(0, len(family.members) - scaled.state.replicas)]
     staying = [pod for pod in (*ranked, *family.members.values()) if pod not in going]
     pod = family.members[ending.pod.uid]
     if pod not in going:

@@ -12,6 +12,7 @@ from podwake.explain.pod.events import between, detail_of, events_about, reporte
 from podwake.explain.pod.replacement import rollout_target
 from podwake.explain.pod.wording import filled
 from podwake.explain.template_diff import differences
+from podwake.explain.workload.edits import BUILT_IN_MANAGERS
 from podwake.kinds.autoscaler import Autoscaler
 from podwake.kinds.base import Object
 from podwake.kinds.daemon_set import DaemonSet
@@ -124,7 +125,7 @@ def _autoscaled(ending: Ending, version: Version[Workload], writer: str | None) 
             if ours and detail.numbers.get("new") == workload.replicas:
                 text += filled(_RESCALED, detail)
                 return Cause("autoscaling", "observed", text, [reported(event)], actor)
-        if writer == "kube-controller-manager":
+        if writer in BUILT_IN_MANAGERS:
             wrote = fact(version, f"the field manager {writer} set its replicas")
             return Cause("autoscaling", "inferred", text, [wrote], actor)
     return None

@@ -18,7 +18,8 @@ _MOST_DIFFERENCES = 8
 _FIGHT_WRITES = 4
 _FIGHT_PAUSE = 600
 """A fight has no longer pause. GitOps tools reconcile every few minutes."""
-_BUILT_IN_MANAGERS = ("kube-controller-manager", "k3s")
+BUILT_IN_MANAGERS = ("kube-controller-manager", "k3s")
+"""The field managers under which the autoscaler's controller writes."""
 
 
 class Edit(NamedTuple):
@@ -65,7 +66,7 @@ def writer(past: Past, edit: Edit) -> str | None:
     before, after = template_of(edit.old.state), template_of(state)
     if edit.scaled and isinstance(state, Workload):
         manager = format.sole_writer(state.scaled_by)
-        if manager in _BUILT_IN_MANAGERS and (autoscaler := _autoscaler(past, edit)):
+        if manager in BUILT_IN_MANAGERS and (autoscaler := _autoscaler(past, edit)):
             return format.titled(autoscaler)
     elif before and after and after.change and after.change != before.change:
         manager = after.change.writer.manager if after.change.writer else None

@@ -92,8 +92,7 @@ class _Status(NamedTuple):
 def why_job(context: QueryContext, request: WhyJob) -> JobAnswer:
     at = seconds(request.at)
     found = lookup.namesakes(context, (Job, CronJob), request.name, request.namespace)
-    known = next((one for one in found if at and one.created_at <= at), found[0])
-    return explain_job(context, known, at)
+    return explain_job(context, lookup.holder_at(found, at), at)
 
 
 def explain_job(context: QueryContext, known: Known, at: float | None) -> JobAnswer:
@@ -222,7 +221,7 @@ def _cron_job(context: QueryContext, cron: CronJob, deleted: bool) -> tuple[_Sta
         return _Status("deleted", text, facts, []), runs
     events = events_about(past, cron.namespace, [cron.uid], now - _EVENTS_LAST, now)
     made_at = jobs[-1].state.created_at if jobs else 0
-    reasons, facts = _not_started(cron, events, made_at)
+    reasons, facts = _not_started(events, made_at)
     zone = f" in {cron.time_zone}" if cron.time_zone else ""
     text = "is suspended" if cron.suspended else f"has the schedule {cron.schedule}{zone}"
     text += f", but {'; '.join(reasons)}" if reasons else ""
@@ -244,15 +243,13 @@ def _latest_jobs(past: Past, cron: CronJob, now: float) -> list[Track[Job]]:
     return sorted(tracks, key=lambda track: track.state.created_at)
 
 
-def _not_started(cron: CronJob, events: Events, made_at: int) -> tuple[list[str], list[Fact]]:
+def _not_started(events: Events, made_at: int) -> tuple[list[str], list[Fact]]:
     """Why it has started no Job since that time, as clauses and as facts."""
     refused = obstacles.refusals(events)
     skips = {
         version.state.reason: version
         for version in events
-        if version.state.reason in _NOT_STARTED
-        and version.state.namespace == cron.namespace
-        and version.state.last_at > made_at
+        if version.state.reason in _NOT_STARTED and version.state.last_at > made_at
     }
     reasons = [
         *obstacles.still_refused(refused, [made_at], "Jobs"),

@@ -70,8 +70,7 @@ class WhyReplicas(Request[ReplicasAnswer]):
 def why_replicas(context: QueryContext, request: WhyReplicas) -> ReplicasAnswer:
     kinds, at = tuple(TYPES[kind] for kind in KINDS), seconds(request.at)
     found = lookup.namesakes(context, kinds, request.name, request.namespace)
-    known = next((one for one in found if at and one.created_at <= at), found[0])
-    return explain_replicas(context, known, at)
+    return explain_replicas(context, lookup.holder_at(found, at), at)
 
 
 def explain_replicas(context: QueryContext, known: Known, at: float | None) -> ReplicasAnswer:
