@@ -25,19 +25,14 @@ def podwake(install_for_module, proxy):
     return podwake
 
 
-def versions(podwake, obj):
-    query = "SELECT * FROM versions WHERE uid = %s ORDER BY at, revision"
-    return podwake.sql(query, obj["metadata"]["uid"])
-
-
 def deletion(podwake, obj):
-    return eventually(lambda: [v for v in versions(podwake, obj) if v.deleted])[0]
+    return eventually(lambda: [v for v in podwake.versions(obj) if v.deleted])[0]
 
 
 def stored(podwake, api, name):
     """Create a pod, and wait until history has it, and so all that came before it."""
     pod = api.pod(name)
-    eventually(lambda: versions(podwake, pod))
+    eventually(lambda: podwake.versions(pod))
     return pod
 
 
@@ -57,7 +52,7 @@ def test_every_change_is_stored_and_no_op_updates_are_dropped(api, podwake):
     api.relabel("quiet", v="2")
     api.delete("Pod", "quiet")
     assert deletion(podwake, pod).since is None
-    assert [v.state["labels"]["v"] for v in versions(podwake, pod) if not v.deleted][:2] == [
+    assert [v.state["labels"]["v"] for v in podwake.versions(pod) if not v.deleted][:2] == [
         "1",
         "2",
     ]
@@ -72,7 +67,7 @@ def test_a_crd_that_appears_later_is_followed(api, cluster, podwake):
     eventually(absent, ["CronWorkflow", "Workflow"])
     cluster.install_crds()
     workflow = api.create("Workflow", "late", {"entrypoint": "main"})
-    eventually(lambda: versions(podwake, workflow))
+    eventually(lambda: podwake.versions(workflow))
     assert not podwake.sql("SELECT * FROM gaps WHERE kind = 'Workflow'")
 
 
@@ -86,7 +81,7 @@ def test_a_namesake_behind_an_expired_watch_is_a_deletion_an_addition_and_a_gap(
         new = api.pod("db-0")
         after = datetime.now(UTC)
         proxy.once(lambda request: is_watch(request, "pods"), expired)
-    for version in deletion(podwake, old), eventually(lambda: versions(podwake, new))[0]:
+    for version in deletion(podwake, old), eventually(lambda: podwake.versions(new))[0]:
         assert version.since <= before < after <= version.at
     gap = "SELECT DISTINCT kind, reason FROM gaps WHERE since <= %s AND until >= %s"
     eventually(lambda: podwake.sql(gap, before, after), [("Pod", "expired")])
@@ -217,7 +212,7 @@ def test_a_long_tail_gets_a_checkpoint_that_adds_no_history(api, podwake):
     eventually(lambda: len(checkpoints()), 2)  # its beginning and its end
     api.delete("PodDisruptionBudget", "busy")
     deletion(podwake, budget)
-    assert len(versions(podwake, budget)) == 2
+    assert len(podwake.versions(budget)) == 2
 
 
 def test_the_periodic_list_finds_a_lost_deletion_and_gives_it_a_range(api, podwake, proxy):
@@ -232,7 +227,7 @@ def test_the_periodic_list_finds_a_lost_deletion_and_gives_it_a_range(api, podwa
     for step in range(100):  # changes during a list are not mistaken for losses
         api.relabel("kept", step=str(step))
         time.sleep(0.05)
-    eventually(lambda: len(versions(podwake, kept)), 101)
+    eventually(lambda: len(podwake.versions(kept)), 101)
     assert podwake.sql("SELECT kind FROM gaps WHERE reason = 'repair'") == [("Pod",)]
 
 
@@ -265,6 +260,6 @@ def test_new_topics_with_more_partitions_leave_history_whole_but_for_a_gap(api, 
     podwake.run("ingest", "history")
     assert deletion(podwake, gone).since < before
     caught_up(podwake)
-    assert [len(versions(podwake, pod)) for pod in kept] == [1] * 5
+    assert [len(podwake.versions(pod)) for pod in kept] == [1] * 5
     gap = "SELECT 1 FROM gaps WHERE kind = 'Pod' AND since < %s AND until > %s"
     eventually(lambda: podwake.sql(gap, before, before))

@@ -50,11 +50,6 @@ def podwake(install_for_module, cluster):
     return podwake
 
 
-def versions(podwake, obj):
-    query = "SELECT * FROM versions WHERE uid = %s ORDER BY at, revision"
-    return podwake.sql(query, obj["metadata"]["uid"])
-
-
 def forbidden(podwake):
     latest = "SELECT DISTINCT ON (kind) kind, projection FROM recordings ORDER BY kind, since DESC"
     return {kind for kind, projection in podwake.sql(latest) if projection is None}
@@ -66,7 +61,7 @@ def timeline(podwake, api):
 
 def test_a_forbidden_kind_stops_nothing_and_is_recorded_once_granted(api, podwake):
     job, pod = api.create("Job", "early", JOB), api.pod("web")
-    eventually(lambda: versions(podwake, pod))
+    eventually(lambda: podwake.versions(pod))
     eventually(lambda: forbidden(podwake), set(OPTIONAL))
     fix = "grant ingest get, list and watch on jobs.batch"
     eventually(lambda: podwake.cli("status").returncode, 0)
@@ -78,7 +73,7 @@ def test_a_forbidden_kind_stops_nothing_and_is_recorded_once_granted(api, podwak
     before = stamp(time.time())
     grant_every_kind(api)
     eventually(lambda: forbidden(podwake), set())
-    eventually(lambda: [version.since for version in versions(podwake, job)], [None])
+    eventually(lambda: [version.since for version in podwake.versions(job)], [None])
     assert "not recorded" not in podwake.cli("status").stdout
     assert "Job was not recorded until" in podwake.cli("get", "jobs", "--at", before).stderr
     assert not podwake.sql("SELECT * FROM gaps")
@@ -119,7 +114,7 @@ def test_get_and_timeline_show_the_optional_kinds(api, podwake):
 
 def test_a_new_projection_is_listed_without_a_gap(api, podwake, monkeypatch, tmp_path):
     quiet, busy = api.create("Job", "quiet", JOB), api.create("Job", "busy", JOB)
-    eventually(lambda: versions(podwake, busy))
+    eventually(lambda: podwake.versions(busy))
     podwake.workers[-1].stop()
     api.patch("Job", "busy", {"spec": {"suspend": True}})
     (tmp_path / "sitecustomize.py").write_text(NEXT_PROJECTION)
@@ -128,7 +123,7 @@ def test_a_new_projection_is_listed_without_a_gap(api, podwake, monkeypatch, tmp
         ingest = podwake.start("ingest")
     eventually(lambda: ("Job",) in podwake.sql("SELECT kind FROM recordings WHERE projection = 2"))
     caught_up(podwake)  # recordings are stored with partition 0, and these Jobs may be in another
-    stored = [(v.state.get("projection"), v.reprojected, v.since) for v in versions(podwake, quiet)]
+    stored = [(v.state.get("projection"), v.reprojected, v.since) for v in podwake.versions(quiet)]
     assert stored == [(None, None, None), (2, True, None)]
     changes = [(c["name"], c["text"]) for c in timeline(podwake, api)["changes"]]
     assert [change for change in changes if "created" not in change[1]] == [("busy", "Suspended")]
@@ -137,19 +132,19 @@ def test_a_new_projection_is_listed_without_a_gap(api, podwake, monkeypatch, tmp
 
 def test_a_kind_that_is_forbidden_later_keeps_its_objects(api, podwake):
     job = api.create("Job", "kept", JOB)
-    eventually(lambda: versions(podwake, job))
+    eventually(lambda: podwake.versions(job))
     forbid_optional_kinds(api)
     eventually(lambda: forbidden(podwake), set(OPTIONAL))
     eventually(lambda: podwake.cli("status").returncode, 0)
     api.patch("Job", "kept", {"spec": {"suspend": True}})
     grant_every_kind(api)
     eventually(lambda: forbidden(podwake), set())
-    eventually(lambda: [version.deleted for version in versions(podwake, job)], [False, False])
+    eventually(lambda: [version.deleted for version in podwake.versions(job)], [False, False])
 
 
 def test_recreating_a_later_topic_voids_only_its_own_offsets(api, podwake):
     job = api.create("Job", "gone", JOB)
-    eventually(lambda: versions(podwake, job))
+    eventually(lambda: podwake.versions(job))
     log_id = Topics(podwake.settings).layout().id
     for worker in podwake.workers:
         worker.stop()
@@ -159,7 +154,7 @@ def test_recreating_a_later_topic_voids_only_its_own_offsets(api, podwake):
     api.delete("Job", "gone", propagationPolicy="Background")
     eventually(lambda: podwake.cli("migrate").returncode, 0)
     podwake.run("ingest", "history")
-    assert eventually(lambda: [v for v in versions(podwake, job) if v.deleted])[0].since
+    assert eventually(lambda: [v for v in podwake.versions(job) if v.deleted])[0].since
     assert Topics(podwake.settings).layout().id == log_id
     caught_up(podwake)
     assert podwake.sql("SELECT DISTINCT kind FROM gaps") == [("Job",)]

@@ -155,6 +155,11 @@ class Installation:
             cursor = connection.execute(query, params or None)
             return cursor.fetchall() if cursor.description else None
 
+    def versions(self, obj):
+        """An API object's rows in history, oldest first."""
+        query = "SELECT * FROM versions WHERE uid = %s ORDER BY at, revision"
+        return self.sql(query, obj["metadata"]["uid"])
+
     def findings(self, namespace):
         """The open findings, as (rule, name)."""
         query = "SELECT rule, name FROM findings WHERE namespace = %s AND closed_at IS NULL"

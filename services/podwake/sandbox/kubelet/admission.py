@@ -1,12 +1,12 @@
 """Whether a node accepts a pod that is bound to it."""
 
 from podwake.kinds.api_json import Json
+from podwake.kinds.quantities import amount
 from podwake.sandbox.kubelet.endings import NODE_SHUTDOWN, Ending, rejection
 from podwake.sandbox.kubelet.node import CPUS
 from podwake.sandbox.kubelet.status import has_ended
 
 _CAPACITY = CPUS * 1000
-_MILLICORES = {"m": 1, "k": 10**6, "M": 10**9}
 
 
 class Admission:
@@ -41,10 +41,4 @@ class Admission:
 
 
 def _cpu_request(container: Json) -> int:
-    quantity: str = container.get("resources", {}).get("requests", {}).get("cpu", "0")
-    try:
-        if quantity[-1] in _MILLICORES:
-            return int(quantity[:-1]) * _MILLICORES[quantity[-1]]
-        return int(float(quantity) * 1000)
-    except (ValueError, OverflowError):  # The other suffixes, from Ki up, exceed any node.
-        return _CAPACITY + 1
+    return amount("cpu", container.get("resources", {}).get("requests", {}).get("cpu", "0"))

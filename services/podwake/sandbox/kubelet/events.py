@@ -4,12 +4,12 @@ import asyncio
 import time
 from collections import Counter
 from contextlib import suppress
-from datetime import UTC, datetime
 from itertools import count
 
 from podwake.errors import CallError
 from podwake.kinds.api_json import Json
 from podwake.kinds.paths import path
+from podwake.kinds.times import stamp
 from podwake.kube.writable import WritableClient
 
 _Key = tuple[str, str, str, str]  # Type, reason, message and field path.
@@ -17,7 +17,7 @@ _suffixes = count(time.time_ns())
 
 
 def timestamp() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return stamp(time.time())
 
 
 class Events:
