@@ -120,3 +120,13 @@ def test_a_pending_daemon_does_not_upset_the_order_of_the_nodes():
     world.pod("agent", "", spec=spec(tolerations=(Toleration(operator="Exists"),)), **UNSCHEDULABLE)
     assert world.drain("n1", "n2").verdict == "paced"
     assert not world.drain("n2", "n1").goes_through
+
+
+def test_a_nominated_pod_holds_its_room_even_if_it_no_longer_fits():
+    world = two_nodes()
+    world.workload("web", PAIR, spec(1000), budget=1)
+    world.workload("db", ["n2"], spec(1000))
+    world.pod("large", "", spec=spec(3500), **UNSCHEDULABLE)
+    assert world.drain().verdict == "paced"
+    world.change("large", nominated_node="n2")
+    assert not world.drain().goes_through

@@ -9,7 +9,7 @@ from podwake.errors import Denied
 from podwake.explain.answer import QueryContext
 from podwake.explain.drain import eviction, flags, owners
 from podwake.explain.drain.replacement import Replacements
-from podwake.explain.placement.demand import Demand, demand
+from podwake.explain.placement.demand import demand
 from podwake.explain.placement.fit import pods_wanted_by
 from podwake.explain.placement.records import Records
 from podwake.explain.placement.rivals import Rival
@@ -103,8 +103,7 @@ class Survey:
                 if new and due and (made or (lingers and at_home)):
                     home = pod.node if at_home else ""
                     found[Rival(new, 1, home, budget, lingers, made, certain)] += 1
-        for pending, number in self._pending:
-            found[Rival(pending, 1, "", "", False)] += number
+        found.update(self._pending)
         return [rival._replace(number=number) for rival, number in found.items()]
 
     def read_related(self, predictions: Iterable[Prediction]) -> None:
@@ -117,17 +116,18 @@ class Survey:
         return [pod for pod in self.records.pods_on("") if pod.active]
 
     @cached_property
-    def _pending(self) -> list[tuple[Demand, int]]:
+    def _pending(self) -> Counter[Rival]:
         """The pods that have no node, and those that a StatefulSet will make once they have."""
-        found = []
+        found = Counter[Rival]()
         for pod in self._unscheduled:
             if own := self.replacements.of(pod).pod:
-                found.append((own, 1))
+                found[Rival(own, 1, "", "", False, nominated=pod.nominated_node)] += 1
                 owner = owners.owner_of(self.records, pod)
                 if owner and owners.keeps_order(owner):
                     without_volumes = demand(own.namespace, own.labels, own.spec)
-                    found.append((without_volumes, owner.replicas - owner.ready_replicas - 1))
-        return [(pod, number) for pod, number in found if number > 0]
+                    behind = owner.replicas - owner.ready_replicas - 1
+                    found[Rival(without_volumes, 1, "", "", False)] += behind
+        return +found
 
     def _orphans(self, context: QueryContext, pods: list[Pod]) -> set[str]:
         daemons = [pod for pod in pods if flags.of_daemon_set(pod)]

@@ -29,6 +29,8 @@ class Rival(NamedTuple):
     """Whether their replacements are sure to be made, and the filter knows all their rules."""
     waits: bool = False
     """Whether they are sure to be on their drained node still, because its turn has not come."""
+    nominated: str | None = None
+    """A node on which the scheduler keeps room for them, even if they no longer fit there."""
 
     def during(self, turn: int, turns: Mapping[str, int]) -> "Rival":
         """What can have become of them if a drain halts at that turn. `turns` is by node."""

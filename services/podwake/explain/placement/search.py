@@ -86,7 +86,7 @@ class Search:
         """Whether one more of these pods can be there, as a replacement or not yet evicted."""
         if not self._left[rival]:
             return False
-        if self._may_linger(rival, node):
+        if node.name == rival.nominated or self._may_linger(rival, node):
             return True
         allowed = rival.replaced and not self._cluster.refusal(rival.pod.rules, node)
         return allowed and self._fits(rival, node)
