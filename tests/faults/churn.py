@@ -29,6 +29,8 @@ class Churn:
         self._stopped = threading.Event()
         self._failure = None
         self.evictions = 0
+        self.moves = [self._evict] * 4 + [self._delete, self._relabel, self._scale, self._scale]
+        self.moves += [self._workflow, self._lose_node, self._flap_node]
         by_partition = {partition_of(f"churn-{n}", PARTITIONS): f"churn-{n}" for n in range(30)}
         if resume:
             self.spaces = [Api(api.cluster, name) for name in by_partition.values()]
@@ -59,12 +61,10 @@ class Churn:
             yield
 
     def _run(self):
-        moves = [self._evict] * 4 + [self._delete, self._relabel, self._scale, self._scale]
-        moves += [self._workflow, self._lose_node, self._flap_node]
         while not self._stopped.wait(0.25):
             try:
                 with self._running, suppress(Refused):
-                    self._rng.choice(moves)(self._rng.choice(self.spaces))
+                    self._rng.choice(self.moves)(self._rng.choice(self.spaces))
             except Exception as error:
                 self._failure = error
                 return
@@ -108,9 +108,11 @@ class Churn:
         spec = self.workflow_spec(
             {"name": "main", "steps": steps}, step, {**step, "name": "later", **dict(later)}
         )
-        space.create(
-            "Workflow", f"flow-{next(self._numbers)}", spec, labels={INSTANCE_LABEL: "podwake"}
-        )
+        self.submit(space, spec)
+
+    def submit(self, space, spec, **labels):
+        labels[INSTANCE_LABEL] = "podwake"
+        space.create("Workflow", f"flow-{next(self._numbers)}", spec, labels=labels)
 
     def _lose_node(self, space):
         node, name = self._node(space), f"doomed-{next(self._numbers)}"

@@ -3,16 +3,16 @@
 import asyncio
 import signal
 import time
-from contextlib import contextmanager, suppress
 
-import psutil
-from confluent_kafka import Producer, TopicPartition
+import psycopg
+from confluent_kafka import KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
+from podwake.errors import Outage
 from podwake.kinds.paths import path
 from podwake.log.reader import read_claims
 from podwake.log.topics import Topics
-from tests.faults.world import CONSUMERS, PARTITIONS
+from tests.faults.world import CONSUMERS, PARTITIONS, frozen
 from tests.support.proxy import expired, hang_up, is_watch
 from tests.support.waiting import eventually
 
@@ -33,21 +33,21 @@ def overlapping_fault(function):
     return fault(function)
 
 
-@contextmanager
-def frozen(*pids):
-    """Pause these processes and their children. To a client, the network has gone silent."""
-    tree = [p for pid in pids for p in (psutil.Process(pid), *psutil.Process(pid).children(True))]
+def retried(call):
+    """Call until it succeeds. After a fault, a server may refuse a call for a moment."""
+    failures = []
 
-    def send(how):
-        for process in tree:
-            with suppress(psutil.NoSuchProcess):
-                process.send_signal(how)
+    def attempt():
+        try:
+            return [call()]
+        except (Outage, KafkaException, psycopg.Error) as error:
+            failures.append(error)
+            return None
 
-    send(signal.SIGSTOP)
     try:
-        yield
-    finally:
-        send(signal.SIGCONT)
+        return eventually(attempt, timeout=120)[0]
+    except AssertionError as timeout:
+        raise timeout from failures[-1]
 
 
 def active_ingest(world):
@@ -58,8 +58,12 @@ def active_ingest(world):
     return max(world.ingests, key=last_term)
 
 
+def stop(process):
+    assert process.stop() == 0, process.output()[-20_000:]
+
+
 def restart(world, process, how):
-    process.stop(how)
+    stop(process) if how == signal.SIGTERM else process.stop(how)
     world.replace(process)
 
 
@@ -106,19 +110,17 @@ def freeze_ingest(world, rng):
 
 @fault
 def join_and_leave(world, rng):
-    joined = world.podwake.start(*CONSUMERS)
-    joined.wait_until_started()
+    world.workers.append(world.podwake.start(*CONSUMERS))
+    world.wait_until_started()
     time.sleep(rng.uniform(0, 2))
-    leaving = world.workers.pop(rng.randrange(3))
-    world.workers.append(joined)
-    assert leaving.stop() == 0
+    stop(world.workers.pop(rng.randrange(3)))
 
 
 @fault
 def restart_kafka(world, rng):
     world.stack.broker.kill()
     world.stack.broker.start()
-    eventually(lambda: world.podwake.cli("migrate").returncode, 0, timeout=120)
+    retried(Topics(world.podwake.settings).layout)
 
 
 @overlapping_fault
@@ -206,33 +208,30 @@ def damage_a_record(world, rng):
 @fault
 def let_retention_pass(world, rng):
     def snapshots():
-        # Just after Kafka is wiped, the only progress reports may describe the deleted topics.
-        topics = Topics(world.podwake.settings)
         report = asyncio.run(read_claims(topics, topics.layout()))[0].latest
-        return report and report.topics["pods"].snapshots
+        # Just after Kafka is wiped, the only progress reports may describe the deleted topics.
+        if not report or "pods" not in report.topics:
+            raise Outage("ingest has not reported on these topics")
+        return report.topics["pods"].snapshots
 
-    stopped, before = list(world.workers), eventually(snapshots, timeout=120)
+    topics = Topics(world.podwake.settings)
+    stopped, before = list(world.workers), retried(snapshots)
     for worker in stopped:
-        worker.stop()
+        stop(worker)
     time.sleep(2)
     world.proxy.once(lambda request: is_watch(request, "pods"), expired)
-    eventually(lambda: all(map(int.__gt__, snapshots(), before)), timeout=120)
-    topic = f"{world.podwake.settings.topic_prefix}.pods"
-    cuts = [TopicPartition(topic, p, offset) for p, offset in enumerate(snapshots())]
+    eventually(lambda: all(map(int.__gt__, retried(snapshots), before)), timeout=120)
+    cuts = [TopicPartition(topics.name("pods"), *at) for at in enumerate(retried(snapshots))]
     admin = AdminClient({"bootstrap.servers": world.stack.kafka, "log_level": 0})
-    for done in admin.delete_records(cuts).values():
-        done.result()
+    retried(lambda: [done.result() for done in admin.delete_records(cuts).values()])
     for worker in stopped:
         world.replace(worker)
 
 
 @fault
 def wipe_postgres(world, rng):
-    def wipe():
-        with suppress(Exception):  # it can lose a deadlock with a commit
-            return not world.podwake.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
-
-    eventually(wipe)
+    # It can lose a deadlock with a commit.
+    retried(lambda: world.podwake.sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public"))
     world.podwake.migrate()
 
 
@@ -240,4 +239,4 @@ def wipe_postgres(world, rng):
 def wipe_topics(world, rng):
     world.podwake.delete_topics()
     time.sleep(rng.uniform(0, 2))
-    eventually(lambda: world.podwake.cli("migrate").returncode, 0, timeout=120)
+    retried(Topics(world.podwake.settings).create)

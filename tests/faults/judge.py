@@ -66,16 +66,17 @@ class Judge:
         self._born.clear()
         self._tidy()
 
-    def answers(self):
-        with suppress(Refused):
-            return self._api.call("GET", path("Pod"), limit=1)
+    def revision(self):
+        return revision(self._api.call("GET", path("Pod"), limit=1))
 
     def audit(self):
         """Only a scale-down, a lost node and a workflow's own clean-up may delete a pod."""
+        deleted = Counter()
         for request in self._world.cluster.requests("podwake"):
             if (request.verb, request.resource) == ("delete", "pods"):
                 assert request.name.startswith(("scaled-", "doomed-", "flow-")), request
-                self.seen[f"deleted {request.name.partition('-')[0]}"] += 1
+                deleted[f"deleted {request.name.partition('-')[0]}"] += 1
+        self.seen |= deleted
 
     def _unsettled(self):
         time.sleep(0.3)  # each poll is expensive
@@ -88,6 +89,8 @@ class Judge:
             said = owner["status"]["replicas"], owner["status"].get("availableReplicas", 0)
             if {healthy[uid], owned[uid], *said} != {wanted}:
                 left.append((owner["metadata"]["name"], wanted, healthy[uid], owned[uid], said))
+        if left:
+            return left
         for space in self._churn.spaces:
             for name in GUARDED:
                 least = MUST_STAY_HEALTHY[name]
@@ -118,10 +121,10 @@ class Judge:
     def _record(self):
         """Watch until the next markers. Compaction would overtake a watch that was opened later."""
 
-        def record(kind, since, recording):
+        def record(kind, lines, recording):
             events = []
             try:
-                for event in self._watch(kind, since):
+                for event in map(json.loads, lines):
                     assert event["type"] != "ERROR", event
                     events.append((revision(event["object"]), kind, event))
                     if event["object"]["metadata"].get("annotations", {}).get("judged") == since:
@@ -129,10 +132,12 @@ class Judge:
                         return
             except Exception as error:
                 recording.set_exception(error)
+            finally:
+                lines.close()
 
-        self._recordings = [Future() for _ in KINDS]
+        since, self._recordings = str(self._revision), [Future() for _ in KINDS]
         for kind, recording in zip(KINDS, self._recordings, strict=True):
-            arguments = kind, str(self._revision), recording
+            arguments = kind, self._watch(kind, since), recording
             threading.Thread(target=record, args=arguments, daemon=True).start()
 
     def _watch(self, kind, since):
@@ -140,10 +145,7 @@ class Judge:
         url = f"{cluster.url}{path(kind)}?watch=true&resourceVersion={since}"
         request = Request(url, headers={"Authorization": f"Bearer {cluster.tokens['admin']}"})
         tls = ssl.create_default_context(cafile=cluster.certificate)
-        with build_opener(ProxyHandler({}), HTTPSHandler(context=tls)).open(
-            request, timeout=600
-        ) as lines:
-            yield from map(json.loads, lines)
+        return build_opener(ProxyHandler({}), HTTPSHandler(context=tls)).open(request, timeout=900)
 
     def _replica_set(self, change, owner):
         self._wanted[owner["metadata"]["namespace"], owner["metadata"]["name"]] = owner["spec"][
@@ -177,6 +179,7 @@ class Judge:
                 self.seen["evictions"] += 1
 
     def _missing_from_history(self):
+        time.sleep(0.1)
         sql = self._world.podwake.sql
         known = dict(sql("SELECT uid, deleted_at IS NULL FROM objects WHERE kind = 'Pod'"))
         live = {pod["metadata"]["uid"] for pod in self._api.call("GET", path("Pod"))["items"]}
@@ -204,4 +207,5 @@ class Judge:
             busy = {controller_of(pod) for pod in space.list("Pod")}
             for flow in space.list("Workflow"):
                 if flow["metadata"]["uid"] not in busy:
-                    space.delete("Workflow", flow["metadata"]["name"])
+                    with suppress(Refused):  # it may have gone since it was listed
+                        space.delete("Workflow", flow["metadata"]["name"])

@@ -1,17 +1,19 @@
 """Adds workflows with a mutex, and a CronWorkflow in each namespace, to the churn and its judge."""
 
+import json
 from collections import Counter
 from contextlib import contextmanager, suppress
 
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.paths import path
-from tests.faults.churn import Churn
+from tests.faults.churn import ON_NODE, Churn
 from tests.faults.judge import Judge, active, app
 from tests.support.api import Refused
 from tests.support.waiting import eventually
 
 CRON = "flow-cron"
 LOCKED = "locked"
+MOST_UNFINISHED = 5
 
 
 class WorkflowChurn(Churn):
@@ -28,6 +30,19 @@ class WorkflowChurn(Churn):
         }
         for space in self.spaces:
             space.create("CronWorkflow", CRON, spec, labels={INSTANCE_LABEL: "podwake"})
+
+    def workflow_spec(self, main, *templates):
+        """Its pods name their node, since the cluster has no scheduler."""
+        return super().workflow_spec(main, *templates) | {"podSpecPatch": json.dumps(ON_NODE)}
+
+    def submit(self, space, spec, **labels):
+        """The backlog is bounded, or a slow machine would fall further behind with each fault."""
+        unfinished = space.list("Workflow", labelSelector="workflows.argoproj.io/completed!=true")
+        if (
+            sum(not one["metadata"]["name"].startswith(CRON) for one in unfinished)
+            < MOST_UNFINISHED
+        ):
+            super().submit(space, spec, **labels)
 
     def __enter__(self):
         self._suspend(False)
@@ -68,13 +83,15 @@ class WorkflowJudge(Judge):
         self.seen["firings"] = len(submitted)
 
     def _unsettled(self):
+        if left := super()._unsettled():
+            return left
         crons = self._api.call("GET", path("CronWorkflow"))["items"]
         left = [entry for cron in crons for entry in cron.get("status", {}).get("active", ())]
         for flow in self._api.call("GET", path("Workflow"))["items"]:
             name, phase = flow["metadata"]["name"], flow.get("status", {}).get("phase")
             if name.startswith(CRON) and phase == "Succeeded":
                 left.append(name)
-        return left + super()._unsettled()
+        return left
 
     def _pod(self, change, pod):
         super()._pod(change, pod)

@@ -1,5 +1,5 @@
 """Faults change nothing: no surplus pod, wrong deletion, exceeded budget or repeated step,
-and no mutex held twice or schedule fired twice.
+and no mutex held twice, schedule fired twice, or artifact lost or left behind.
 """
 
 import os
@@ -10,34 +10,51 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.faults.artifacts import ArtifactChurn, ArtifactJudge, Bucket
 from tests.faults.faults import FAULTS, OVERLAPPING
-from tests.faults.locks_and_crons import WorkflowChurn, WorkflowJudge
 from tests.faults.world import World
 from tests.support.waiting import eventually
 
 RESTORE = "restore_etcd"
 # These faults run alone: wiping Postgres also erases the gaps that other faults recorded.
 ALONE = RESTORE, "wipe_postgres"
+EXERCISED = {"steps", "holders", "firings", "collections", "evictions"}
+EXERCISED |= {"deleted scaled", "deleted doomed"}
+# A restore shows only while etcd's revision is still below the one that ingest last saw.
+REVISIONS_UNDONE = 200
 
 
 class Trial:
     def __init__(self, world, churn, rng):
         self._world, self._churn, self._rng = world, churn, rng
-        self.judge = WorkflowJudge(world, churn)
+        self.judge = ArtifactJudge(world, churn)
 
     def round(self, *names):
         """Inject these faults under churn, with no recovery between them, and then judge."""
-        print(time.strftime("%X"), *names, flush=True)
+        print(time.strftime("%X"), *names, end=": ", flush=True)
+        began = time.monotonic()
         together = [name for name in names if name in OVERLAPPING]
         seeds = [self._rng.random() for _ in together]
-        with ThreadPoolExecutor(len(names)) as pool:
+        with ThreadPoolExecutor(len(OVERLAPPING)) as pool:
             list(pool.map(self._inject, together, map(random.Random, seeds)))
         for name in (name for name in names if name not in OVERLAPPING):
             time.sleep(self._rng.uniform(0.2, 1))
             self._inject(name, self._rng)
             self._world.wait_until_started()
+        injected = time.monotonic()
         with self._churn.paused():
             self.judge.settle()
+        print(
+            f"{injected - began:.0f} s, settled in {time.monotonic() - injected:.0f} s", flush=True
+        )
+
+    def unexercised(self):
+        """What the judge has yet to see. The churn is random, so it gets more time if need be."""
+        self.judge.audit()
+        if missing := EXERCISED - set(+self.judge.seen):
+            time.sleep(3)
+            self.round()
+        return missing
 
     def _inject(self, name, rng):
         time.sleep(rng.random() if name in OVERLAPPING else 0)
@@ -49,9 +66,8 @@ class Trial:
         with self._churn.paused():
             self.judge.settle()
             world.back_up_etcd()
-            eventually(self.judge.answers, timeout=120)
-            self.judge.settle()
-        time.sleep(6)
+            backed_up = self.judge.revision()
+        eventually(lambda: self.judge.revision() > backed_up + REVISIONS_UNDONE, timeout=120)
         with self._churn.paused():
             self.judge.settle()
             before = world.podwake.sql(restored)
@@ -63,26 +79,23 @@ class Trial:
 
 @contextmanager
 def trial(directory, seed):
-    with World(directory) as world:
-        churn = WorkflowChurn(world.api, random.Random(seed))
+    with World(directory, Bucket()) as world:
+        churn = ArtifactChurn(world.api, random.Random(seed))
         running = Trial(world, churn, random.Random(seed))
         running.judge.settle()
         with churn:
             yield running
-        running.judge.audit()
-        print(dict(running.judge.seen), len(running.judge.given_up), "workflows given up")
-        exercised = "steps", "holders", "firings", "evictions", "deleted scaled", "deleted doomed"
-        assert all(running.judge.seen[what] for what in exercised)
-        for process in world.podwake.workers:
-            assert "level=error" not in process.output().replace('level=error event="set a rec', "")
+            eventually(running.unexercised, set(), timeout=300)
+        assert world.errors() == []
+    print(dict(running.judge.seen), len(running.judge.given_up), "workflows given up")
 
 
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1000)
 def test_each_fault_once(tmp_path):
     names = [name for name in FAULTS if name not in ALONE]
     with trial(tmp_path, seed=1) as running:
-        for start in range(0, len(names), 3):
-            running.round(*names[start : start + 3])
+        for start in range(0, len(names), 5):
+            running.round(*names[start : start + 5])
         for name in ALONE:
             running.round(name)
 

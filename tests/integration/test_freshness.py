@@ -13,8 +13,8 @@ from aiohttp import web
 from podwake.kinds.paths import path
 from tests.support.api import Api
 from tests.support.cluster import Cluster
-from tests.support.proxy import is_watch, refusal
-from tests.support.relay import Relay, link_to_etcd
+from tests.support.proxy import expired, is_watch, refusal
+from tests.support.relay import EtcdLink, Relay
 from tests.support.skew import SkewableInstallation
 from tests.support.waiting import eventually
 
@@ -28,7 +28,7 @@ def cluster(tmp_path_factory):
     directory = tmp_path_factory.mktemp("cluster")
     cluster = Cluster(directory / "first")
     cluster.healthy = cluster.add_api_server(directory / "second")
-    with link_to_etcd(cluster) as cluster.etcd_link, cluster:
+    with EtcdLink(cluster) as cluster.etcd_link, cluster:
         yield cluster
 
 
@@ -231,6 +231,29 @@ def test_an_expiry_that_is_answered_with_no_body_leads_to_a_list(podwake, proxy,
         eventually(lambda: podwake.sql(gaps, began), [("Event", "expired")])
         fresh_after(podwake, datetime.now(UTC))
     assert len(listed) == 1
+
+
+@pytest.mark.parametrize("skew", [-3600, 3600])
+def test_a_gap_is_recorded_whole_whatever_ingests_clock_says(podwake, proxy, start_ingest, skew):
+    ingest, consumers, expired_at = start_ingest(), podwake.workers[0], []
+    logged = len(consumers.output())
+
+    async def expire(request, forward):
+        expired_at.append(datetime.now(UTC))
+        return await expired(request, forward)
+
+    def recorded():
+        query = "SELECT since, until FROM gaps WHERE kind = 'Node' AND until >= %s"
+        return podwake.sql(query, *expired_at)
+
+    with podwake.skewed(ingest, skew):
+        if skew > 0:
+            eventually(lambda: "clock is ahead" in consumers.output()[logged:], timeout=60)
+        else:  # an ingest whose clock is set back starts again
+            eventually(lambda: ingest.output().count("event=active") > 1, timeout=60)
+        assert proxy.once(lambda request: is_watch(request, "nodes"), expire).wait(60)
+        since, _ = eventually(recorded, timeout=60)[0]
+    assert since < expired_at[0] + timedelta(seconds=30)
 
 
 def test_every_service_waits_out_throttling_at_its_start(install, proxy):

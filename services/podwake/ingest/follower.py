@@ -183,21 +183,25 @@ class Follower:
         self._end_periodic()
         await self._reads.reset()
         state, began = self._state, time.time()
-        was_absent = state.absent
+        was_absent, skew = state.absent, 0.0
         try:
+            if state.proven_at and not was_absent:
+                skew = await self._reads.clock_skew()
             revision, listed = await self._list()
         except ApiError as error:
             if error.status != 404 or not self._declared.may_be_absent:
                 raise
             revision, listed = 0, {slot: {} for slot in self._slots}
         if revision or not was_absent or began > state.listed_at + self._settings.relist_every:
-            since = 0 if was_absent else state.proven_at
+            # If the two clocks differ, the gap is widened so that it is true by either of them.
+            since = 0 if was_absent else state.proven_at - (skew + 1 if skew > 0 else 0)
+            until = time.time() + (1 - skew if skew < 0 else 0)
             reason = "CHECKPOINT" if was_absent and not revision else reason
             if since:
                 log.warning("listed again; changes may have gone unseen", reason=reason.lower())
             for slot, objects in listed.items():
                 slot.floor = 0
-                await self._publisher.snapshot(slot, objects, reason, revision, since)
+                await self._publisher.snapshot(slot, objects, reason, revision, since, until)
             metrics.LISTS.labels(self._kind, reason.lower()).inc()
             state.listed_at = began
         if self._outdated or not state.proven_at:

@@ -24,6 +24,7 @@ from podwake.kinds.registry import KINDS
 from podwake.kube.client import Client
 from podwake.kube.connection import Connection
 from podwake.kube.watch import identity_of
+from podwake.model.clock import TOLERANCE
 from podwake.model.entries import KindProgress
 
 PROBE = "podwake-probe"
@@ -81,6 +82,12 @@ class Reads:
         while self._unproven and self._unproven[0].revision <= revision:
             at = self._unproven.popleft().at
         return at
+
+    async def clock_skew(self) -> float:
+        """How far this host's clock is ahead of the server's. Call while no read is scheduled."""
+        connection, cached = self._connections[0], {"resourceVersion": "0"}
+        await connection.read(probe_path(self._kind, ""), SELECT_NOTHING | cached, _TIMEOUT)
+        return connection.clock_skew if abs(connection.clock_skew) > TOLERANCE else 0
 
     async def unschedule(self) -> None:
         scheduled, self._scheduled = self._scheduled, None

@@ -143,10 +143,16 @@ class Publisher:
         self.writer.send(slot.stream, marker)
 
     async def snapshot(
-        self, slot: Slot, objects: Mapping[str, Object], reason: Reason, revision: int, since: float
+        self,
+        slot: Slot,
+        objects: Mapping[str, Object],
+        reason: Reason,
+        revision: int,
+        since: float,
+        at: float = 0,
     ) -> None:
         """Replace the slot's objects. Nothing else may be published to it meanwhile."""
-        writer, now = self.writer, time.time()
+        writer, now = self.writer, at or time.time()
         listed = list(objects.values())
         begun: list[int] = []
 
