@@ -10,7 +10,7 @@ from sqlalchemy import select, text
 from podwake.errors import PodwakeError
 from podwake.runtime.loop.journal import Journal
 from podwake.settings import Settings
-from podwake.store import bulk, tables
+from podwake.store import bulk, health, tables
 from podwake.store.database import Database
 from podwake.store.ownership import Ownership, plain_rows
 from tests.support.servers import fresh_database
@@ -57,6 +57,15 @@ def test_a_database_from_a_newer_version_is_left_alone(database):
     for call in database.check, database.migrate:
         with pytest.raises(PodwakeError, match="newer podwake"):
             call()
+
+
+def test_health_says_when_it_leaves_out_older_records(database):
+    add = "INSERT INTO rejects SELECT 'log', 'pods', 0, n, now(), '' FROM generate_series({}, {}) n"
+    for first, last, cut_short in (1, 20, False), (21, 21, True):
+        with database.transaction() as connection:
+            connection.execute(text(add.format(first, last)))
+        recorded = health.recorded(database)
+        assert (len(recorded.rejects), recorded.cut_short) == (20, cut_short)
 
 
 def test_a_database_belongs_to_one_cluster(database):

@@ -47,6 +47,8 @@ def _show(report: "Health") -> None:
         f"Set aside: {r['topic']}[{r['partition']}] offset {r['offset']}, since {r['problem']}"
         for r in report.unreadable
     ]
+    if report.cut_short:
+        lines.append("Older ones are left out: see the tables gaps and rejects.")
     lines += audit.describe(report.audit) if report.audit else []
     if report.cluster.name:
         lines.append(f"The cluster is {report.cluster.name}.")

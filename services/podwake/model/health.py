@@ -37,3 +37,5 @@ class Health(Struct):
     audit: Feed | None = None
     """What the audit log covers, if podwake has been given any."""
     cluster: Cluster = Cluster("")
+    cut_short: bool = False
+    """Whether the last day has more `gaps` or `unreadable` records than the latest 20 of each."""

@@ -73,6 +73,7 @@ def assess(settings: Settings, log: Log, recorded: health.Recorded, now: float) 
         absent_kinds=[kind for kind, state in kinds.items() if state.absent],
         gaps=recorded.gaps,
         unreadable=recorded.rejects,
+        cut_short=recorded.cut_short,
         unrecorded_kinds=_unrecorded(progress) if progress else {},
     )
 

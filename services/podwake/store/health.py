@@ -55,6 +55,8 @@ class Recorded(NamedTuple):
     rejects: list[Row]
     clock_offset: float
     """How far this host's clock is ahead of Postgres's."""
+    cut_short: bool = False
+    """Whether there are older gaps or unreadable records than those here."""
 
 
 def recorded(database: Database) -> Recorded:
@@ -65,17 +67,18 @@ def recorded(database: Database) -> Recorded:
         .where(gaps.until > func.now() - _RECENT)
         .group_by(gaps.kind, gaps.reason, func.date_trunc("minute", gaps.until))
         .order_by(span[1].desc())
-        .limit(_MOST),
+        .limit(_MOST + 1),
         select(rejects.topic, rejects.partition, rejects.offset, rejects.at, rejects.problem)
         .where(rejects.at > func.now() - _RECENT)
         .order_by(rejects.at.desc())
-        .limit(_MOST),
+        .limit(_MOST + 1),
     )
     with database.transaction() as connection:
         offset = time() - _now(connection)
         found = rosters(connection)
         found_gaps, found_rejects = (plain_rows(connection, query) for query in queries)
-    return Recorded(found, found_gaps, found_rejects, offset)
+    cut_short = max(len(found_gaps), len(found_rejects)) > _MOST
+    return Recorded(found, found_gaps[:_MOST], found_rejects[:_MOST], offset, cut_short)
 
 
 def rosters(connection: Connection) -> dict[str, Roster]:
