@@ -1,6 +1,7 @@
 """Nothing that one tenant does reaches a bystander's namespace. The tests play the kubelet."""
 
 import asyncio
+import itertools
 import os
 import random
 import re
@@ -9,11 +10,14 @@ import threading
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 import urllib3
 from aiohttp import web
 
+from podwake.kinds.api_json import MERGE
 from podwake.kinds.base import CANARY_LABEL, INSTANCE_LABEL
+from podwake.model.canary import CANARY
 from podwake.sandbox.process import free_port
 from tests.support.api import Api
 from tests.support.proxy import refusal
@@ -95,6 +99,25 @@ def test_forged_signs_of_the_built_in_controller_change_nothing(api, bystander):
     assert patched["metadata"]["managedFields"][0]["time"] == forged["time"]
     api.scale("web", 1)
     eventually(lambda: len(api.active(owner)), 1, timeout=30)
+    bystander()
+
+
+def test_the_log_shows_a_twin_whatever_it_calls_itself(cluster, podwake, proxy, bystander):
+    """k3s's field manager is `k3s`. The gate's own reads of its canary are made to lag."""
+    own, logged = Api(cluster), len(podwake.worker.output())
+    untouched, where = own.get("ReplicaSet", CANARY), own.path("ReplicaSet", CANARY)
+    writes = itertools.count(1)
+
+    async def lagging(request, forward):
+        return web.json_response(untouched) if request.path == where else None
+
+    def noticed():
+        status = {"observedGeneration": next(writes)}
+        own.call("PATCH", f"{where}/status", {"status": status}, MERGE, fieldManager="k3s")
+        return "the built-in controller is active" in podwake.worker.output()[logged:]
+
+    with proxy.intercepting(lagging):
+        eventually(noticed, timeout=30)
     bystander()
 
 
@@ -230,9 +253,11 @@ def test_slow_workflows_hold_up_no_one_and_end_with_their_objects(api, podwake, 
 
 def test_the_console_can_hang_or_die_and_controllers_go_on(podwake, bystander):
     def console():
-        children = Path(f"/proc/{podwake.worker.pid}/task").glob("*/children")
-        pids = [int(pid) for file in children for pid in file.read_text().split()]
-        return [pid for pid in pids if b"console" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        worker, port = psutil.Process(podwake.worker.pid), int(podwake.console.split(":")[1])
+        for process in (worker, *worker.children()):
+            if any(one.laddr.port == port for one in process.net_connections("tcp")):
+                return process.pid
+        return None
 
     def answers():
         try:
@@ -241,7 +266,7 @@ def test_the_console_can_hang_or_die_and_controllers_go_on(podwake, bystander):
             return False
 
     eventually(answers)
-    (pid,) = console()
+    pid = console()
     os.kill(pid, signal.SIGSTOP)
     bystander()
     os.kill(pid, signal.SIGKILL)

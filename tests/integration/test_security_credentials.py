@@ -13,6 +13,7 @@ from podwake.kube import credentials, kubeconfig, plugin
 from podwake.kube.writable import WritableClient
 from podwake.sandbox.certificate import self_signed
 from tests.support.cluster import Cluster
+from tests.support.step_servers import Web
 from tests.support.tunnel import Tunnel
 
 REVIEW = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
@@ -62,8 +63,8 @@ def jwt(expires):
     return f"e30.{claims}.{SECRET}"
 
 
-def oidc(token):
-    return {"auth-provider": {"name": "oidc", "config": {"id-token": token}}}
+def oidc(token, more=()):
+    return {"auth-provider": {"name": "oidc", "config": {"id-token": token, **dict(more)}}}
 
 
 async def name_of(api):
@@ -204,6 +205,15 @@ def test_an_oidc_id_token_is_sent_as_it_is(cluster, write):
     assert who(write(oidc(token))) == "system:serviceaccount:default:oidc"
 
 
+def test_an_expired_oidc_token_makes_no_call_to_its_issuer(write):
+    with Web(None).serving() as issuer:
+        more = {"idp-issuer-url": issuer.url, "refresh-token": SECRET}
+        more |= {"client-id": "podwake", "client-secret": SECRET}
+        told = complaint(write(oidc(jwt(expires=1), more)))
+        assert issuer.requests == []
+    assert "kubelogin" in told
+
+
 def test_basic_authentication(write):
     loaded = credentials.load(write({"username": "Aladdin", "password": "open sesame"}), None)
     assert loaded.authorization == "Basic QWxhZGRpbjpvcGVuIHNlc2FtZQ=="  # RFC 7617's example
@@ -223,9 +233,9 @@ def test_a_proxy_reaches_a_name_that_only_it_knows(cluster, write, monkeypatch, 
             monkeypatch.setenv(source, url)
         file = write(user, server=server)
         assert who(file) == "bob"
-        assert tunnel.asked == [("api.test:6443", "me:p@ss")]
+        assert tunnel.asked == [(scheme, "api.test:6443", "me:p@ss")]
         assert "bob" in cluster.kubectl("auth", "whoami", f"--kubeconfig={file}")
-        assert set(tunnel.asked) == {("api.test:6443", "me:p@ss")}
+        assert set(tunnel.asked) == {(scheme, "api.test:6443", "me:p@ss")}
         assert "cannot reach" in complaint(write(user, server=server | {"tls-server-name": "x"}))
     assert "cannot reach" in complaint(write(user, server=server))
 

@@ -10,7 +10,7 @@ from threading import Thread
 
 
 class Tunnel(ThreadingTCPServer):
-    """`asked` has the host:port and user:password that each client gave."""
+    """`asked` has the protocol, host:port and user:password that each client gave."""
 
     daemon_threads = True
 
@@ -39,7 +39,7 @@ class _Handler(StreamRequestHandler):
         address = self.rfile.readline().split()[1].decode()
         login = parse_headers(self.rfile).get("Proxy-Authorization", "").removeprefix("Basic ")
         self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        return address, b64decode(login).decode()
+        return "http", address, b64decode(login).decode()
 
     def _socks(self):
         """RFC 1928, for a named host, with RFC 1929's password."""
@@ -51,7 +51,7 @@ class _Handler(StreamRequestHandler):
         assert self.rfile.read(4) == b"\5\1\0\3"
         address = f"{self._counted()}:{int.from_bytes(self.rfile.read(2))}"
         self.wfile.write(b"\5\0\0\1" + bytes(6))
-        return address, login
+        return "socks5", address, login
 
     def _counted(self):
         return self.rfile.read(self.rfile.read(1)[0]).decode()
