@@ -2,6 +2,9 @@
 {{- define "podwake.container" -}}
 {{- $image := .Values.image }}
 {{- $repository := required "image.repository is not set: build the Dockerfile, push the image, and name it there" $image.repository }}
+{{- if not (regexMatch `^([^@\s]*/)?[^:@/\s]+$` $repository) }}
+  {{- fail (printf "image.repository cannot be %q: give the name alone, and the rest as image.tag or image.digest" $repository) }}
+{{- end }}
 {{- $tag := $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" -}}
 image: {{ printf "%s%s" $repository (ternary (printf ":%s" $tag) (printf "@%s" $image.digest) (empty $image.digest)) | quote }}
 {{- with $image.pullPolicy }}

@@ -120,7 +120,7 @@ def test_uninstalling_names_the_workflow_controllers_lease(instance):
     ("values", "said"),
     [
         ({"image": {}}, "image.repository is not set"),
-        ({"image": {"repository": "podwake:1"}}, "/image/repository"),
+        ({"image": {"repository": "podwake:1"}}, "and the rest as image.tag"),
         ({"image": {"repository": "podwake", "tag": 1.10}}, "/image/tag"),
         ({"enforced": ["replica"]}, "'enforced' not allowed"),
         ({"enforce": ["replicas"]}, 'enforce cannot hold "replicas": choose from replica,'),
