@@ -203,3 +203,41 @@ def test_a_node_whose_deletion_is_dated_in_the_past_gets_its_whole_quarantine():
         assert "stranded" not in scenario.pods
 
     simulate(play)
+
+
+def test_a_shared_read_of_a_node_is_as_old_for_the_pod_that_joined_it_late():
+    async def play():
+        scenario = Cleanups(b"")
+        cluster, loop, worker = scenario.cluster, scenario.loop, scenario.workers[-1]
+
+        async def read_pods_for(seconds):
+            for _ in range(seconds):
+                loop.now += 1
+                worker.read(worker.folds[0], 99)
+                await loop.rest()
+                for commit in [call for call in loop.calls if call.lost is Outage]:
+                    loop.calls.remove(commit)
+                    commit.reply()
+                await loop.rest()
+
+        def finished_pod(name):
+            scenario.pod(name, "spared", "late")
+            cluster.patch("Pod", name, {"status": {"phase": "Succeeded"}})
+
+        scenario.set_up()
+        await answer(scenario)
+        finished_pod("first")
+        await read_pods_for(4)
+        (read_node,) = loop.calls
+        read_node.land()
+        cluster.create("Node", "late", {}, ready(True))
+        await read_pods_for(8)
+        finished_pod("second")
+        await read_pods_for(4)
+        assert loop.calls == [read_node]
+        loop.calls.pop().reply()
+        await read_pods_for(2)
+        await answer(scenario)
+        assert {"first", "second"} <= scenario.pods.keys()
+
+    simulate(play)

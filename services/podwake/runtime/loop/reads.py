@@ -22,15 +22,22 @@ class Reads:
         self._calls = calls
         self._database = database
         self._settings = settings
-        self._under_way: dict[Read[Any], asyncio.Task[Any]] = {}
+        self._under_way: dict[Read[Any], tuple[float, asyncio.Task[Any]]] = {}
+        """The shared reads, each with the time at which it began."""
+
+    def began_at(self, read: Read[Any]) -> float:
+        """Call just before `make`. A read that joins a shared one is as old as that one."""
+        joined = read.shared and self._under_way.get(read)
+        return joined[0] if joined else self._calls.clock()
 
     async def make(self, read: Read[Any]) -> Any:
         if not read.shared:
             return await self._make(read)
         if read not in self._under_way:
-            self._under_way[read] = asyncio.create_task(self._make(read))
-            self._under_way[read].add_done_callback(lambda _: self._under_way.pop(read))
-        return await asyncio.shield(self._under_way[read])
+            task = asyncio.create_task(self._make(read))
+            task.add_done_callback(lambda _: self._under_way.pop(read))
+            self._under_way[read] = self._calls.clock(), task
+        return await asyncio.shield(self._under_way[read][1])
 
     async def _make(self, read: Read[Any]) -> Any:
         match read:

@@ -135,7 +135,7 @@ class Reconciler:
 
     async def _read(self, key: str, read: Read[Any]) -> Outcome:
         shard, clock = self._shard, self._context.clock
-        began_at = clock()
+        began_at = self._context.reads.began_at(read)
         try:
             if isinstance(read, Compute):
                 result = await self._context.computing.run(
