@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from podwake.controllers.workflow.cron import firing
 from podwake.controllers.workflow.cron.schedule import Schedule
 from podwake.controllers.workflow.engine.cluster_state import LaunchProblem
-from podwake.controllers.workflow.engine.times import format_time, parse_time
+from podwake.controllers.workflow.engine.times import parse_time
 from podwake.kinds.base import INSTANCE_LABEL
+from podwake.kinds.times import stamp
 from podwake.kinds.workflow import Workflow
 
 NOON = int(parse_time("2026-01-01T12:00:00Z"))
@@ -34,7 +35,7 @@ def test_a_schedules_times(text, zone, after, expected):
     start = time = parse_time(f"2026-{after}Z")
     for due in expected:
         before, time = time, schedule.next_after(time)
-        assert format_time(time) == f"2026-{due}:00Z"
+        assert stamp(time) == f"2026-{due}:00Z"
         assert schedule.latest(start, time) == schedule.latest(0, time + 59) == time
         assert schedule.latest(before, time - 1) is None
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.cleanup import CleanupPlan
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.engine.execution import PodRequest
@@ -12,6 +12,7 @@ from podwake.controllers.workflow.launches import Launches, State
 from podwake.controllers.workflow.pacing import Pacing
 from podwake.controllers.workflow.pod_cleanup import PodCleanup
 from podwake.kinds.pod import Pod
+from podwake.kinds.times import stamp
 
 STARTED, READ = 100, 200
 
@@ -19,7 +20,7 @@ STARTED, READ = 100, 200
 def inherited(manifest):
     """A node that another worker saved, and whose pod a live read did not find."""
     launches = Launches()
-    node = Node(name="n", type="Pod", phase="Pending", started_at=times.format_time(STARTED))
+    node = Node(name="n", type="Pod", phase="Pending", started_at=stamp(STARTED))
     launches.follow({"n": node}, [PodRequest("n", "pod", manifest, new=False)])
     [launch] = launches.due(READ)
     assert launch.state is State.UNSURE

@@ -156,10 +156,7 @@ class Driver:
                     self._cleaned_up(effect, outcome, out)
                 case Expire():
                     self.passes.distrust()
-                    if isinstance(error := outcome.error, Refusal) and error.status not in (
-                        404,
-                        409,
-                    ):
+                    if isinstance(error := outcome.error, Refusal) and not error.outdated:
                         raise error
         if launches:
             self._launched(launches, done, out)
@@ -176,10 +173,8 @@ class Driver:
 
     def _pass(self, now: float) -> Sequence[Effect]:
         """The next step of a pass, up to its evaluation."""
-        new, asker = (
-            not self._passed and not self._subject.phase,
-            (self._subject.namespace, self._arrival),
-        )
+        new = not self._passed and not self._subject.phase
+        asker = self._subject.namespace, self._arrival
         if self.passes.copy is None or self._logged > self.passes.revision:
             return [self.passes.load(self._logged), *(self._defaults.reads(*asker) if new else ())]
         if not self._details_read and (reads := self._details.reads(now)):
@@ -287,9 +282,8 @@ class Driver:
             self._pacing.progress()
         if refused >= AT_ONCE:
             self._rest_until = now + _REST_AFTER_REFUSALS
-        if made := [
-            e.launch.pod for e, outcome in done if isinstance(e, Create) and outcome.result
-        ]:
+        made = [e.launch.pod for e, outcome in done if isinstance(e, Create) and outcome.result]
+        if made:
             outcome = {"pods": len(made), "names": made}
             out.note(self._decision("create", done[0][1].began_at, outcome))
 

@@ -135,7 +135,7 @@ class Passes(LiveCopy):
             return True
         self.distrust()
         self._resources.clear()
-        if isinstance(error, ApiError) and error.status not in (404, 409):
+        if isinstance(error, ApiError) and not error.outdated:
             unacceptable = error.status in (400, 413, 422) or "too large" in error.message
             if was_fatal or not unacceptable:
                 raise error

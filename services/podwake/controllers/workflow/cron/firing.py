@@ -17,6 +17,7 @@ from podwake.controllers.workflow.engine.nodes import FAILED_OR_ERROR, SUCCEEDED
 from podwake.controllers.workflow.engine.spec import Json, parse
 from podwake.kinds.base import INSTANCE_LABEL
 from podwake.kinds.cron_workflow import CRON_WORKFLOW
+from podwake.kinds.times import stamp
 from podwake.kinds.workflow import WORKFLOW, Workflow
 
 GRACE = 60
@@ -162,7 +163,7 @@ class _Draft:
             if not deadline:
                 self._annotations[_SINCE] = str(due)
             return False
-        status.last_scheduled_time, self._last = times.format_time(due), due
+        status.last_scheduled_time, self._last = stamp(due), due
         status.active.append(self._reference(self._child_name(), ""))
         return True
 
@@ -222,7 +223,7 @@ class _Draft:
         metadata = {
             "name": self._child_name(),
             "labels": labels | {_CRON_LABEL: self._meta["name"]},
-            "annotations": given.annotations | {names.SCHEDULED: times.format_time(self._last)},
+            "annotations": given.annotations | {names.SCHEDULED: stamp(self._last)},
             "finalizers": given.finalizers,
             "ownerReferences": [names.owner_reference(CRON_WORKFLOW, self._meta)],
         }

@@ -16,7 +16,6 @@ from podwake.controllers.workflow.engine import (
     metrics,
     names,
     packing,
-    times,
     workflow_metadata,
 )
 from podwake.controllers.workflow.engine.artifacts.collection import Collection
@@ -38,6 +37,7 @@ from podwake.controllers.workflow.engine.nodes import (
 from podwake.controllers.workflow.engine.registry import FEATURES, RUNNERS
 from podwake.controllers.workflow.engine.samples import Sample
 from podwake.controllers.workflow.engine.spec import Invocation, Json, Spec, parse
+from podwake.kinds.times import stamp
 
 _ETCD_BYTES = limits.OBJECT_BYTES * 3 // 2
 
@@ -117,7 +117,7 @@ class _Draft:
         self._saved_nodes = packing.unpack(status)
         self._status = {k: v for k, v in status.items() if k not in ("nodes", "compressedNodes")}
         self._before = msgspec.json.encode([self._metadata, self._status])
-        self._nodes = Nodes(self._metadata["name"], self._saved_nodes, times.format_time(now))
+        self._nodes = Nodes(self._metadata["name"], self._saved_nodes, stamp(now))
         self._evaluator: Evaluator | None = None
         self._samples: list[Sample] = []
         self._writes: list[ObjectWrite] = []
@@ -125,7 +125,7 @@ class _Draft:
 
     def evaluate(self, cluster: ClusterState) -> None:
         starting = names.COMPLETED not in self._metadata["labels"]
-        self._status["startedAt"] = self._status.get("startedAt") or times.format_time(self._now)
+        self._status["startedAt"] = self._status.get("startedAt") or stamp(self._now)
         self._set_phase(PENDING if self._status.get("phase") == PENDING else RUNNING)
         try:
             raw = effective_spec(self._saved, self._status, cluster)
@@ -170,7 +170,7 @@ class _Draft:
         self._set_phase(phase)
         self._status.pop(lock_state.STATUS, None)
         self._metadata["labels"].pop(names.HOLDS_LOCK, None)
-        self._status["finishedAt"] = times.format_time(self._now)
+        self._status["finishedAt"] = stamp(self._now)
         self._status["startedAt"] = self._status.get("startedAt") or self._status["finishedAt"]
         conditions = self._status.get("conditions") or ()
         kept = [c for c in conditions if isinstance(c, dict) and c.get("type") == metrics.CONDITION]

@@ -3,8 +3,8 @@
 Add no others lightly: the API server tracks the ownership of each, in every write to the pod.
 """
 
-from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.pod_draft import PodDraft
+from podwake.kinds.times import stamp
 
 _NO_DEADLINE = "0001-01-01T00:00:00Z"
 
@@ -14,9 +14,7 @@ def add(pod: PodDraft) -> None:
     seconds = pod.spec.get("activeDeadlineSeconds")
     shared = {
         "ARGO_NODE_ID": pod.execution.node.id,
-        "ARGO_DEADLINE": times.format_time(pod.evaluator.now + seconds)
-        if seconds
-        else _NO_DEADLINE,
+        "ARGO_DEADLINE": stamp(pod.evaluator.now + seconds) if seconds else _NO_DEADLINE,
         "ARGO_INCLUDE_SCRIPT_OUTPUT": str(pod.execution.call.result).lower(),
         # Steps write to this file without checking that the variable is set.
         "ARGO_PROGRESS_FILE": "/dev/null",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import structs
 
-from podwake.controllers.workflow.engine import names, outputs, parameters, times
+from podwake.controllers.workflow.engine import names, outputs, parameters
 from podwake.controllers.workflow.engine.cluster_state import ObservedPod
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.nodes import (
@@ -20,6 +20,7 @@ from podwake.controllers.workflow.engine.nodes import (
 )
 from podwake.controllers.workflow.engine.spec import Json
 from podwake.kinds.pod import OUTPUTS_PREFIX, Container, Pod
+from podwake.kinds.times import stamp
 
 POD_DELETED = "pod deleted"
 _SIGNALLED = (137, 143)
@@ -70,7 +71,7 @@ def assess(node: Node, seen: ObservedPod, nodes: Nodes) -> None:
 
 def _finished_at(pod: Pod) -> str | None:
     ended = max((container.finished_at for container in pod.containers), default=0)
-    return times.format_time(ended) if ended else None
+    return stamp(ended) if ended else None
 
 
 def _has_failed(container: Container) -> bool:

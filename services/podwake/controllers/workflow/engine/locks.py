@@ -16,7 +16,7 @@ import re
 from collections import Counter
 from typing import cast
 
-from podwake.controllers.workflow.engine import lock_holders, lock_state, meter, names, times
+from podwake.controllers.workflow.engine import lock_holders, lock_state, meter, names
 from podwake.controllers.workflow.engine.cleanup import locked_until
 from podwake.controllers.workflow.engine.cluster_state import LOCK_HOLDERS, ObservedPod, ResourceRef
 from podwake.controllers.workflow.engine.errors import Invalid
@@ -29,6 +29,7 @@ from podwake.controllers.workflow.engine.nodes import PENDING, RUNNING
 from podwake.controllers.workflow.engine.spec import unsupported
 from podwake.controllers.workflow.engine.spec.locks import Mutex, Semaphore, Synchronization
 from podwake.controllers.workflow.engine.substitution import Scope
+from podwake.kinds.times import stamp
 
 _MOST = 32
 _SETTLE = 2.0
@@ -106,7 +107,7 @@ class Locks(Feature):
             evaluator.nodes.wait(node, lock, self._message(lock, holder))
             return False
         evaluator.nodes.wait(node, "", "")
-        node.started_at = times.format_time(evaluator.now)
+        node.started_at = stamp(evaluator.now)
         self._admitted.append(node.id)
         return True
 

@@ -19,6 +19,7 @@ from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.library import ResolvedTemplate
 from podwake.controllers.workflow.engine.nodes import SUCCEEDED, Memoization, Values
 from podwake.controllers.workflow.engine.spec import Json
+from podwake.kinds.times import stamp
 
 _KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
 _CACHE = "Cache"
@@ -96,7 +97,7 @@ class Memoize(Feature):
         return None if max_age and age > times.parse_duration(max_age, "memoize.maxAge") else entry
 
     def _collect(self) -> None:
-        finished, now = self.evaluator.nodes.newly_finished, times.format_time(self.evaluator.now)
+        finished, now = self.evaluator.nodes.newly_finished, stamp(self.evaluator.now)
         for node in finished[self._collected :]:
             if (memo := node.memoization_status) and not memo.hit and node.phase == SUCCEEDED:
                 entry = msgspec.json.encode(_Entry(node.id, now, now, node.outputs))

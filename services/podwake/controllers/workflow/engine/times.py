@@ -1,22 +1,18 @@
-"""Parses and formats times and durations as Argo writes them."""
+"""Parses times and durations as Argo writes them."""
 
 import re
-from datetime import UTC, datetime
 
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.kinds.times import parse
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _NUMBER = r"\d{1,12}(?:\.\d{1,12})?"
 _TERM = re.compile(rf"({_NUMBER})({'|'.join(_UNITS)})")
 
 
-def format_time(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def parse_time(text: str | None) -> float:
-    """The inverse of `format_time`. An unset time is 0."""
-    return datetime.fromisoformat(text).timestamp() if text else 0
+    """An unset time is 0."""
+    return parse(text) if text else 0
 
 
 def parse_duration(text: str, field: str) -> float:
