@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec import structs
 
 from podwake.controllers.disruption.service import SERVICE as DISRUPTION
 from podwake.controllers.node_cleanup.service import SERVICE as NODE_CLEANUP
@@ -173,6 +174,10 @@ def test_a_decision_that_waited_out_a_postgres_outage_is_taken_afresh(replicas):
         runner.run(play())
 
 
+def misdate_last(log, seconds):
+    log[-1] = structs.replace(log[-1], at=log[-1].at + seconds)
+
+
 def test_a_node_whose_deletion_is_dated_in_the_future_loses_its_pods_on_time():
     async def play():
         scenario = Cleanups(b"")
@@ -181,7 +186,7 @@ def test_a_node_whose_deletion_is_dated_in_the_future_loses_its_pods_on_time():
         scenario.pod("stranded", "doomed", "lost")
         scenario.catch_up()
         scenario.cluster.remove("Node", "lost")
-        scenario.cluster.log["nodes"][-1].at += 3600
+        misdate_last(scenario.cluster.log["nodes"], 3600)
         await scenario.converge()
         assert "stranded" not in scenario.pods
 
@@ -196,7 +201,7 @@ def test_a_node_whose_deletion_is_dated_in_the_past_gets_its_whole_quarantine():
         scenario.pod("stranded", "doomed", "lost")
         await answer(scenario, seconds=10)
         scenario.cluster.remove("Node", "lost")
-        scenario.cluster.log["nodes"][-1].at -= 5
+        misdate_last(scenario.cluster.log["nodes"], -5)
         await answer(scenario)
         assert "stranded" in scenario.pods
         await answer(scenario, seconds=2)
