@@ -83,21 +83,24 @@ async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
     """Each change of readiness calls for two writes: its budget's status and its owner's."""
     api, layout = runner.api, f"{namespaces} namespace{'s' * (namespaces > 1)}"
     first: dict[tuple[str, str], float] = {}
-    shown: dict[tuple[str, str], float] = {}
-    sent: dict[str, float] = {}
+    shown: dict[tuple[str, str, bool], float] = {}
+    sent: dict[tuple[str, bool], float] = {}
+    kinds = BUDGET, REPLICA_SET
 
-    def hook(change: str, obj: Budget | Workload, at: float) -> None:
+    def hook(_: str, obj: Budget | Workload, at: float) -> None:
         ready = obj.current_healthy if isinstance(obj, Budget) else obj.ready_replicas
         if ready == objects.PER_BUDGET:
             first.setdefault((obj.kind, obj.name), at)
-        elif ready == objects.PER_BUDGET - 1:
-            shown.setdefault((obj.kind, obj.name), at)
+        if (change := (obj.name, ready == objects.PER_BUDGET)) in sent:
+            shown.setdefault((obj.kind, *change), at)
 
-    async def flip(n: int, at: float) -> None:
+    async def flip(n: int, ready: bool, at: float) -> None:
         await asyncio.sleep(at - time.monotonic())
-        sent[f"app-{n}"] = time.monotonic()
+        if ready:  # a controller that lags would otherwise never show the first change
+            await until(lambda: all((kind, f"app-{n}", False) in shown for kind in kinds))
+        sent[f"app-{n}", ready] = time.monotonic()
         where = path("Pod", f"team-{n % namespaces}", f"app-{n}-0", "status")
-        await api.request("PATCH", where, objects.readiness(False), content_type=STRATEGIC)
+        await api.request("PATCH", where, objects.readiness(ready), content_type=STRATEGIC)
 
     async with (
         watching(api, BUDGET, project_budget, hook),
@@ -107,13 +110,14 @@ async def budgets(runner: Runner, namespaces: int, per_second: int) -> Results:
         await asyncio.to_thread(runner.start)
         await until(lambda: len(first) == 2 * BUDGETS)
         await asyncio.sleep(10)
-        chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS), time.monotonic()
+        chosen, now = random.Random(1).sample(range(BUDGETS), BUDGETS // 2), time.monotonic()
+        flips = [(n, ready) for ready in (False, True) for n in chosen]
         before = cpu(*runner.own()), cpu(*runner.servers)
-        await asyncio.gather(*(flip(n, now + step / per_second) for step, n in enumerate(chosen)))
+        await asyncio.gather(*(flip(*f, now + step / per_second) for step, f in enumerate(flips)))
         await until(lambda: len(shown) == 2 * BUDGETS)
         await asyncio.sleep(1)  # for the last commits
         own, servers = cpu(*runner.own()) - before[0], cpu(*runner.servers) - before[1]
-    took = [(shown[BUDGET, name] - at) * 1000 for name, at in sent.items()]
+    took = [(shown[BUDGET, *change] - at) * 1000 for change, at in sent.items()]
     budgets_done = max(at for (kind, _), at in first.items() if kind == BUDGET)
     return {
         f"{layout}: a budget shows a change, median (ms)": median(took),

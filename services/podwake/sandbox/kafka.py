@@ -44,6 +44,7 @@ class Kafka(Process):
             "transaction.state.log.min.isr": "1",
             "log.cleaner.dedupe.buffer.size": str(8 << 20),
             "fetch.purgatory.purge.interval.requests": "100",
+            "metadata.max.idle.interval.ms": "0",  # a lone node need not log that it is alive
             "group.initial.rebalance.delay.ms": "0",
         }
         for key, value in properties.items():

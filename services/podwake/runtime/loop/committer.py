@@ -13,8 +13,8 @@ from podwake.store.ownership import Ownership
 
 _LINGER = 0.5
 """Rows that nothing waits for are committed this often."""
-_HEARTBEAT = 0.9
-"""An idle partition commits once this has passed, to prove that it still has its token."""
+_HEARTBEAT = 2.0
+"""An idle partition commits this often, or every `watch_time`, to show that it has its token."""
 _FULL = 10_000
 """With this many rows waiting, or half of `DOCUMENT_BYTES`, reading stops until a commit begins."""
 
@@ -38,11 +38,12 @@ class Committer:
             self.hurry()
             self._cut.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._cut.wait(), _HEARTBEAT)
+                await asyncio.wait_for(self._cut.wait(), _LINGER)
 
     async def run(self) -> None:
         clock = self._context.clock
         flushed_at = clock()
+        idle_for = min(_HEARTBEAT, self._context.settings.watch_time) - _LINGER / 2
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(max(0, flushed_at + _LINGER - clock())):
@@ -53,7 +54,7 @@ class Committer:
             if flush_all := timed_out or now >= flushed_at + _LINGER or self._full():
                 flushed_at = now
             shards = list(self._context.shards.values())
-            if not flush_all or all(now - shard.confirmed_at < _HEARTBEAT for shard in shards):
+            if not flush_all or all(now - shard.confirmed_at < idle_for for shard in shards):
                 shards = [
                     s for s in shards if s.journal.awaited or (flush_all and s.journal.writes)
                 ]
