@@ -19,7 +19,7 @@ from tests.support.waiting import eventually
 
 _SIZES = """
     SELECT relname, pg_table_size(oid), pg_indexes_size(oid) FROM pg_class WHERE relkind = 'r'
-    AND relname IN ('changes', 'parts', 'versions', 'objects', 'owners', 'unready_pods') ORDER BY 1
+    AND relname IN ('changes', 'parts', 'objects', 'owners', 'unready_pods') ORDER BY 1
 """
 
 
@@ -65,20 +65,22 @@ def main(apps: int = 200, seed: int = 1) -> None:
                 cluster.waiting[one.resource].append(one)
             topics = Topics(podwake.settings)
             streams = [s for t in _topics(db) for s in topics.layout().streams(t)]
-            eventually(lambda: sum(topics.ends(streams).values()) >= len(changes), timeout=300)
+            logged = -1
+            while any(cluster.waiting.values()) or logged != sum(topics.ends(streams).values()):
+                logged = sum(topics.ends(streams).values())
+                time.sleep(2)
 
             def spent() -> tuple[float, float]:
                 return sum(psutil.Process(history.pid).cpu_times()[:2]), cpu(stack.database.pid)
 
-            before, end = spent(), sum(topics.ends(streams).values())
+            before = spent()
             history.send_signal(signal.SIGCONT)
-            eventually(lambda: _read(db) >= end, timeout=300)
+            eventually(lambda: _read(db) >= logged, timeout=300)
             own, server = (after - start for after, start in zip(spent(), before, strict=True))
-            count = len(changes)
-            print(f"Changes per CPU-second: {count / own:,.0f}; Postgres {count / server:,.0f}")
             ((stored, text),) = db.execute(
                 "SELECT count(*), avg(length(state::text)) FROM versions"
             )
+            print(f"Changes per CPU-second: {stored / own:,.0f}; Postgres {stored / server:,.0f}")
             sizes = db.execute(_SIZES).fetchall()
             row("Bytes for each change", "table", "indexes")
             for name, table, indexes in sizes:
