@@ -95,7 +95,8 @@ class Kind(Generic[T]):
         project = partial(self.project, **self.options(settings))
 
         def marked(data: Data) -> T | None:
-            record = project(data)
-            return record and structs.replace(record, projection=self.version)
+            if record := project(data):  # it is new, so nothing else holds it yet
+                structs.force_setattr(record, "projection", self.version)
+            return record
 
         return project if self.version == 1 else marked

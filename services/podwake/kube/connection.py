@@ -36,13 +36,13 @@ class Connection:
                 self.clock_skew = max(sent_at - date - 1, 0) + min(time.time() - date, 0)
             return await response.read()
 
-    async def lines(self, path: str, params: Params, timeout: float) -> AsyncIterator[list[bytes]]:
+    async def lines(self, path: str, params: Params, timeout: float) -> AsyncIterator[bytes]:
         """Stream whole lines, as many at a time as have arrived. The headers count as no lines."""
         async with self._client.get_with(self._open(), path, params, timeout) as response:
-            yield []
+            yield b""
             rest = b""
             async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
+                lines, _, rest = (rest + chunk).rpartition(b"\n")
                 if lines:
                     yield lines
             if rest:

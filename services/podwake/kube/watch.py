@@ -34,7 +34,7 @@ class _Failure(msgspec.Struct):
 
 
 _decode_page = msgspec.json.Decoder(_Page).decode
-_decode_event = msgspec.json.Decoder(WatchEvent).decode
+_event_decoder = msgspec.json.Decoder(WatchEvent)
 
 
 def _page(data: bytes | msgspec.Raw) -> _Page:
@@ -47,12 +47,14 @@ def _page(data: bytes | msgspec.Raw) -> _Page:
         return page
 
 
-def _event(line: bytes) -> WatchEvent:
+def _events(lines: bytes) -> list[WatchEvent]:
     try:
-        return _decode_event(line)
+        return _event_decoder.decode_lines(lines)
     except RecursionError:
-        outer, (obj,) = nesting.split(line, depth=1)
-        return WatchEvent(_decode_event(outer).type, msgspec.Raw(obj))
+        if b"\n" in lines:
+            return [event for line in lines.split(b"\n") for event in _events(line)]
+        outer, (obj,) = nesting.split(lines, depth=1)
+        return [WatchEvent(_event_decoder.decode(outer).type, msgspec.Raw(obj))]
 
 
 def identity_of(data: bytes | msgspec.Raw) -> tuple[str, int]:
@@ -88,7 +90,7 @@ async def watch(
         "allowWatchBookmarks": "true",
     }
     async for lines in connection.lines(path, params, seconds + _SILENCE):
-        events = [_event(line) for line in lines]
+        events = _events(lines)
         # An error ends the stream, so it can only come last.
         if not events or events[-1].type != "ERROR":
             yield events

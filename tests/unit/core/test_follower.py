@@ -61,9 +61,9 @@ async def ended_early_during_a_freeze(connection):
 )
 def test_a_watch_must_pass_the_read_or_stay_quiet_on_its_server(server, proven):
     async def lines(*_):
-        yield []
+        yield b""
         async for batch in server(connection):
-            yield batch
+            yield b"\n".join(batch)
 
     state, connection = KindProgress(revision=1), SimpleNamespace(lines=lines, connects=1)
     publisher = SimpleNamespace(

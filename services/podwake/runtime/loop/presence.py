@@ -16,7 +16,7 @@ from podwake.telemetry import PROCESS
 
 log = structlog.get_logger()
 
-_BEAT_EVERY = 1.5
+_BEAT_EVERY = 2.5
 
 
 class Presence:
@@ -25,6 +25,7 @@ class Presence:
         self._enforce = context.gate.asked
         self._heartbeat = Heartbeat(context.database, context.service.name, PROCESS, self._enforce)
         self._beaten = asyncio.Condition()
+        self._pause = min(_BEAT_EVERY, 1.5 * context.settings.watch_time)
 
     async def register(self) -> None:
         """Call this before any other method."""
@@ -34,7 +35,7 @@ class Presence:
     async def run(self) -> None:
         try:
             while True:
-                await asyncio.sleep(_BEAT_EVERY)
+                await asyncio.sleep(self._pause)
                 with suppress(Outage):  # the session logs outages of Postgres
                     await self._beat()
         finally:
