@@ -4,4 +4,4 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [namespace.yaml, rbac.yaml, services.yaml]
 images:
-  - {name: podwake, newName: podwake, newTag: 0.1.0}
+  - {name: podwake, newName: podwake, newTag: 0.2.0}

@@ -80,7 +80,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -96,7 +96,7 @@ spec:
         - name: podwake
           args: [run, console]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -155,7 +155,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -171,7 +171,7 @@ spec:
         - name: podwake
           args: [run, disruption]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -230,7 +230,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -246,7 +246,7 @@ spec:
         - name: podwake
           args: [run, history]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -306,7 +306,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -323,7 +323,7 @@ spec:
         - name: podwake
           args: [run, ingest]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -382,7 +382,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -398,7 +398,7 @@ spec:
         - name: podwake
           args: [run, node-cleanup]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -457,7 +457,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -473,7 +473,7 @@ spec:
         - name: podwake
           args: [run, replica]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -532,7 +532,7 @@ spec:
       initContainers:
         - name: migrate
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -548,7 +548,7 @@ spec:
         - name: podwake
           args: [run, workflow]
           resources: {"requests":{"cpu":"100m","memory":"256Mi"}}
-          image: "podwake:0.1.0"
+          image: "podwake:0.2.0"
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
