@@ -7,11 +7,14 @@ from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
+import psycopg
+
 from benchmarks.generated import SHAPES, Generated
 from benchmarks.measure import cpu, own_memory, row, workbench
 from podwake.log.topics import Topics
 from podwake.sandbox.stack import Stack
 from podwake.settings import CONTROLLERS
+from podwake.store import cause_queue
 from tests.support.installation import Installation, Worker
 from tests.support.waiting import eventually
 
@@ -32,7 +35,9 @@ def _observing(
             directory,
             base={"kubeconfig": kubeconfig, "finding_after": "1h"},
         )
-        with podwake:
+        with podwake, psycopg.connect(podwake.given["database_url"], autocommit=True) as db:
+            # With its lock taken, the child that stores causes idles. `explain` measures that.
+            db.execute("SELECT pg_advisory_lock(%s)", [cause_queue.LOCK])
             yield podwake, cluster
 
 

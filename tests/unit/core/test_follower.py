@@ -63,7 +63,7 @@ def test_a_watch_must_pass_the_read_or_stay_quiet_on_its_server(server, proven):
     async def lines(*_):
         yield b""
         async for batch in server(connection):
-            yield b"\n".join(batch)
+            yield "\n".join(batch).encode()
 
     state, connection = KindProgress(revision=1), SimpleNamespace(lines=lines, connects=1)
     publisher = SimpleNamespace(
