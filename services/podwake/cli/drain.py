@@ -119,4 +119,10 @@ def _conclude(answer: "Outlook", output: Format) -> None:
     else:
         show.answer(answer)
         show.coverage(answer.coverage)
-    raise typer.Exit(3 if answer.confidence == "unknown" else 0 if answer.goes_through else 1)
+    raise typer.Exit(exit_code(answer))
+
+
+def exit_code(answer: "Outlook") -> int:
+    if answer.confidence == "unknown":
+        return 3
+    return 0 if answer.goes_through else 1

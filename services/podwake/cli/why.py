@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from podwake.cli import show
-from podwake.cli.drain import drain
+from podwake.cli.drain import drain, exit_code
 from podwake.cli.group import Group
 from podwake.cli.options import Format, Output
 from podwake.cli.querying import At, Everywhere, Limit, Namespace, querying, when
@@ -144,8 +144,8 @@ def node(
     answer = ask(WhyNode(name[0], when(at)))
     _show(answer, output)
     # `why node` was once another name for `why drain`, and a script may gate a drain on it.
-    if found := answer.drain:
-        raise typer.Exit(3 if found.confidence == "unknown" else 0 if found.goes_through else 1)
+    if answer.drain:
+        raise typer.Exit(exit_code(answer.drain))
 
 
 @app.command()

@@ -85,6 +85,10 @@ class Coverage(Struct):
             return f"History is STALE: nothing is known of the last {format.span(self.age)}."
         return f"History is complete up to {format.span(self.age)} ago."
 
+    def misses(self, at: float) -> bool:
+        """Whether history cannot show how things stood at `at`, the end of the time asked about."""
+        return self.stale or any(gap.since < moment(at) < gap.until for gap in self.gaps)
+
     def gap_facts(self) -> list[Fact]:
         return [
             Fact(f"{', '.join(gap.kinds)} went unwatched ({gap.reason})", gap.until, gap.since)

@@ -11,7 +11,6 @@ from podwake.explain.answer import Answer, Coverage, QueryContext, coverage, mom
 from podwake.explain.pod import live, stuck
 from podwake.explain.pod.selection import WITH_PODS, pods_of
 from podwake.explain.request import After, Limit, Request, namespaces, page
-from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.model.past import Past, Where
 
@@ -99,7 +98,7 @@ def _explain(past: Past, alike: list[Pod], now: float) -> StuckPods:
     if trouble := live.trouble(past, pod, now):
         cause, summary = str(trouble.mechanism), trouble.text
     else:
-        held = "; and by ".join(_holds(past, pod, now))
+        held = "; and by ".join(stuck.holds_on_record(past, pod, now))
         cause, summary = "terminating", f"is held by {held}" if held else "is still Terminating"
     return StuckPods(
         namespace=pod.namespace,
@@ -114,9 +113,3 @@ def _explain(past: Past, alike: list[Pod], now: float) -> StuckPods:
         cause=cause,
         summary=summary,
     )
-
-
-def _holds(past: Past, pod: Pod, now: float) -> list[str]:
-    if not past.sees(Node):
-        return stuck.holds_without_node(pod, now)
-    return stuck.holds(pod, next(iter(past.states(Where(Node, names=[pod.node]))), None), now)

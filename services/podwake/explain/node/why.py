@@ -100,7 +100,7 @@ def explain_node(context: QueryContext, known: Known, at: float | None) -> NodeA
     evidence += [fact(version, f"it {text}") for version, text in told]
     evidence += map(reported, [*events.values()][-_EVENTS_SHOWN:])
     covered = coverage(context, since, None if at is None and not last.deleted else until)
-    unseen = covered.stale or any(g.since < moment(now) < g.until for g in covered.gaps)
+    unseen = covered.misses(now)
     asked = WhyDrain([known.name], at=moment(at) if at else None)
     drain = None if last.deleted else why_drain(context, asked)
     # The command's exit code is the drain's, so the conclusion says why that is not 0.

@@ -5,6 +5,7 @@ from podwake.explain import format
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
 from podwake.kinds.workload import STATEFUL_SET
+from podwake.model.past import Past, Where
 
 _KNOWN_FINALIZERS = {
     "batch.kubernetes.io/job-tracking": "the Job controller",
@@ -41,8 +42,10 @@ def holds(pod: Pod, node: Node | None, now: float) -> list[str]:
     return found
 
 
-def holds_without_node(pod: Pod, now: float) -> list[str]:
-    """As `holds`, for a caller who may not see whether the node is alive."""
+def holds_on_record(past: Past, pod: Pod, now: float) -> list[str]:
+    """As `holds`, by the node's latest state. A caller who may not see nodes is told less."""
+    if past.sees(Node):
+        return holds(pod, next(iter(past.states(Where(Node, names=[pod.node]))), None), now)
     found = [_finalizer(pod, name, now) for name in pod.finalizers]
     if not pod.deletion_grace:
         return found

@@ -238,11 +238,7 @@ def _describe_ending(context: QueryContext, answer: PodAnswer, ending: Ending) -
             new.state.name, new.state.uid, moment(new.state.created_at)
         )
     if asked and answer.state == "terminating":
-        if not context.past.sees(Node):
-            answer.held_by = stuck.holds_without_node(pod, context.now)
-        else:
-            node = next(iter(context.past.states(Where(Node, names=[pod.node]))), None)
-            answer.held_by = stuck.holds(pod, node, context.now)
+        answer.held_by = stuck.holds_on_record(context.past, pod, context.now)
         answer.force_risks = stuck.risks(pod)
         held = f", held by {answer.held_by[0]}" if answer.held_by else ""
         sentences.append(

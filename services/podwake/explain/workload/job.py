@@ -115,7 +115,7 @@ def explain_job(context: QueryContext, known: Known, at: float | None) -> JobAns
     changes = [edit.fact(edits.writer(past, edit)) for edit in edits.edits(tracks[0])[-_SHOWN:]]
     created = Fact("it was created", moment(known.created_at))
     over = deleted or (isinstance(thing, Job) and status.state in ("succeeded", "failed"))
-    unseen = covered.stale or any(g.since < moment(until) < g.until for g in covered.gaps)
+    unseen = covered.misses(until)
     return JobAnswer(
         cluster=context.cluster,
         conclusion=f"{known.kind} {format.path(known)} {status.text}.{_last_failure(status, gone)}",

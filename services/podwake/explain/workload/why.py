@@ -132,7 +132,7 @@ def explain_replicas(context: QueryContext, known: Known, at: float | None) -> R
         conclusion += f": {'; '.join(reasons)}." if reasons else "."
         conclusion += _last_rollout(written, now, settled)
         conclusion += " It has since been deleted." if known.deleted_at else ""
-    unseen = covered.stale or any(gap.since < moment(now) < gap.until for gap in covered.gaps)
+    unseen = covered.misses(now)
     return ReplicasAnswer(
         cluster=context.cluster,
         conclusion=conclusion,
