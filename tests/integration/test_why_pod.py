@@ -119,6 +119,15 @@ def test_an_eviction_is_only_inferred_if_the_deletion_came_seconds_after_its_mar
     assert verdict(story, story.terminate(pod)) == ("eviction", "inferred")
 
 
+def test_an_eviction_is_only_inferred_if_another_write_followed_its_mark(story):
+    alone, disturbed = (
+        story.change(story.pod(n), disruption_at=story.now, **EVICTION) for n in "ab"
+    )
+    story.change(disturbed, ready=False)
+    found = [verdict(story, story.terminate(pod)) for pod in (alone, disturbed)]
+    assert found == [("eviction", "observed"), ("eviction", "inferred")]
+
+
 def test_evicting_a_pod_that_is_going_anyway_is_not_the_cause(story):
     pod = story.terminate(story.pod("web"))
     story.change(pod, disruption_at=story.now, **EVICTION)

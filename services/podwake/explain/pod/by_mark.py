@@ -29,7 +29,9 @@ def evicted(ending: Ending) -> Cause | None:
         return None
     text = "was evicted through the Eviction API"
     prompt = ending.asked_at - ending.pod.disruption_at <= _ONE_CALL_WITHIN
-    cause = Cause("eviction", "observed" if prompt else "inferred", text)
+    # Another write between the mark and the deletion can make the eviction fail with a conflict.
+    marked = [v for v in ending.track.until(ending.start)[-2:] if v.state.disruption_reason]
+    cause = Cause("eviction", "observed" if prompt and len(marked) < 2 else "inferred", text)
     return _if_deletion_followed(ending, cause)
 
 
