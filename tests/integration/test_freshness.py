@@ -139,7 +139,7 @@ def test_a_clock_that_was_ahead_keeps_no_budget_open(api, podwake, start_ingest)
     with podwake.skewed(ingest, 3600):
         early = api.pod("early", {"v": "1"})
         eventually(lambda: api.budget_status("web"), CLOSED)
-        assert "clock" in podwake.cli("status").stdout
+        eventually(lambda: "clock" in podwake.cli("status").stdout)
     eventually(lambda: api.budget_status("web"), OPEN)
     api.relabel("early", v="2")
     fresh_after(podwake, datetime.now(UTC))
