@@ -142,7 +142,9 @@ async def bare(api: WritableClient, count: int, length: int, width: int) -> Kube
     sample = workflow("wf", 1, 1)
     sample["metadata"] |= {"namespace": "", "uid": str(uuid.uuid4())}
     sample["status"] = {"artifactRepositoryRef": {"default": True}}  # so that it reads nothing
-    manifest = advance(sample, ClusterState(""), time.time()).pod_requests[0].manifest
+    [request] = advance(sample, ClusterState(""), time.time()).pod_requests
+    assert request.manifest
+    manifest = msgspec.json.decode(request.manifest)
 
     async def run(n: int) -> None:
         slots = asyncio.Semaphore(AT_ONCE)
