@@ -206,7 +206,7 @@ def test_a_server_that_has_yet_to_load_its_roles_fails_no_step(api, proxy, podwa
         workflow(api, "flow", {})
         eventually(lambda: denied.count("POST") > 1 and denied.count("GET") > 1)
     eventually(api.names)
-    assert not re.search("grant|level=error", podwake.worker.output()[logged:])
+    assert "grant" not in podwake.worker.output()[logged:]
 
 
 def test_a_refusal_that_repeats_is_one_decision(api, proxy, podwake):

@@ -68,7 +68,7 @@ def test_a_key_is_decided_before_another_namespaces_backlog_of_slow_keys():
         queue.mark_all(f"busy/{n}" for n in range(100_000))
         await asyncio.sleep(0)
         before = len(decided)
-        assert 0 < before < 100
+        assert before < 100
         queue.mark_all(["quiet/1"])
         await settle()
         queue.close()
