@@ -61,7 +61,7 @@ def bystander(cluster, podwake):
 
 
 def counted(podwake, name, **labels):
-    text = urllib3.request("GET", f"http://{podwake.metrics}/metrics").data.decode()
+    text = urllib3.request("GET", f"http://{podwake.metrics}/metrics", timeout=60).data.decode()
     samples = re.findall(rf"(?m)^podwake_{name}_total(\S*) (.*)", text)
     wanted = [f'{label}="{value}"' for label, value in labels.items()]
     return sum(float(value) for found, value in samples if all(w in found for w in wanted))
@@ -261,7 +261,8 @@ def test_the_console_can_hang_or_die_and_controllers_go_on(podwake, bystander):
 
     def answers():
         try:
-            return urllib3.request("GET", f"http://{podwake.console}/", retries=False).status == 200
+            url = f"http://{podwake.console}/"
+            return urllib3.request("GET", url, retries=False, timeout=30).status == 200
         except urllib3.exceptions.HTTPError:
             return False
 
