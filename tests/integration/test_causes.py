@@ -7,7 +7,7 @@ import psutil
 import pytest
 from sqlalchemy import text
 
-from podwake.errors import PodwakeError
+from podwake.errors import Outage, PodwakeError
 from podwake.explain import causes
 from podwake.explain.answer import moment
 from podwake.explain.gone import ListGone
@@ -176,6 +176,21 @@ def test_a_pod_that_fails_the_rules_or_a_query_stops_no_other(story, monkeypatch
     story.wait(100)
     store_causes(story)
     assert sql(story, query)[0] == ("bad-query", "eviction")
+
+
+def test_a_connection_that_is_lost_inside_a_rule_is_an_outage(story, monkeypatch):
+    evict(story, story.pod("web"))
+    story.wait(100)
+
+    def cut_off(past, track, incident):
+        past._connection.execute(text("SELECT pg_terminate_backend(pg_backend_pid())"))
+
+    monkeypatch.setattr(causes, "chain_of", cut_off)
+    with pytest.raises(Outage, match="was lost"):
+        store_causes(story)
+    monkeypatch.undo()
+    store_causes(story)
+    assert sql(story, "SELECT name, cause FROM causes") == [("web", "eviction")]
 
 
 def test_an_ending_is_examined_twice_however_many_versions_follow_it(story):

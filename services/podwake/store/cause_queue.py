@@ -113,10 +113,11 @@ def _alone(connection: Connection, uid: str, failed: list[str]) -> Iterator[None
         # This also fails if a read did, and the rules caught its error.
         connection.exec_driver_sql("RELEASE pod; SAVEPOINT pod")
     except Exception as error:
-        if isinstance(error, exc.DBAPIError) and error.connection_invalidated:
+        if connection.invalidated:
             raise
         connection.exec_driver_sql("ROLLBACK TO pod")
-        log.error("cannot examine a pod; will try again", uid=uid, error=type(error).__name__)
+        say = log.warning if isinstance(error, exc.DBAPIError) else log.error  # a deadlock, say
+        say("cannot examine a pod; will try again", uid=uid, error=type(error).__name__)
         failed.append(uid)
 
 

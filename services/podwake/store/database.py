@@ -46,6 +46,8 @@ class Database:
                 yield connection
         except exc.TimeoutError:
             raise Outage(f"every connection to Postgres at {self._where} is busy") from None
+        except exc.PendingRollbackError:  # the error that broke the connection was caught
+            raise Outage(f"the connection to Postgres at {self._where} was lost") from None
         except exc.DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
             reason = str(error.orig).partition("\n")[0].rpartition("failed: ")[2].strip()
