@@ -18,7 +18,9 @@ _EMPTY_ANSWERS = 3
 """After this many watches that end at once, their revision counts as expired."""
 _BURST = 4
 _SPACING = 0.008
-"""After a burst, a watch is read at this spacing: each read costs every reader a fetch."""
+"""After a burst, a watch is read at this spacing, since a batch costs as much as many events."""
+_MOST_SPACING = 0.06
+_LARGE_BATCH = 100
 
 
 class _Ended(Enum):
@@ -83,7 +85,7 @@ class Watches:
                 bookmarks = sum(event.type == "BOOKMARK" for event in events)
                 self._bookmarked |= bookmarks > 0
                 quiet &= bookmarks == len(events)
-                next_at = max(next_at, time.monotonic() - _BURST * _SPACING) + _SPACING
+                next_at = max(next_at, time.monotonic() - _BURST * _SPACING) + _spacing(len(events))
                 self._ingest(events)
                 self._prove(self._reads.passed(self._state.revision))
                 await self._publisher.writer.room()
@@ -108,6 +110,13 @@ class Watches:
         rounds, rest = divmod(self._empty_answers, _EMPTY_ANSWERS)
         if not rest and rounds.bit_count() == 1:  # If lists do not help, they become ever rarer.
             self._publisher.needs_list.setdefault(self._kind, "EXPIRED")
+
+
+def _spacing(batch: int) -> float:
+    """It widens while over two events come in each `_SPACING`, until a batch is large anyway."""
+    if not 2 < batch < _LARGE_BATCH:
+        return _SPACING
+    return min(batch / 2 * _SPACING, _MOST_SPACING)
 
 
 async def _stay_awake() -> None:
