@@ -16,7 +16,7 @@ _READ_AHEAD = 0.25
 """How long before a watch ends the next consistent read begins."""
 _EMPTY_ANSWERS = 3
 """After this many watches that end at once, their revision counts as expired."""
-_BURST = 4
+_BURST = 12
 _SPACING = 0.008
 """After a burst, a watch is read at this spacing, since a batch costs as much as many events."""
 _MOST_SPACING = 0.06
