@@ -76,7 +76,7 @@ def kill_worker(world, rng):
 def kill_workers_in_mid_call(world, rng):
     """Kill workers just before or just after a pod's creation or deletion reaches the server."""
     method, lands = rng.choice(["POST", "POST", "DELETE"]), rng.random() < 0.7
-    victims = list(world.workers)
+    victims = [one for one in (*world.ingests, *world.workers) if "replica" in one.services]
 
     async def strike(request, forward):
         for worker in victims:
@@ -113,7 +113,7 @@ def join_and_leave(world, rng):
     world.workers.append(world.podwake.start(*CONSUMERS))
     world.wait_until_started()
     time.sleep(rng.uniform(0, 2))
-    stop(world.workers.pop(rng.randrange(3)))
+    stop(world.workers.pop(rng.randrange(len(world.workers) - 1)))
 
 
 @fault

@@ -79,7 +79,7 @@ class Trial:
 
 @contextmanager
 def trial(directory, seed):
-    with World(directory, Bucket()) as world:
+    with World(directory, Bucket(), combined=seed % 2 == 0) as world:
         churn = ArtifactChurn(world.api, random.Random(seed))
         running = Trial(world, churn, random.Random(seed))
         running.judge.settle()

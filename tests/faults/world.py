@@ -50,13 +50,15 @@ def frozen(*pids):
 class World:
     """Three workers of each consumer and two ingests, enforcing everything.
 
+    With `combined`, two of those workers share the ingests' processes, and get records by handoff.
+
     Users, kubelets and the judge go through a second API server, which faults leave alone. The
     first reaches etcd through `etcd_link`. Both have etcd compacted every ten seconds. No server
     calls fsync, since a process that is killed loses nothing that it has written.
     """
 
-    def __init__(self, directory, runtime):
-        self._directory, self.runtime = directory, runtime
+    def __init__(self, directory, runtime, combined):
+        self._directory, self.runtime, self._combined = directory, runtime, combined
         self._exits = ExitStack()
 
     def __enter__(self):
@@ -86,8 +88,9 @@ class World:
                 node_quarantine="1s",
             )
             exits.enter_context(self.podwake)
-            self.ingests = [self.podwake.start("ingest") for _ in range(2)]
-            self.workers = [self.podwake.start(*CONSUMERS) for _ in range(3)]
+            beside, apart = (CONSUMERS, 1) if self._combined else ((), 3)
+            self.ingests = [self.podwake.start("ingest", *beside) for _ in range(2)]
+            self.workers = [self.podwake.start(*CONSUMERS) for _ in range(apart)]
             self.wait_until_started()
             self._exits = exits.pop_all()
         return self
