@@ -46,6 +46,18 @@ def test_pruning_changes_no_answer_about_the_time_that_is_kept(story):
         coverage(context, cutoff - 1, cutoff - 1)
 
 
+def test_a_new_owner_inherits_a_pod_whose_deletion_has_yet_to_be_read_again(story):
+    live, gone, reread = (story.pod(name) for name in "abc")
+    story.wait(10)
+    story.delete(gone)
+    story.delete(reread)
+    story.context()
+    with psycopg.connect(story.url) as connection:
+        connection.execute("UPDATE objects SET deleted_at = NULL WHERE uid = %s", [reread.uid])
+    seeded = history.live_objects(story.database, lambda namespace: True)
+    assert {one.uid for one in seeded} == {live.uid, reread.uid}
+
+
 def test_pruning_gives_the_disk_back_and_keeps_the_parts_that_are_in_use(story, monkeypatch):
     monkeypatch.setattr(history, "BATCH", 700)
     monkeypatch.setattr(compaction, "SMALL", 4)

@@ -62,8 +62,8 @@ def live_objects(database: Database, wanted: Callable[[str], bool]) -> list[Obje
     others = tuple(kind.record for kind in KINDS.values() if kind.record not in by_name)
     with snapshot(database) as past:
         namespaces = [*filter(wanted, past.namespaces(Where(Object)))]
-        found = past.states(Where(others, namespaces))
-        return found + [one for one in past.states(Where(by_name)) if wanted(one.name)]
+        found = past.undeleted(Where(others, namespaces))
+        return found + [one for one in past.undeleted(Where(by_name)) if wanted(one.name)]
 
 
 def ran_since(database: Database, since: float) -> bool:

@@ -58,15 +58,23 @@ class VersionReads(Reader):
         rows = self._rows(query, p, limit, by_key(where) and not all(selectors))
         return [_state(*row) for row in rows]
 
-    def unready_pods(self, where: Where[Pod]) -> list[Pod]:
+    def undeleted(self, where: Where[T], condition: str = "true") -> list[T]:
+        """The latest state of each object that `objects` has as live, even if that is a deletion.
+
+        The two disagree while history reads records again, until it comes to the deletion.
+        """
         p = Parameters()
         query = f"""
-            SELECT kind, {_text("v", Pod)}
+            SELECT kind, {_text("v", where.kind)}
             FROM (SELECT uid, name FROM objects WHERE {existed(where, FOREVER, FOREVER, p)}
-                  AND uid IN (SELECT uid FROM unready_pods)) o,
+                  AND {condition}) o,
                  LATERAL ({_OWN} {_NEWEST_FIRST} LIMIT 1) v"""
+        return [_state(*row) for row in self._rows(query, p)]
+
+    def unready_pods(self, where: Where[Pod]) -> list[Pod]:
+        listed = self.undeleted(where, "uid IN (SELECT uid FROM unready_pods)")
         # A row can outlast its reason, as when its namespace moves to another partition.
-        return [pod for row in self._rows(query, p) if (pod := _state(*row)).unready]
+        return [pod for pod in listed if pod.unready]
 
     def tracks(self, where: Where[T], since: float = 0, until: float = FOREVER) -> list[Track[T]]:
         p = Parameters()
