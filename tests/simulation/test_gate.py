@@ -3,6 +3,8 @@
 from collections import defaultdict
 from functools import partial
 
+import pytest
+
 from podwake.controllers.replica.service import SERVICE
 from podwake.kinds import times
 from podwake.runtime.writes.gate import CANARY
@@ -122,6 +124,32 @@ def test_a_released_lease_outlasts_the_last_check_of_a_worker_that_is_cut_off():
         for _ in range(15):
             scenario.loop.now += 1
             scenario.observe()
+
+    simulate(play)
+
+
+@pytest.mark.parametrize("holder_lives", [True, False])
+def test_a_lease_dated_in_the_future_lasts_as_long_as_its_holder(holder_lives):
+    async def play():
+        scenario = Writers(b"")
+        scenario.set_up()
+        await scenario.converge()
+        spec = {"renewTime": times.micro_stamp(scenario.loop.now + 3600)}
+        spec["holderIdentity"] = "ours" if holder_lives else "one that has crashed"
+        scenario.cluster.patch("Lease", "podwake-replica", {"spec": spec})
+        if holder_lives:
+            scenario.install_another()
+        holders = []
+        for _ in range(40):
+            scenario.loop.now += 1
+            await scenario.loop.rest()
+            while scenario.loop.calls:
+                scenario.loop.calls.pop(0).reply()
+                await scenario.loop.rest()
+            (lease,) = scenario.cluster.objects["Lease"].values()
+            holders.append(lease["spec"]["holderIdentity"])
+        assert set(holders[:14]) == {spec["holderIdentity"]}
+        assert set(holders[20:]) == {"ours"}
 
     simulate(play)
 

@@ -24,6 +24,7 @@ from podwake.kinds.paths import path
 from podwake.kinds.workload import REPLICATION_CONTROLLER
 from podwake.kube.writable import WritableClient
 from podwake.model.canary import CANARY
+from podwake.model.clock import in_future
 from podwake.settings import Settings
 
 log = structlog.get_logger()
@@ -63,6 +64,9 @@ class Gate:
         self._why_closed = "starting"
         self._checked_at = 0.0
         self._twin_until = 0.0
+        self._lease_seen = "", 0.0
+        """The Lease's revision, and when this worker first saw it. That stands in for a time of
+        renewal that lies in the future."""
         self._first_seen: dict[str, tuple[str, float]] = {}
         """By kind, the canary's UID and when this worker first saw it."""
 
@@ -132,8 +136,18 @@ class Gate:
             return ""
         held = lease["spec"]
         renewed = times.parse(held["renewTime"]) if "renewTime" in held else 0
-        left = renewed + held.get("leaseDurationSeconds", 0) - now
         ours = held.get("holderIdentity") == self.installation
+        if in_future(renewed, now) and ours:
+            # Some clock is wrong. Change the Lease at every check, so that rivals see it in use,
+            # and do not move its time back, since the wrong clock may be this one.
+            await self._patch_lease(lease, spec | {"renewTime": times.micro_stamp(renewed + 0.001)})
+            return ""
+        revision = lease["metadata"]["resourceVersion"]
+        if self._lease_seen[0] != revision or in_future(self._lease_seen[1], now):
+            self._lease_seen = revision, self._clock()
+        if in_future(renewed, now):
+            renewed = self._lease_seen[1]
+        left = renewed + held.get("leaseDurationSeconds", 0) - now
         if not ours and left > 0:
             return f"another installation holds the Lease {self._namespace}/{self._lease}"
         if left < _RENEW_BELOW:
