@@ -132,7 +132,8 @@ SCENARIOS = {
     ),
     "startup": Scenario(
         container(startupProbe={"tcpSocket": {"host": "127.0.0.1", "port": 5001}, **_SOON}),
-        simulated={"fail": "startup"},
+        # The real one was recorded before its second failure, and so before any back-off.
+        simulated={"fail": "startup", "backoff-seconds": "0"},
         until=restarted,
     ),
     "missing-image": Scenario(
