@@ -113,7 +113,7 @@ def test_values_reach_the_pod_as_they_were_typed():
 def test_uninstalling_names_the_workflow_controllers_lease(instance):
     env = {"PODWAKE_WORKFLOW_INSTANCE": instance}
     gate = Gate(None, settings.load(env), "workflow", (), float)
-    assert f"Lease/{gate._lease}" in chart.render({"env": env}, hooks=True)
+    assert f"Lease/{gate.lease.name}" in chart.render({"env": env}, hooks=True)
 
 
 @pytest.mark.parametrize(

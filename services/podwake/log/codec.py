@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from fastavro.schema import fingerprint, to_parsing_canonical_form
+from msgspec.structs import replace
 
 from podwake.errors import PodwakeError
 from podwake.kinds.pod import POD, Pod
@@ -58,11 +59,18 @@ def shipped() -> tuple[Schema, ...]:
     return tuple(found)
 
 
+def made_lean(entry: Entry) -> Entry:
+    """The entry for a controller's view, with None in its kind's `explanatory` fields."""
+    if unused := KINDS[entry.object.kind].explanatory:
+        return replace(entry, object=replace(entry.object, **dict.fromkeys(unused)))
+    return entry
+
+
 class Codec:
     """Writes with the latest version of each schema, and reads any version as that one."""
 
     def __init__(self, schemas: Iterable[Schema] | None = None, lean: bool = False) -> None:
-        """With `lean`, as for a controller's view, each kind's `explanatory` fields read None."""
+        """With `lean`, it reads entries as `made_lean` gives them."""
         self._lean = lean
         ordered = sorted(schemas or shipped(), key=lambda schema: schema.version)
         self._latest = {schema.name: schema for schema in ordered}
@@ -112,10 +120,8 @@ class Codec:
             fields: Any = schemaless_reader(data, written, wanted)
             if plain:
                 return msgspec.convert(fields, plain)
-            kind = KINDS[fields["kind"]]
-            if self._lean:
-                fields["object"] |= dict.fromkeys(kind.explanatory)
-            obj = msgspec.convert(fields["object"], kind.record)
-            return Entry(fields["epoch"], fields["at"], fields["op"], obj)
+            obj = msgspec.convert(fields["object"], KINDS[fields["kind"]].record)
+            entry = Entry(fields["epoch"], fields["at"], fields["op"], obj)
+            return made_lean(entry) if self._lean else entry
         except Exception as error:  # damaged bytes can fail a decoder in any way
             return Unreadable(f"it does not fit its schema ({type(error).__name__})")

@@ -8,9 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from msgspec import structs
-
-from podwake.kinds.registry import KINDS
+from podwake.log.codec import made_lean
 from podwake.model.entries import Entry, Record
 
 Place = tuple[str, int]
@@ -27,11 +25,7 @@ class Delivered:
 
     @cached_property
     def lean(self) -> Entry | None:
-        """The entry as a lean `Codec` would decode it."""
-        if (entry := self.entry) and (unused := KINDS[entry.object.kind].explanatory):
-            obj = structs.replace(entry.object, **dict.fromkeys(unused))
-            return structs.replace(entry, object=obj)
-        return entry
+        return self.entry and made_lean(self.entry)
 
 
 class Handoff:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 from sqlalchemy import Connection, delete, func, select
 
-from podwake.model.roster import SILENT_AFTER, Partition, Roster, Worker
+from podwake.model.roster import SILENT_AFTER, Roster
 from podwake.store import tables
 from podwake.store.bulk import Row
 from podwake.store.database import Database
@@ -15,8 +15,25 @@ from podwake.store.ownership import plain_rows
 
 _RECENT = timedelta(days=1)
 _MOST = 20
-_W, _P = tables.workers, tables.partitions
-_BEAT = """
+_W = tables.workers
+_ROSTER = """json_build_array(
+    date_part('epoch', now()),
+    ARRAY(
+        SELECT json_build_array(partition, worker, token, date_part('epoch', seen_at), log_id,
+            {offsets}, date_part('epoch', fresh_at), mode, note)
+        FROM partitions WHERE service = {service} ORDER BY partition
+    ),
+    ARRAY(
+        SELECT json_build_array(worker, told_to_enforce, date_part('epoch', started_at),
+            date_part('epoch', seen_at), date_part('epoch', clock), stopped, problem)
+        FROM {workers} WHERE service = {service} ORDER BY worker
+    )
+)::text"""
+_ROSTERS = f"""
+SELECT service, {_ROSTER.format(service="known.service", workers="workers", offsets="offsets")}
+FROM (SELECT service FROM partitions UNION SELECT service FROM workers) known ORDER BY service
+"""
+_BEAT = f"""
 WITH own AS (
     INSERT INTO workers
         (service, worker, told_to_enforce, started_at, seen_at, clock, stopped, problem)
@@ -26,23 +43,8 @@ WITH own AS (
         (told_to_enforce, started_at, seen_at, clock, stopped, problem) = (excluded.told_to_enforce,
         excluded.started_at, now(), excluded.clock, excluded.stopped, excluded.problem)
     RETURNING *
-)
-SELECT json_build_array(
-    date_part('epoch', now()),
-    ARRAY(
-        SELECT json_build_array(partition, worker, token, date_part('epoch', seen_at), log_id,
-            NULL, date_part('epoch', fresh_at), mode, note)
-        FROM partitions WHERE service = %(service)s ORDER BY partition
-    ),
-    ARRAY(
-        SELECT json_build_array(worker, told_to_enforce, date_part('epoch', started_at),
-            date_part('epoch', seen_at), date_part('epoch', clock), stopped, problem)
-        FROM (
-            SELECT * FROM workers WHERE service = %(service)s AND worker <> %(worker)s
-            UNION ALL TABLE own
-        ) everyone ORDER BY worker
-    )
-)::text
+), everyone AS (SELECT * FROM workers WHERE worker <> %(worker)s UNION ALL TABLE own)
+SELECT {_ROSTER.format(service="%(service)s", workers="everyone", offsets="NULL")}
 """
 """Stores a heartbeat and reads a `Roster`, in one round trip because it runs so often."""
 
@@ -82,17 +84,8 @@ def recorded(database: Database) -> Recorded:
 
 
 def rosters(connection: Connection) -> dict[str, Roster]:
-    now = _now(connection)
-    found: dict[str, Roster] = {}
-    for table in _P, _W:
-        query = select(table).order_by(*table.primary_key)
-        for row in plain_rows(connection, query):
-            roster = found.setdefault(row["service"], Roster(now, [], []))
-            if table is _P:
-                roster.partitions.append(Partition(*(row[name] for name in Partition._fields)))
-            else:
-                roster.workers.append(Worker(*(row[name] for name in Worker._fields)))
-    return found
+    rows = connection.exec_driver_sql(_ROSTERS)
+    return {service: msgspec.json.decode(roster, type=Roster) for service, roster in rows}
 
 
 class Heartbeat:

@@ -2,7 +2,7 @@
 
 The gate is open only while both of these were found true within the last few seconds:
 
-- This installation holds the service's Lease. All of its workers share that one Lease.
+- This installation holds the service's Lease.
 - The *twin*, which is Kubernetes' built-in controller for the same kinds, is not running. To tell,
   the gate keeps a *canary* of each kind: an object that selects no pod, and whose status podwake
   never writes. A running twin soon writes that status.
@@ -17,25 +17,18 @@ import structlog
 
 from podwake.errors import ApiError, CallError
 from podwake.kinds import times
-from podwake.kinds.api_json import MERGE, Json
+from podwake.kinds.api_json import Json
 from podwake.kinds.base import CANARY_LABEL
 from podwake.kinds.budget import BUDGET
 from podwake.kinds.paths import path
 from podwake.kinds.workload import REPLICATION_CONTROLLER
 from podwake.kube.writable import WritableClient
 from podwake.model.canary import CANARY
-from podwake.model.clock import in_future
+from podwake.runtime.writes.lease import CHECK_LASTS, Lease
 from podwake.settings import Settings
 
 log = structlog.get_logger()
 
-_LEASE = 15
-_RENEW_BELOW = 10
-_CHECK_LASTS = 8.0
-"""A check keeps the gate open this long, which is less than the Lease has left after one."""
-_RELEASED_LEASE = 9
-"""A worker that stops shortens the Lease to this. It must outlast the latest check of any other
-worker of this installation, which may be unable to renew the Lease and still be writing."""
 _AFTER_TWIN = "after-twin"
 _WAITS_AFTER_TWIN = 4
 """A twin that has been seen must stay quiet for this many times `twin_wait`."""
@@ -58,15 +51,12 @@ class Gate:
         self._namespace = settings.own_namespace
         self._wait = settings.twin_wait
         self._kinds = kinds
-        self._lease = f"podwake-{name}"
         if name == "workflow" and settings.workflow_instance != "podwake":
-            self._lease += f"-{settings.workflow_instance.encode().hex() or 'none'}"
+            name += f"-{settings.workflow_instance.encode().hex() or 'none'}"
+        self.lease = Lease(api, self._namespace, f"podwake-{name}", clock)
         self._why_closed = "starting"
         self._checked_at = 0.0
         self._twin_until = 0.0
-        self._lease_seen = "", 0.0
-        """The Lease's revision, and when this worker first saw it. That stands in for a time of
-        renewal that lies in the future."""
         self._first_seen: dict[str, tuple[str, float]] = {}
         """By kind, the canary's UID and when this worker first saw it."""
 
@@ -77,7 +67,7 @@ class Gate:
         now = self._clock()
         if now < self._twin_until:
             return _TWIN
-        if not self._why_closed and now - self._checked_at > _CHECK_LASTS:
+        if not self._why_closed and now - self._checked_at > CHECK_LASTS:
             return "the API server does not answer"
         return self._why_closed
 
@@ -101,7 +91,7 @@ class Gate:
                 await asyncio.sleep(min([pause, *(left + 0.002 for left in waits if left > 0)]))
         finally:
             with suppress(CallError, TimeoutError):
-                await asyncio.wait_for(self._release(), 1)
+                await asyncio.wait_for(self.lease.release(self.installation), 1)
 
     async def _check(self) -> None:
         began = self._clock()
@@ -109,69 +99,27 @@ class Gate:
             # The clock was set back. The canaries keep their age.
             self._first_seen = {k: (uid, at - step) for k, (uid, at) in self._first_seen.items()}
             self._checked_at = began
+        holding = self.lease.hold(self.installation, began)
         try:
             if self._why_closed:
-                self._why_closed = await self._hold_lease(began) or await self._look_for_twin(began)
+                self._why_closed = await holding or await self._look_for_twin(began)
             else:  # concurrently, so that a server slowed by our writes still answers in time
-                reasons = await asyncio.gather(self._hold_lease(began), self._look_for_twin(began))
+                reasons = await asyncio.gather(holding, self._look_for_twin(began))
                 self._why_closed = reasons[0] or reasons[1]
             self._checked_at = began
         except CallError as error:
             # A conflict means that another worker made the same write first. After any other
             # error, the last good check stands until it expires.
             lost_race = isinstance(error, ApiError) and error.status == 409
-            if not lost_race and began - self._checked_at > _CHECK_LASTS:
+            if not lost_race and began - self._checked_at > CHECK_LASTS:
                 self._why_closed = str(error)
-
-    async def _hold_lease(self, now: float) -> str:
-        spec = {
-            "holderIdentity": self.installation,
-            "leaseDurationSeconds": _LEASE,
-            "renewTime": times.micro_stamp(now),
-        }
-        lease = await self._read("Lease", self._lease)
-        if lease is None:
-            body = {"metadata": {"name": self._lease}, "spec": spec}
-            await self._api.post(path("Lease", self._namespace), body)
-            return ""
-        held = lease["spec"]
-        renewed = times.parse(held["renewTime"]) if "renewTime" in held else 0
-        ours = held.get("holderIdentity") == self.installation
-        if in_future(renewed, now) and ours:
-            # Some clock is wrong. Change the Lease at every check, so that rivals see it in use,
-            # and do not move its time back, since the wrong clock may be this one.
-            await self._patch_lease(lease, spec | {"renewTime": times.micro_stamp(renewed + 0.001)})
-            return ""
-        revision = lease["metadata"]["resourceVersion"]
-        if self._lease_seen[0] != revision or in_future(self._lease_seen[1], now):
-            self._lease_seen = revision, self._clock()
-        if in_future(renewed, now):
-            renewed = self._lease_seen[1]
-        left = renewed + held.get("leaseDurationSeconds", 0) - now
-        if not ours and left > 0:
-            return f"another installation holds the Lease {self._namespace}/{self._lease}"
-        if left < _RENEW_BELOW:
-            await self._patch_lease(lease, spec)
-        return ""
-
-    async def _release(self) -> None:
-        lease = await self._read("Lease", self._lease)
-        if lease and lease["spec"].get("holderIdentity") == self.installation:
-            now = times.micro_stamp(self._clock())
-            await self._patch_lease(
-                lease, {"leaseDurationSeconds": _RELEASED_LEASE, "renewTime": now}
-            )
-
-    async def _patch_lease(self, lease: Json, spec: Json) -> None:
-        body = {"metadata": {"resourceVersion": lease["metadata"]["resourceVersion"]}, "spec": spec}
-        await self._api.patch(path("Lease", self._namespace, self._lease), body, MERGE)
 
     async def _look_for_twin(self, now: float) -> str:
         reasons = await asyncio.gather(*(self._probe(kind, now) for kind in self._kinds))
         return _TWIN if _TWIN in reasons else max(reasons, default="")
 
     async def _probe(self, kind: str, now: float) -> str:
-        canary = await self._read(kind, CANARY) or await self._create_canary(kind)
+        canary = await self._read_canary(kind) or await self._create_canary(kind)
         meta = canary["metadata"]
         if self._first_seen.get(kind, ("", 0))[0] != meta["uid"]:
             self._first_seen[kind] = meta["uid"], self._clock()
@@ -202,6 +150,6 @@ class Gate:
         meta = {"name": CANARY, "labels": {CANARY_LABEL: label}}
         return await self._api.post(path(kind, self._namespace), {"metadata": meta, "spec": spec})
 
-    async def _read(self, kind: str, name: str) -> Json | None:
-        found = await self._api.find(path(kind, self._namespace, name))
+    async def _read_canary(self, kind: str) -> Json | None:
+        found = await self._api.find(path(kind, self._namespace, CANARY))
         return None if found is None else msgspec.json.decode(found, type=Json)
