@@ -9,10 +9,11 @@ from podwake.explain.audit_query import audit_query
 from podwake.explain.pod.why import WhyPod
 from podwake.kinds.node import Node
 from podwake.kinds.pod import Pod
-from podwake.kinds.workload import Deployment
+from podwake.kinds.workload import Deployment, ReplicaSet
 from podwake.model.audit import Batch, Call, Minute
 from podwake.model.past import Where
 from podwake.store import audit, history
+from tests.support.causes import deleted_by, why
 
 
 def audited(story, thing, *calls, cluster=""):
@@ -70,6 +71,21 @@ def test_the_caller_of_a_deletion(story):
         story.change(pods[-1], deletion_at=asked + 30, deletion_grace=30)
         story.now = asked + 1
     assert [deleter(story, pod) for pod in pods] == [wanted for _, wanted in DELETIONS]
+
+
+@pytest.mark.parametrize(
+    ("rival", "confidence"), [("alice", "inferred"), ("system:kube-scheduler", "observed")]
+)
+def test_a_controller_that_raced_with_a_user_is_not_the_observed_cause(story, rival, confidence):
+    owner = story.selecting(ReplicaSet, "web", replicas=1)
+    pod = story.pod("a", owner)
+    story.wait(9)
+    story.change(owner, replicas=0)
+    audited(story, pod, (rival, 0.1), ("kube-controller-manager", 0.105))
+    answer = why(story, deleted_by(story, owner, pod))
+    assert (answer.cause, answer.confidence, answer.caller) == ("scale-down", confidence, None)
+    both = f"asked to delete it at that moment: {rival}, kube-controller-manager"
+    assert any(fact.text.endswith(both) for fact in answer.evidence)
 
 
 def test_a_namesake_never_takes_the_blame(story):

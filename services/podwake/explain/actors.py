@@ -66,6 +66,8 @@ class Attribution(NamedTuple):
     call: Call | None = None
     """Set if the outcome is `found`."""
     confidence: Confidence = "unknown"
+    rivals: tuple[Call, ...] = ()
+    """Set if the outcome is `ambiguous` because several callers asked for one deletion."""
 
     @property
     def actor(self) -> str | None:
@@ -86,6 +88,10 @@ class Attribution(NamedTuple):
             client = call.user_agent.partition(" ")[0]
             using = f", using {client}" if client else ""
             return Fact(f"audit log: {caller(call)} {did}{using}", moment(call.at))
+        if self.rivals:
+            callers = format.listed([*dict.fromkeys(map(caller, self.rivals))])
+            text = f"audit log: several callers asked to delete {subject} at that moment: {callers}"
+            return Fact(text, moment(self.rivals[0].at))
         if self.outcome == "ambiguous":
             return Fact(f"the audit log's calls of that moment do not show who changed {subject}")
         if self.outcome == "missing":
@@ -111,7 +117,7 @@ def who_deleted(past: Past, version: Version[Object]) -> Attribution:
     seen_at = version.at + _CLOCK_ERROR if version.at >= first.at else window.until + _PROMPT
     rivals = [call for call in _without_followers(later) if call.at <= seen_at]
     if not _one_caller([first, *rivals]):
-        return Attribution("ambiguous", window)
+        return Attribution("ambiguous", window, rivals=(first, *rivals))
     done = next((call for call in (first, *rivals) if call.code < 400), first)
     return _deleted_by(done, window)
 

@@ -10,6 +10,7 @@ from podwake.explain.answer import Fact
 from podwake.explain.audit_query import audit_query
 from podwake.explain.pod.cause import Cause
 from podwake.explain.pod.ending import Ending
+from podwake.model.audit import Call
 
 _CONTROLLER = re.compile(r"system:(kube-|node:|serviceaccount:kube-system:)|kube(-|let)|podwake")
 """The user or user agent of a controller. It has a reason to delete, even if no rule found it."""
@@ -36,7 +37,7 @@ def with_caller(ending: Ending, chain: list[Cause]) -> Audited:
     # Where the rules know of nobody behind the call, the caller is the answer itself.
     ended_it = asked is ending.start
     anonymous = ended_it and any(c.mechanism in ("direct-delete", "unknown") for c in chain)
-    facts = [found.fact()] if found.call or anonymous else []
+    facts = [found.fact()] if found.call or found.rivals or anonymous else []
     ask = anonymous and found.call is None
     query = audit_query(ending.past, ending.pod, found.window) if ask else []
     first = replace(first, evidence=[*first.evidence, *facts])
@@ -44,10 +45,19 @@ def with_caller(ending: Ending, chain: list[Cause]) -> Audited:
         named = _named(first, found)
         disproved = first.mechanism in _BY_BUILT_IN and named.mechanism != first.mechanism
         first, rest = named, [c for c in rest if c.mechanism != "unknown" and not disproved]
+    elif (
+        ended_it and first.mechanism in _BY_BUILT_IN and not all(map(_by_controller, found.rivals))
+    ):
+        # The controller's own record shows that it asked, but not that it was the first to.
+        first = replace(first, confidence="inferred")
     if rest and rest[0].text.startswith("by ") and first.mechanism in _CALLS and rest[0].actor:
         # The next link names the tool, so the sentence need not.
         first = replace(first, text=_CALLS[first.mechanism])
     return Audited([first, *rest], found.caller, query)
+
+
+def _by_controller(call: Call) -> bool:
+    return bool(_CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent))
 
 
 def _named(cause: Cause, found: Attribution) -> Cause:
@@ -58,7 +68,7 @@ def _named(cause: Cause, found: Attribution) -> Cause:
         if call.verb == "evict":
             return replace(cause, text=f"{cause.text} {by}")
         return replace(cause, confidence="inferred", text=f"was deleted {by} amid its eviction")
-    controller = _CONTROLLER.match(call.username) or _CONTROLLER.match(call.user_agent)
+    controller = _by_controller(call)
     disproved = cause.mechanism in _BY_BUILT_IN and not controller
     if cause.mechanism not in ("direct-delete", "unknown") and not disproved:
         return cause
