@@ -1,9 +1,12 @@
 """A fast path for pod entries, which are nearly all of the log. It reads and writes plain Avro.
 
-An Avro record is its fields' encodings end to end. The pod schema has three runs of fields: the
-pod's own, those that sibling pods share, and last its spec. The second and third are converted once
-and then cached, so the pods of a view also share their values. The split is read from the schema:
-a new field needs no change here, and a field that an older schema lacks keeps the record's default.
+An Avro record is its fields' encodings end to end. The pod schema has four runs of fields: the
+pod's own, its containers' statuses, those that sibling pods share, and last its spec. All but the
+first are converted once and then cached, so the pods of a view also share their values. Containers'
+statuses repeat too: among siblings that wait to start, and from one version of a pod to the next.
+
+The split is read from the schema: a new shared field needs no change here, and a field that an
+older schema lacks keeps the record's default.
 """
 
 from io import BytesIO
@@ -15,15 +18,16 @@ import msgspec
 from fastavro import parse_schema, schemaless_reader, schemaless_writer
 from msgspec.structs import replace
 
-from podwake.kinds.pod import POD, Pod
+from podwake.kinds.pod import POD, Container, Pod
 from podwake.kinds.pod_spec import PodSpec
 from podwake.kinds.sharing import Cache, text
 from podwake.model.entries import Entry
 
-_FIRST_SHARED = "namespace"
+_CONTAINERS = "containers"
 _SPEC = "spec"
 _INTERNED = ("namespace", "owner_api", "owner_kind", "phase")
 
+_Containers = tuple[Container, ...]
 _pack = msgspec.msgpack.Encoder().encode
 
 
@@ -36,50 +40,45 @@ class PodCodec:
         *envelope, state = definition["fields"]
         fields = state["type"]["fields"]
         names = [field["name"] for field in fields]
-        cut, end = names.index(_FIRST_SHARED), len(names) - (names[-1] == _SPEC)
-        types = {field.name: field.type for field in msgspec.structs.fields(record)}
+        cut, end = names.index(_CONTAINERS), len(names) - (names[-1] == _SPEC)
         self._record = record
         self._header = header
         self._lean = lean
         named: dict[str, Any] = {}
         self._head = _avro_record("Own", [*envelope, *fields[:cut]], named)
-        self._tail = _avro_record("Shared", fields[cut:end], named)
+        self._containers = _avro_record("Statuses", [fields[cut]], named)
+        self._tail = _avro_record("Shared", fields[cut + 1 : end], named)
         self._spec = _avro_record("Last", fields[end:], named)
-        self._nested = [
-            (field["name"], types[field["name"]])
-            for field in fields[:cut]
-            if not isinstance(field["type"], str)
-        ]
         self._own_names, self._own = names[:cut], attrgetter(*names[:cut])
-        self._shared_names, self._shared = names[cut:end], attrgetter(*names[cut:end])
+        self._shared_names, self._shared = names[cut + 1 : end], attrgetter(*names[cut + 1 : end])
+        self._written_containers = Cache(self._write_containers, megabytes=16)
         self._written_tails = Cache(self._write_tail, megabytes=32)
         self._written_specs = Cache(self._write_spec, megabytes=32)
+        self._rests = Cache(self._read_rest, megabytes=16)
         self._siblings = Cache(self._read_tail, megabytes=48)
         self._specs = Cache(self._read_spec, megabytes=16)
 
     def encode(self, entry: Entry, pod: Pod) -> bytes:
         fields = dict(zip(self._own_names, self._own(pod), strict=True))
         fields.update(epoch=entry.epoch, at=entry.at, op=entry.op, kind=POD)
-        for name, _ in self._nested:
-            fields[name] = msgspec.to_builtins(fields[name])
-        tail = self._written_tails[_pack(self._shared(pod))]
         return (
-            self._header + _write(self._head, fields) + tail + self._written_specs[_pack(pod.spec)]
+            self._header
+            + _write(self._head, fields)
+            + self._written_containers[_pack(pod.containers)]
+            + self._written_tails[_pack(self._shared(pod))]
+            + self._written_specs[_pack(pod.spec)]
         )
 
     def decode(self, data: BytesIO) -> Entry:
         """`data` is positioned just after the header."""
         own: Any = schemaless_reader(data, self._head)
-        sibling = self._siblings[data.read()]
         epoch, at, op = own.pop("epoch"), own.pop("at"), own.pop("op")
         del own["kind"]
         own["node"] = text(own["node"])
-        for container in own["containers"]:
-            container["name"] = text(container["name"])
-            container["state"] = text(container["state"])
-        for name, wanted in self._nested:
-            own[name] = msgspec.convert(own[name], wanted)
-        return Entry(epoch, at, op, replace(sibling, **own))
+        return Entry(epoch, at, op, replace(self._rests[data.read()], **own))
+
+    def _write_containers(self, packed: bytes) -> bytes:
+        return _write(self._containers, {_CONTAINERS: msgspec.msgpack.decode(packed)})
 
     def _write_tail(self, packed: bytes) -> bytes:
         values = msgspec.msgpack.decode(packed)
@@ -87,6 +86,15 @@ class PodCodec:
 
     def _write_spec(self, packed: bytes) -> bytes:
         return _write(self._spec, {_SPEC: msgspec.msgpack.decode(packed)})
+
+    def _read_rest(self, rest: bytes) -> Pod:
+        data = BytesIO(rest)
+        fields: Any = schemaless_reader(data, self._containers)
+        for container in fields[_CONTAINERS]:
+            container["name"] = text(container["name"])
+            container["state"] = text(container["state"])
+        containers = msgspec.convert(fields[_CONTAINERS], _Containers)
+        return replace(self._siblings[data.read()], containers=containers)
 
     def _read_tail(self, tail: bytes) -> Pod:
         data = BytesIO(tail)
