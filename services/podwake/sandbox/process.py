@@ -21,7 +21,7 @@ _WATCHED = 'exec 3<&0; ( (read _ <&3; kill -s KILL 0) & ); exec "$@" </dev/null 
 
 # Below the ephemeral range, so that no outgoing connection takes a stopped server's port.
 _PORTS = range(15000, 32768)
-_handed_out: set[int] = set()
+_reservations: list[socket.socket] = []
 
 _LEAST_ROOM = 32 << 20
 """Postgres needs 16 MiB at a time for its write-ahead log."""
@@ -51,11 +51,23 @@ def is_free(port: int) -> bool:
 
 
 def free_port() -> int:
+    """A TCP port that no call, in any process, returns again while this process lives."""
     # Not the global generator: tests seed it, and would then all pick the same ports.
-    while (port := random.SystemRandom().choice(_PORTS)) in _handed_out or not is_free(port):
+    while not (is_free(port := random.SystemRandom().choice(_PORTS)) and _reserve(port)):
         pass
-    _handed_out.add(port)
     return port
+
+
+def _reserve(port: int) -> bool:
+    """Hold the UDP port of that number, since a server may take seconds to bind the TCP one."""
+    reservation = socket.socket(type=socket.SOCK_DGRAM)
+    try:
+        reservation.bind(("127.0.0.1", port))
+    except OSError:
+        reservation.close()
+        return False
+    _reservations.append(reservation)
+    return True
 
 
 def in_parallel(*jobs: Callable[[], object]) -> None:
