@@ -90,7 +90,6 @@ def owners(compose):
     return None
 
 
-@pytest.mark.timeout(600)  # It starts a whole installation.
 def test_it_observes_a_cluster_and_scales_without_another_watch(compose, cluster, api, tmp_path):
     enrol = [f"{SCRIPTS}/podwake", "kubeconfig", "--yes", f"--server={cluster.url}"]
     subprocess.run([*enrol, f"--kubeconfig={cluster.kubeconfig}"], cwd=tmp_path, check=True)
@@ -123,7 +122,6 @@ def test_it_observes_a_cluster_and_scales_without_another_watch(compose, cluster
     assert get(page, token).status == 200
 
 
-@pytest.mark.timeout(600)  # It starts a whole installation.
 def test_the_sandbox_profile_needs_no_preparation_and_keeps_its_objects(compose):
     compose.read("--profile=sandbox", PODWAKE_ENFORCE="replica")
     compose.up("ingest", "replica")

@@ -1,5 +1,6 @@
 """Headless Chromium, installed if need be. Without one the test fails."""
 
+import fcntl
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from playwright.sync_api import sync_playwright
 
 from podwake.sandbox.process import SandboxError, run
+from podwake.sandbox.tools import cache_dir
 
 _NAMES = "chromium", "chromium-browser", "google-chrome"
 _QUIET = "--disable-quic", "--disable-background-networking", "--disable-component-update"
@@ -32,7 +34,11 @@ def _executable():
 
 @contextmanager
 def chromium():
-    executable = _executable()
+    cache_dir().mkdir(parents=True, exist_ok=True)
+    # A second apt-get fails at once, and the program is on PATH before its install has ended.
+    with (cache_dir() / "chromium.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        executable = _executable()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         yield browser

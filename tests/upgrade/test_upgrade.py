@@ -56,7 +56,6 @@ def check_outcome(world, judge, answers, revision):
         world.cluster.kubectl("get", "jobs", "--as=podwake")
 
 
-@pytest.mark.timeout(600)
 def test_upgrade_from_what_the_release_stored(kafka, postgres, tmp_path):
     with ExitStack() as running:
         cluster = new_cluster(tmp_path / "cluster")
