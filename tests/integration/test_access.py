@@ -59,6 +59,9 @@ def world(kafka, postgres, cluster, tmp_path_factory):
     with new_story(postgres) as story, Installation(kafka, postgres, None, directory) as podwake:
         story.database.bind(uid, "prod")
         uids = tenants.tell(story)
+        # Or `status` would change 10 s from now, when the story's worker starts to count as dead.
+        with story.database.transaction() as connection:
+            connection.exec_driver_sql("UPDATE partitions SET seen_at = now() - interval '1h'")
         log = {"kafka": kafka, "topic_prefix": podwake.given["topic_prefix"]}
         settings = {"database_url": story.url, "console_auth": "kubernetes", **log}
         settings["console_timeout"] = 120

@@ -129,7 +129,7 @@ def test_a_cluster_at_rest_gets_no_call_and_no_decision(api, cluster, podwake, s
     api.budget("web", WEB, maxUnavailable=1)
     ready(api, "Deployment", 3)
     eventually(lambda: api.budget_status("web"), (3, 2, 3, 1))
-    eventually(lambda: (calls(), time.sleep(1))[0] == calls())
+    eventually(lambda: (calls(), podwake.catch_up())[0] == calls())
     before = calls()
     time.sleep(seconds)
     assert calls() == before

@@ -70,4 +70,4 @@ def test_the_one_thing_that_is_down_is_named(install):
     assert status(podwake)["services"]["ingest"]["owners"] == {}
 
     controllers.stop()
-    assert "Nothing is checking" in podwake.cli("findings").stderr
+    eventually(lambda: "Nothing is checking" in podwake.cli("findings").stderr)

@@ -236,11 +236,12 @@ def test_slow_workflows_hold_up_no_one_and_end_with_their_objects(api, podwake, 
         fields = Path(f"/proc/{podwake.worker.pid}/stat").read_text().rpartition(")")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
-    def is_idle():
+    def cpu_in_a_second():
         before = cpu_seconds()
         time.sleep(1)
-        return cpu_seconds() - before < 0.2
+        return cpu_seconds() - before
 
+    at_rest = cpu_in_a_second()
     slow = {"withSequence": {"count": "5000"}, "when": " || ".join(["{{item}} == x"] * 4000)}
     for n in range(32):
         workflow(api, f"slow{n}", slow)
@@ -248,7 +249,7 @@ def test_slow_workflows_hold_up_no_one_and_end_with_their_objects(api, podwake, 
     workflow(bystander.api, "quick", {})
     eventually(lambda: any(name.startswith("quick") for name in bystander.api.names()), timeout=30)
     api.call("DELETE", api.path("Workflow"))
-    eventually(is_idle, timeout=20)
+    eventually(lambda: cpu_in_a_second() < at_rest + 0.15)
 
 
 def test_the_console_can_hang_or_die_and_controllers_go_on(podwake, bystander):

@@ -102,11 +102,12 @@ def test_get_and_timeline_show_the_optional_kinds(api, podwake):
         ("HorizontalPodAutoscaler", "wants 4; limited by TooManyReplicas"),
         ("Job", "Failing (BackoffLimitExceeded); 2 failed"),
     }
-    eventually(lambda: told <= {(c["kind"], c["text"]) for c in timeline(podwake, api)["changes"]})
+    caught_up(podwake)
+    assert told <= {(c["kind"], c["text"]) for c in timeline(podwake, api)["changes"]}
     rows = {"cj": "0 3 * * *", "ds": "0/3", "jobs": "Failing", "hpa": "deployment/web"}
     for word, row in rows.items():
         assert row in podwake.cli("get", word, "-n", api.namespace).stdout
-    eventually(lambda: "Terminating" in podwake.cli("get", "ns", api.namespace).stdout)
+    assert "Terminating" in podwake.cli("get", "ns", api.namespace).stdout
     placed = podwake.sql("SELECT name, partition FROM objects WHERE kind = 'Namespace'")
     assert all(partition == partition_of(name, 2) for name, partition in placed)
     assert "s3cret" not in repr(podwake.records("jobs"))

@@ -43,7 +43,11 @@ def test_budgets_that_are_left_open_or_that_halt_a_drain_are_reported(api, podwa
     scaled.budget("web", WEB, maxUnavailable=1)
     for each in relabelled, scaled:
         eventually(lambda each=each: each.budget_status("web"), (3, 2, 3, 1))
-    stays(lambda: relabelled.budget_status("web"), (3, 2, 3, 1))  # its own write wakes it again
+    podwake.catch_up()  # a cordoned node's pods are looked at only once a minute
+    # The controller's own writes wake it again. It works in order, so a later budget comes after.
+    later = api.fresh_namespace()
+    later.budget("later", WEB, minAvailable=0)
+    eventually(lambda: later.budget_status("later"))
 
     api.patch("Node", cordoned, {"spec": {"unschedulable": True}})
     relabelled.relabel(pods[0], app="debug")

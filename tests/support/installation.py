@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psycopg
@@ -148,6 +149,12 @@ class Installation:
             return len(rows) == self.settings.partitions and owns
 
         eventually(reached, timeout=timeout)
+
+    def catch_up(self):
+        """Wait until the running services have read all that has happened, and committed."""
+        read = "SELECT bool_and(fresh_at IS NOT NULL AND fresh_at > %s) FROM partitions"
+        now = datetime.now(UTC)
+        eventually(lambda: self.sql(f"{read} WHERE token IS NOT NULL", now), [(True,)])
 
     def sql(self, query, *params):
         url = self.given["database_url"]
