@@ -119,3 +119,19 @@ def test_check_names_the_problem(source, problem):
 def test_deep_nesting_is_an_error():
     with pytest.raises(Invalid, match="nested too deeply"):
         SCOPE.evaluate("[" * 5000 + "]" * 5000)
+
+
+@pytest.mark.parametrize(
+    ("source", "problem"),
+    [
+        ("sprig.divf(1, 0)", "sprig.divf: division by zero"),
+        ("sprig.chunk(0, [1])", "the size is not positive"),
+        ("fromPairs([['a']])", "each pair must have a key and a value"),
+        ("date('soon', '2006-01-02')", "'soon' is not a time in the layout '2006-01-02'"),
+        ("timezone(repeat('a/', 99999) + 'a')", "the time zone 'a/a/.*' is not known"),
+        ("repeat('a', 1000) matches repeat('(a?)', 1000)", "too complex for so long a text"),
+    ],
+)
+def test_an_error_names_its_cause(source, problem):
+    with pytest.raises(Invalid, match=problem):
+        SCOPE.evaluate(source)

@@ -195,3 +195,16 @@ def test_a_value_that_is_never_used_may_name_an_unknown_variable(given, phase):
     world = World(main, {"name": "t", "inputs": inputs, "suspend": {"duration": "1"}}).run()
     assert world.outcome[0] == phase
     assert bool(world.nodes) == (phase == "Succeeded")
+
+
+@pytest.mark.parametrize("value", ["{}", "[]"])
+def test_a_parameter_that_is_named_parameters_stays_text(value):
+    main = steps(say("{{= type(workflow.parameters.parameters) }}", name="a"))
+    arguments = {"parameters": [{"name": "parameters", "value": value}]}
+    assert World(main, arguments=arguments).run().said("wf[0].a") == "string"
+
+
+def test_the_outputs_of_an_empty_loop_are_an_empty_list():
+    loop = say("x", name="a", withItems=[])
+    main = steps(loop, say("{{= steps.a.outputs.parameters }}", name="b"))
+    assert World(main).run().said("wf[1].b") == "[]"

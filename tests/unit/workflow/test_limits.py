@@ -2,12 +2,18 @@
 
 import base64
 import gzip
+import tracemalloc
+from dataclasses import replace
 
 import pytest
 
-from podwake.controllers.workflow.engine import limits, packing, when
+from podwake.controllers.workflow.engine import limits, names, packing, when
 from podwake.controllers.workflow.engine.advance import advance
-from podwake.controllers.workflow.engine.cluster_state import ClusterState, ResourceRef
+from podwake.controllers.workflow.engine.cluster_state import (
+    ClusterState,
+    ResourceRef,
+    StepSettings,
+)
 from podwake.controllers.workflow.engine.errors import Abort, Invalid
 from podwake.kinds import compressed_nodes
 from tests.unit.workflow.world import START, World
@@ -95,3 +101,86 @@ def test_an_extreme_depends_is_refused_by_name(depends, outcome, problem):
     phase, message = World({"dag": {"tasks": tasks}}).run().outcome
     assert phase == outcome
     assert problem in message
+
+
+MANY_VALUES = "[{{= repeat('[],', 2000000) }}[]]"
+
+
+@pytest.mark.parametrize(
+    "main",
+    [
+        {"steps": [[{"name": "a", "template": "ok", "withParam": MANY_VALUES}]]},
+        {"container": {"image": "i"}, "podSpecPatch": MANY_VALUES},
+    ],
+    ids=["withParam", "podSpecPatch"],
+)
+def test_json_counts_at_its_decoded_size(main):
+    phase, message = World(main).advance().outcome
+    assert phase == "Error" and "more than 128 MiB" in message
+
+
+def test_a_label_that_is_no_string_is_not_printed():
+    labels = {"l": {"expression": "reduce(1..20, [#acc, #acc], 0)"}}
+    world = World(loop(1), workflowMetadata={"labelsFrom": labels})
+    assert "labelsFrom.l: this array is not a label value" in world.advance().outcome[1]
+
+
+def test_a_long_resource_condition_is_refused():
+    condition = "{{= repeat('a,', 40000) }}"
+    main = {"resource": {"action": "get", "flags": ["pod"], "successCondition": condition}}
+    assert "a condition is longer than 65536 characters" in World(main).advance().outcome[1]
+
+
+@pytest.mark.parametrize(("count", "phase"), [(32, "Succeeded"), (33, "Failed")])
+def test_only_so_many_unknown_empty_lists_are_ignored(count, phase):
+    assert World(loop(1), podGC={f"x{n}": [] for n in range(count)}).run().outcome[0] == phase
+
+
+def test_the_mounts_of_a_container_set_count_for_each_container(monkeypatch):
+    monkeypatch.setattr(limits, "PASS_BYTES", 1 << 20)
+    containers = [{"name": f"c{n}", "image": "i"} for n in range(200)]
+    mounts = [{"name": "missing", "mountPath": "/" + "x" * 10_000}]
+    world = World({"containerSet": {"containers": containers, "volumeMounts": mounts}})
+    assert "more than 1 MiB" in world.advance().outcome[1]
+
+
+LARGE = "x" * 200_000
+MANY = [f"n{n}" for n in range(500)]
+FROM_KEY = {"valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}}}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"inputs": {"parameters": [{"name": name, **FROM_KEY} for name in MANY]}},
+        {
+            "archiveLocation": {"s3": {"endpoint": "e", "bucket": "b", "key": LARGE}},
+            "outputs": {"artifacts": [{"name": name, "path": "/p"} for name in MANY]},
+        },
+    ],
+    ids=["ConfigMap key", "archiveLocation"],
+)
+def test_copies_of_a_large_value_are_refused_before_all_are_made(fields, monkeypatch):
+    monkeypatch.setattr(limits, "PASS_BYTES", 1 << 20)
+    labels = {names.CONFIGMAP_TYPE: "Parameter"}
+    source = {ResourceRef("ConfigMap", "c"): {"metadata": {"labels": labels}, "data": {"k": LARGE}}}
+    world = World({"container": {"image": "i", "command": ["c"]}, **fields}, resources=source)
+    tracemalloc.start()
+    try:
+        message = world.advance().outcome[1]
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "more than 1 MiB" in message and peak < len(LARGE) * len(MANY) / 4
+
+
+def test_each_pull_secret_counts_for_each_image_that_is_looked_up(monkeypatch):
+    monkeypatch.setattr(limits, "PASS_BYTES", 1 << 20)
+    containers = [{"name": name, "image": "i", "dependencies": ["main"]} for name in MANY[:50]]
+    last = {"name": "last", "image": "refused.example/i", "dependencies": ["main"]}
+    members = [{"name": "main", "image": "i"}, *containers, last]
+    secrets = [{"name": name} for name in MANY]
+    world = World({"containerSet": {"containers": members}}, imagePullSecrets=secrets)
+    settings = StepSettings(registries=["docker.io"])
+    world.complete = lambda cluster: replace(cluster, step_settings=settings)
+    assert "more than 1 MiB" in world.advance().outcome[1]

@@ -199,6 +199,12 @@ def test_the_templates_patch_follows_the_workflows_and_argos_containers_stand_fo
     assert pod["hostname"] == "wf"
 
 
+def test_yaml_has_no_numbers_in_base_60():
+    patch = "containers: [{name: main, args: [12:30, 1:30.5]}]"
+    pod = World(POD | {"podSpecPatch": patch}).advance().manifests["wf"]["spec"]
+    assert pod["containers"][0]["args"] == ["12:30", "1:30.5"]
+
+
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
 
 
@@ -207,6 +213,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     [
         ("a: [", "not valid YAML at line 1"),
         ("a: " + "[" * 5000, "not valid YAML"),
+        ("a: !!bool x", "not valid YAML"),
         ("[]", "must be one YAML or JSON object"),
         ("containers: [{image: i}]", "each entry of containers needs name"),
         ("containers: [{name: main, command: ls}]", "podSpecPatch.containers[0].command"),

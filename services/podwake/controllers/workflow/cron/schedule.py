@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from itertools import count, takewhile
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
@@ -34,9 +33,9 @@ class Schedule:
         if zoned := _ZONED.fullmatch(expression):
             zone, expression = zoned.groups()
         try:
-            self._zone = ZoneInfo(zone or "UTC")
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise Invalid(f"the time zone '{zone}' is not known") from None
+            self._zone = times.time_zone(zone)
+        except ValueError as error:
+            raise Invalid(str(error)) from None
         if expression.startswith("@every "):
             interval = expression.removeprefix("@every").strip()
             self._every = max(1, int(times.parse_duration(interval, "@every")))

@@ -6,7 +6,7 @@ only after a live read has shown that this workflow owns it.
 
 import msgspec
 
-from podwake.controllers.workflow.engine import names
+from podwake.controllers.workflow.engine import meter, names
 from podwake.controllers.workflow.engine.cluster_state import ObjectWrite, ResourceRef
 from podwake.controllers.workflow.engine.errors import Ended, Invalid
 from podwake.controllers.workflow.engine.evaluator import Evaluator
@@ -119,6 +119,7 @@ class Claims(Feature):
         return self.evaluator.globals.scope.text(template.metadata.name)
 
     def _volume(self, template: ClaimTemplate) -> Json:
+        meter.tick()
         source = {"claimName": self._ref(template).name}
         return {"name": self._name(template), "persistentVolumeClaim": source}
 

@@ -2,7 +2,7 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from podwake.controllers.workflow.engine import names, times
+from podwake.controllers.workflow.engine import meter, names, times
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.execution import Execution
 from podwake.controllers.workflow.engine.feature import Feature
@@ -55,9 +55,11 @@ def add_containers(pod: PodDraft) -> None:
     if not members:
         return
     awaited = {need for needs in _graph(members, "containerSet").values() for need in needs}
+    shared = scope.render(members.volume_mounts)
     for container in scope.render(members.containers):
         after = container.pop("dependencies", [])
-        mount(container, *scope.render(members.volume_mounts))
+        meter.charge_for(shared)
+        mount(container, *shared)
         wrapping = pod.add_main(container)
         wrapping.after, wrapping.awaited = after, container["name"] in awaited
         if retry := members.retry_strategy:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from podwake.controllers.workflow.engine import names
+from podwake.controllers.workflow.engine import meter, names
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.spec.base import Json, KeyRef
 
@@ -55,7 +55,9 @@ class Helper:
 
     def about(self, subject: str, commands: Iterable[Command]) -> None:
         """Add commands that share settings, and whose errors start with `subject`."""
-        self.commands.append(["about", subject, *_words(commands)])
+        words = _words(commands)
+        meter.charge(len(words) * meter.VALUE_BYTES)
+        self.commands.append(["about", subject, *words])
 
     def container(self, image: str) -> Json:
         program = script("helper", *self.scripts) + 'commands "$@"'

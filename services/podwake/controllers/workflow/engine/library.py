@@ -18,10 +18,10 @@ from podwake.controllers.workflow.engine.spec import (
     Step,
     Template,
     TemplateRef,
-    overlay,
     parse,
     unsupported,
 )
+from podwake.controllers.workflow.engine.spec.overlay import overlay
 from podwake.controllers.workflow.engine.substitution import variables_in
 
 _POD_BODIES = ("container", "script", "containerSet", "resource", "http")

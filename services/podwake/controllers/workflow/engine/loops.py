@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import limits, spec
+from podwake.controllers.workflow.engine import limits, meter, spec
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.substitution import Scope, as_text
 
@@ -21,6 +21,7 @@ def items(step: spec.Step, scope: Scope) -> Sequence[Any]:
         found = scope.render(step.with_items)
     else:
         text = scope.text(step.with_param)
+        meter.charge_decoding(text)
         try:
             found = msgspec.json.decode(text, type=list[Any])
         except (msgspec.DecodeError, RecursionError):

@@ -22,6 +22,8 @@ import msgspec
 from podwake.controllers.workflow.engine import limits
 from podwake.controllers.workflow.engine.errors import Abort
 
+VALUE_BYTES = 64
+"""What an item of a list or a map is charged."""
 _CHECK_EVERY = 0.005
 T = TypeVar("T")
 
@@ -84,6 +86,11 @@ def charge(size: int) -> None:
 def charge_for(value: object) -> None:
     """Count a value at the size of its JSON."""
     charge(len(msgspec.json.encode(value)))
+
+
+def charge_decoding(text: str) -> None:
+    """Count the values in JSON that is about to be decoded. They can take 20 times its size."""
+    charge(VALUE_BYTES * sum(map(text.count, ",[{")))
 
 
 class cached_property(Generic[T]):

@@ -27,7 +27,9 @@ def value_of(parameter: Parameter, scope: Scope, cluster: ClusterState) -> str |
         if found["metadata"].get("labels", {}).get(names.CONFIGMAP_TYPE) != "Parameter":
             raise Invalid(f"ConfigMap '{name}' needs the label {names.CONFIGMAP_TYPE}=Parameter")
         if key in found.get("data", {}):
-            return str(found["data"][key])
+            value = str(found["data"][key])
+            meter.charge(len(value))  # any number of parameters can name one key
+            return value
     for fallback in (source.default, parameter.default):
         if fallback is not None:
             return scope.text(fallback)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from podwake.controllers.workflow.engine import helpers, names
+from podwake.controllers.workflow.engine import helpers, meter, names
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.evaluator import Evaluator
 from podwake.controllers.workflow.engine.execution import Execution
@@ -70,6 +70,7 @@ class PodDraft:
         return self.spec.get("securityContext") or {}
 
     def container(self, name: str) -> Json:
+        meter.tick()
         containers: list[Json] = self.spec["containers"]
         if found := next((one for one in containers if one["name"] == name), None):
             return found
@@ -82,6 +83,7 @@ class PodDraft:
 
 
 def is_on(path: str, mounts: list[Json]) -> bool:
+    meter.tick()
     return any(f"{path}/".startswith(one["mountPath"].rstrip("/") + "/") for one in mounts)
 
 

@@ -27,9 +27,10 @@ def apply(pod: PodDraft) -> None:
         for field, name in ARGO_CONTAINERS.items():
             own = any(container["name"] == name for container in pod.spec[field])
             if not own and isinstance(entries := patch.get(field), list):
-                argos = [e for e in entries if isinstance(e, dict) and e.get("name") == name]
-                pod.helper_patches += argos
-                patch[field] = [entry for entry in entries if entry not in argos]
+                patch[field] = []
+                for entry in entries:
+                    for_argo = isinstance(entry, dict) and entry.get("name") == name
+                    (pod.helper_patches if for_argo else patch[field]).append(entry)
         pod.spec = {"containers": [], "initContainers": [], "volumes": []} | merge(pod.spec, patch)
         containers.check_patched(pod.spec)
 
@@ -51,7 +52,8 @@ def _merge_objects(base: Json, patch: Json) -> Json:
     if directive == "delete":
         return {}
     merged = dict(base) if directive == "merge" else {}
-    if isinstance(kept := patch.get("$retainKeys"), list):
+    if isinstance(retained := patch.get("$retainKeys"), list):
+        kept = set(map(str, retained))
         merged = {name: value for name, value in merged.items() if name in kept}
     for name, value in patch.items():
         if name in ("$patch", "$retainKeys"):

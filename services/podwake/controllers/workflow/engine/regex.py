@@ -8,6 +8,8 @@ import re2
 from podwake.controllers.workflow.engine import limits, meter
 
 _MATCH_BYTES = 128
+_GROUPS_PER_STEP = 16
+"""RE2 copies every group's position at each step. This many groups cost about one step more."""
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -37,6 +39,7 @@ def _compile(pattern: str, text: str) -> Any:
         raise ValueError(
             f"'{pattern[:100]}' is not a regular expression, or is too large"
         ) from None
-    if compiled.programsize * len(text) > limits.MATCH_STEPS:
+    steps = compiled.programsize * len(text) * (1 + compiled.groups // _GROUPS_PER_STEP)
+    if steps > limits.MATCH_STEPS:
         raise ValueError(f"'{pattern[:100]}' is too complex for so long a text")
     return compiled

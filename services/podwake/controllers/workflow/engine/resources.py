@@ -2,7 +2,7 @@
 
 import re
 
-from podwake.controllers.workflow.engine import helpers, names, outputs, yaml_text
+from podwake.controllers.workflow.engine import helpers, limits, names, outputs, yaml_text
 from podwake.controllers.workflow.engine.errors import Invalid
 from podwake.controllers.workflow.engine.feature import Feature
 from podwake.controllers.workflow.engine.helpers import Command, Helper
@@ -123,6 +123,8 @@ def _check_action(action: str, where: str) -> str:
 
 def requirements(condition: str, where: str) -> list[Json]:
     """Parse a condition: a label selector whose keys are paths into the object."""
+    if len(condition) > limits.EXPRESSION_CHARS:
+        raise Invalid(f"{where}: a condition is longer than {limits.EXPRESSION_CHARS} characters")
     parsed, at, condition = [], 0, condition.strip()
     while at < len(condition):
         found = _REQUIREMENT.match(condition, at)

@@ -21,7 +21,12 @@ from podwake.controllers.workflow.engine.expr.values import member, to_string
 # keeps the search linear.
 TAG = re.compile(r"\{\{(?:(?!=)([^{}]*)\}\}|=(.*?)\}\}|=.*)", re.DOTALL)
 """Group 1 is a variable's name, and group 2 an expression."""
-_MAPS = re.compile(r"item|workflow\.(labels|annotations)|.*\.parameters")
+_MAPS = re.compile(
+    r"item|inputs\.parameters|workflow\.(labels|annotations|parameters)"
+    r"|(steps|tasks)\.[^.]+\.outputs\.parameters"
+)
+_LISTED = ("inputs.parameters", "workflow.parameters")
+"""The maps whose JSON is a list of parameters. A list in any other is a loop's, or a user's."""
 _ARGO_VARIABLE = re.compile(
     r"(item|retries)$|(inputs|outputs|item|steps|tasks|workflow|pod|node|lastRetry)\."
 )
@@ -148,7 +153,7 @@ class Scope:
         if text and _MAPS.fullmatch(name):
             # A plain tag gets such a variable as JSON, and an expression as the map of its members.
             with suppress(msgspec.DecodeError, TypeError, KeyError):
-                found = msgspec.json.decode(text, type=dict[str, Any] | list[Any])
+                found = msgspec.json.decode(text, type=list if name in _LISTED else dict)
                 keys = found if isinstance(found, dict) else [entry["name"] for entry in found]
                 members = {key: self.lookup(f"{name}.{key}") for key in keys}
                 if None not in members.values() and (members or name != "item"):

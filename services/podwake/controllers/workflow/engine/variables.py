@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from podwake.controllers.workflow.engine import names, parameters, times
+from podwake.controllers.workflow.engine import meter, names, parameters, times
 from podwake.controllers.workflow.engine.artifacts import references
 from podwake.controllers.workflow.engine.cluster_state import ClusterState
 from podwake.controllers.workflow.engine.errors import Invalid
@@ -194,6 +194,7 @@ def _parameters(outputs: Values) -> dict[str, str]:
 
 
 def _parsed(text: str) -> Any:
+    meter.charge_decoding(text)
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(text)
     return text

@@ -4,6 +4,7 @@ import re
 
 from podwake.controllers.workflow.engine import names
 from podwake.controllers.workflow.engine.errors import Invalid
+from podwake.controllers.workflow.engine.expr.values import type_name
 from podwake.controllers.workflow.engine.spec import Json, WorkflowMetadata
 from podwake.controllers.workflow.engine.substitution import Scope
 from podwake.kinds.base import INSTANCE_LABEL
@@ -25,8 +26,10 @@ def apply(wanted: WorkflowMetadata, metadata: Json, scope: Scope) -> None:
         except Invalid as error:
             raise Invalid(f"{where}: {error}") from None
         if not isinstance(value, str) or not _LABEL_VALUE.fullmatch(value):
+            # Only a string is quoted: the text of an array can be far larger than the array.
+            shown = repr(value[:100]) if isinstance(value, str) else f"this {type_name(value)}"
             raise Invalid(
-                f"{where}: {str(value)[:100]!r} is not a label value: a string of at most 63 "
+                f"{where}: {shown} is not a label value: a string of at most 63 "
                 "letters, digits and '-_.' that starts and ends with a letter or digit"
             )
         add("labels", {key: value})

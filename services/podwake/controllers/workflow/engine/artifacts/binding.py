@@ -1,6 +1,7 @@
 """Gives each new node its input artifacts, and a pod's node the places of its outputs."""
 
 import posixpath
+from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -58,11 +59,9 @@ class Artifacts(Feature):
 
     def started(self, execution: Execution) -> None:
         node, template = execution.node, execution.target.template
-        if inputs := [self._input(declared, execution) for declared in template.inputs.artifacts]:
-            meter.charge_for(inputs)
+        if inputs := _charged(self._input(one, execution) for one in template.inputs.artifacts):
             node.inputs = structs.replace(node.inputs or Values(), artifacts=inputs)
         if node.type == "Pod" and (outputs := self._outputs(execution)):
-            meter.charge_for(outputs)
             node.outputs = structs.replace(node.outputs or Values(), artifacts=outputs)
             if any(collection.strategy_of(one, self.evaluator.spec.artifact_gc) for one in outputs):
                 held = self.evaluator.metadata.get("finalizers") or []
@@ -101,7 +100,7 @@ class Artifacts(Feature):
             members = template.container_set.containers if template.container_set else []
             containers = [execution.scope.text(c["name"]) for c in members] or [names.MAIN]
             declared += (Artifact(name=name + LOGS) for name in containers)
-        return [self._placed(artifact, execution) for artifact in declared]
+        return _charged(self._placed(artifact, execution) for artifact in declared)
 
     def _placed(self, artifact: Artifact, execution: Execution) -> Artifact:
         if artifact.place:
@@ -126,6 +125,15 @@ def repository_of(evaluator: Evaluator) -> repository.Repository:
     if ref and not (ref.config_map or ref.key):
         ref = None
     return repository.Repository(ref, namespace, evaluator.status, evaluator.cluster)
+
+
+def _charged(artifacts: Iterable[Artifact]) -> list[Artifact]:
+    """Charge for each as it is made, since each can hold a copy of one large location."""
+    found = []
+    for artifact in artifacts:
+        meter.charge_for(artifact)
+        found.append(artifact)
+    return found
 
 
 def _has_place(location: Location | None) -> bool:

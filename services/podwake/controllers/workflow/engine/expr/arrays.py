@@ -66,14 +66,14 @@ def _reduce(items: list[Any], step: Closure, *initial: Any) -> Any:
 def _sort_by(items: list[Any], key: Closure, order: str = "asc") -> list[Any]:
     if order not in ("asc", "desc"):
         raise ValueError("the order must be asc or desc")
-    keys = values.comparable(list(_mapped(items, key)))
+    keys = values.sort_keys(list(_mapped(items, key)))
     indexes = sorted(range(len(items)), key=keys.__getitem__, reverse=order == "desc")
     return [items[index] for index in indexes]
 
 
 def _flatten(*items: Any) -> Iterator[Any]:
     for item in items:
-        meter.charge(values.ITEM_BYTES)
+        meter.charge(meter.VALUE_BYTES)
         yield from _flatten(*item) if isinstance(item, list) else (item,)
 
 
@@ -112,14 +112,21 @@ def _take(items: list[Any], count: int) -> list[Any]:
 
 def _from_pairs(pairs: list[Any]) -> dict[Any, Any]:
     entries = {}
-    for key, item in map(ARRAY, pairs):
+    for pair in map(ARRAY, pairs):
         meter.tick()
+        if len(pair) != 2:
+            raise ValueError("each pair must have a key and a value")
+        key, item = pair
         entries[values.expect(key, str, int, float, bool)] = item
     return entries
 
 
-FIRST = Function(lambda items: items[0] if items else None, ARRAY)
-LAST = Function(lambda items: items[-1] if items else None, ARRAY)
+def _array_or_nil(value: Any) -> Any:
+    return [] if value is None else ARRAY(value)
+
+
+FIRST = Function(lambda items: items[0] if items else None, _array_or_nil)
+LAST = Function(lambda items: items[-1] if items else None, _array_or_nil)
 REVERSE = Function(lambda items: items[::-1], ARRAY)
 
 FUNCTIONS: dict[str, Function] = {

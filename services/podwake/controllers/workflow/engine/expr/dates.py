@@ -4,8 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta, tzinfo
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime, timedelta
 
 from podwake.controllers.workflow.engine import meter, times
 from podwake.controllers.workflow.engine.errors import Invalid
@@ -18,6 +17,7 @@ from podwake.controllers.workflow.engine.expr.signature import (
     Function,
     anything,
 )
+from podwake.controllers.workflow.engine.expr.values import EPOCH
 
 # Go writes a layout as its reference time, Mon Jan 2 15:04:05 MST 2006. Longer parts come first.
 _DIRECTIVES = {
@@ -27,7 +27,7 @@ _DIRECTIVES = {
     "Mon": "%a",
     "MST": "%Z",
     "2006": "%Y",
-    **dict.fromkeys(("Z07:00", "-07:00", "Z0700", "-0700"), "%z"),
+    **dict.fromkeys(("Z07:00", "-07:00", "Z0700", "-0700", "Z07", "-07"), "%z"),
     "002": "%j",
     "01": "%m",
     "02": "%d",
@@ -41,9 +41,13 @@ _DIRECTIVES = {
     "PM": "%p",
     "pm": "%p",
 }
-_PART = re.compile(rf"[.,](?:0{{1,9}}|9{{1,9}})(?!\d)|_(?=2006)|{'|'.join(_DIRECTIVES)}|%")
+_PART = re.compile(
+    r"[.,](?:0{1,9}|9{1,9})(?!\d)|_(?=2006)|%|"
+    # `Janet` and `Month` are plain text.
+    + "|".join(f"{part}(?![a-z])" if part in ("Jan", "Mon") else part for part in _DIRECTIVES)
+)
+_FRACTION = re.compile(r"(?<=\d:\d\d:\d\d)[.,](\d+)")
 _LONGEST_LAYOUT = 200
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def format_time(time: datetime, layout: str) -> str:
@@ -54,9 +58,13 @@ def format_time(time: datetime, layout: str) -> str:
             return digits if part[1] == "0" else digits.rstrip("0").rstrip(".,")
         if part not in _DIRECTIVES:
             return part
+        if part == "MST":
+            return values.zone_name(time)
         found = time.strftime(_DIRECTIVES[part])
         if part[0] == "Z" and not time.utcoffset():
             return "Z"
+        if part in ("Z07", "-07"):
+            return found[:3]
         if ":" in part:
             return f"{found[:3]}:{found[3:]}"
         if len(part) == 1 or part == "_2":
@@ -67,18 +75,26 @@ def format_time(time: datetime, layout: str) -> str:
 
 
 def parse_time(text: str, layout: str | None = None, zone: str = "UTC") -> datetime:
+    time = datetime.fromisoformat(text) if layout is None else _parse_layout(text, layout)
+    return time if time.tzinfo else time.replace(tzinfo=times.time_zone(zone))
+
+
+def _parse_layout(text: str, layout: str) -> datetime:
     def directive(match: re.Match[str]) -> str:
         part = match[0]
         return f"{part[0]}%f" if part[0] in ".," else _DIRECTIVES.get(part, part.replace("%", "%%"))
 
-    if layout is None:
-        time = datetime.fromisoformat(text)
-    else:
-        try:
-            time = datetime.strptime(text, _translate(layout, directive))  # noqa: DTZ007
-        except re.error:
-            raise ValueError(f"the layout '{layout}' repeats a part") from None
-    return time if time.tzinfo else time.replace(tzinfo=time_zone(zone))
+    # Go reads a fraction of any length after the seconds, whether or not the layout has one.
+    form, timed = re.subn("%H:%M:%S([.,]%f)?", "%H:%M:%S", _translate(layout, directive))
+    fraction = _FRACTION.search(text) if timed else None
+    whole = text[: fraction.start()] + text[fraction.end() :] if fraction else text
+    try:
+        time = datetime.strptime(whole, form)  # noqa: DTZ007
+    except re.error:
+        raise ValueError(f"the layout '{layout}' repeats a part") from None
+    except ValueError:
+        raise ValueError(f"'{text[:100]}' is not a time in the layout '{layout}'") from None
+    return time.replace(microsecond=int(fraction[1][:6].ljust(6, "0"))) if fraction else time
 
 
 def _translate(layout: str, part: Callable[[re.Match[str]], str]) -> str:
@@ -86,14 +102,6 @@ def _translate(layout: str, part: Callable[[re.Match[str]], str]) -> str:
         raise ValueError(f"the layout is longer than {_LONGEST_LAYOUT} characters")
     meter.tick()
     return _PART.sub(part, layout)
-
-
-def time_zone(name: str) -> tzinfo:
-    if name in ("", "UTC", "Local"):
-        return UTC
-    with suppress(LookupError, OSError, ValueError):
-        return ZoneInfo(name)
-    raise ValueError(f"'{name[:100]}' is not a time zone")
 
 
 def parse_duration(text: str) -> timedelta:
@@ -106,7 +114,7 @@ def parse_duration(text: str) -> timedelta:
 
 
 def unix(time: datetime) -> int:
-    return (time - _EPOCH) // timedelta(seconds=1)
+    return (time - EPOCH) // timedelta(seconds=1)
 
 
 def add(time: datetime, duration: timedelta) -> datetime:
@@ -115,7 +123,7 @@ def add(time: datetime, duration: timedelta) -> datetime:
 
 
 def between(later: datetime, earlier: datetime) -> timedelta:
-    return later.astimezone(UTC) - earlier.astimezone(UTC)
+    return (later - EPOCH) - (earlier - EPOCH)
 
 
 def _add_date(time: datetime, years: int, months: int, days: int) -> datetime:
@@ -135,17 +143,17 @@ METHODS: dict[str, Function] = {
     "Weekday": Function(lambda time: time.isoweekday() % 7, TIME),
     "YearDay": Function(lambda time: time.timetuple().tm_yday, TIME),
     "Unix": Function(unix, TIME),
-    "UnixMilli": Function(lambda time: (time - _EPOCH) // timedelta(milliseconds=1), TIME),
-    "UnixNano": Function(lambda time: values.nanoseconds(time - _EPOCH), TIME),
+    "UnixMilli": Function(lambda time: (time - EPOCH) // timedelta(milliseconds=1), TIME),
+    "UnixNano": Function(lambda time: values.nanoseconds(time - EPOCH), TIME),
     "Format": Function(format_time, TIME, STRING),
     "UTC": Function(lambda time: time.astimezone(UTC), TIME),
-    "In": Function(lambda time, zone: time.astimezone(time_zone(zone)), TIME, STRING),
+    "In": Function(lambda time, zone: time.astimezone(times.time_zone(zone)), TIME, STRING),
     "Add": Function(add, TIME, DURATION),
     "AddDate": Function(_add_date, TIME, INT, INT, INT),
     "Sub": Function(between, TIME, TIME),
-    "Before": Function(operator.lt, TIME, TIME),
-    "After": Function(operator.gt, TIME, TIME),
-    "Equal": Function(operator.eq, TIME, TIME),
+    "Before": Function(lambda time, other: between(time, other) < timedelta(), TIME, TIME),
+    "After": Function(lambda time, other: between(time, other) > timedelta(), TIME, TIME),
+    "Equal": Function(values.equal, TIME, TIME),
     "Hours": _in_units(3600),
     "Minutes": _in_units(60),
     "Seconds": _in_units(1),

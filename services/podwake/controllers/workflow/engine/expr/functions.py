@@ -4,6 +4,7 @@ import math
 import operator
 from typing import Any
 
+from podwake.controllers.workflow.engine import times
 from podwake.controllers.workflow.engine.expr import arrays, dates, jsonpath, sprig, strings, values
 from podwake.controllers.workflow.engine.expr.signature import (
     ARRAY,
@@ -12,11 +13,12 @@ from podwake.controllers.workflow.engine.expr.signature import (
     STRING,
     Function,
     anything,
+    truncated,
 )
 
 
 def _int(value: Any) -> int:
-    return strings.parse_int(value) if isinstance(value, str) else int(NUMBER(value))
+    return strings.parse_int(value) if isinstance(value, str) else truncated(value)
 
 
 def _float(value: Any) -> float:
@@ -29,7 +31,9 @@ def _offset(text: str, index: int) -> int:
 
 
 def _round(number: float) -> float:
-    return math.copysign(math.floor(abs(number) + 0.5), number)
+    """Halves round away from zero."""
+    fraction, whole = math.modf(number)
+    return whole + math.copysign(abs(fraction) >= 0.5, number)
 
 
 def _shift(count: Any) -> int:
@@ -39,7 +43,7 @@ def _shift(count: Any) -> int:
 
 
 def _zone(name: str) -> str:
-    dates.time_zone(name)
+    times.time_zone(name)
     return name
 
 
@@ -64,12 +68,12 @@ _BUILT_IN = {
     "trimSuffix": Function(
         lambda s, suffix=" ": s.removesuffix(suffix), STRING, STRING, optional=1
     ),
-    "upper": Function(str.upper, STRING),
-    "lower": Function(str.lower, STRING),
-    "split": Function(strings.split, STRING, STRING, INT, optional=1),
-    "splitAfter": Function(strings.split_after, STRING, STRING, INT, optional=1),
-    "replace": Function(strings.replace, STRING, STRING, STRING, INT, optional=1),
-    "repeat": Function(strings.repeat, STRING, INT),
+    "upper": Function(strings.upper, STRING),
+    "lower": Function(strings.lower, STRING),
+    "split": Function(strings.split, STRING, STRING, truncated, optional=1),
+    "splitAfter": Function(strings.split_after, STRING, STRING, truncated, optional=1),
+    "replace": Function(strings.replace, STRING, STRING, STRING, truncated, optional=1),
+    "repeat": Function(strings.repeat, STRING, truncated),
     "join": Function(
         lambda items, glue="": strings.join(map(STRING, items), glue), ARRAY, STRING, optional=1
     ),

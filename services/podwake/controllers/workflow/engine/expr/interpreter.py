@@ -8,7 +8,7 @@ from podwake.controllers.workflow.engine import meter
 from podwake.controllers.workflow.engine.expr import operators, values
 from podwake.controllers.workflow.engine.expr.dates import METHODS
 from podwake.controllers.workflow.engine.expr.functions import FUNCTIONS
-from podwake.controllers.workflow.engine.expr.signature import BOOL, INT, NUMBER, predicate
+from podwake.controllers.workflow.engine.expr.signature import BOOL, NUMBER, predicate, truncated
 from podwake.controllers.workflow.engine.expr.syntax import Node
 
 _ORDERINGS = ("<", "<=", ">", ">=")
@@ -119,7 +119,7 @@ class Interpreter:
 
     def _follow(self, value: Any, link: Node) -> Any:
         if link.data == "slice":
-            bounds = (None if bound is None else INT(self.value(bound)) for bound in link.children)
+            bounds = (None if end is None else truncated(self.value(end)) for end in link.children)
             return values.charged(values.expect(value, list, str)[slice(*bounds)])
         if link.data.endswith("method"):
             name, arguments = link.children

@@ -103,7 +103,7 @@ class _Query:
                 return not self._holds(item, test.children[0])
         try:
             if test.data != "compare":
-                return self._operand(item, test) not in (None, False, "")
+                return bool(self._operand(item, test))
             left, sign, right = (
                 self._operand(item, part) if isinstance(part, Tree) else part
                 for part in test.children

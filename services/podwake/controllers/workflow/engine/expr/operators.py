@@ -25,11 +25,11 @@ def remainder(left: int, right: int) -> int:
 def divide(left: float, right: float) -> float:
     if right:
         return left / right
-    return math.copysign(math.inf, left) if left else math.nan
+    return left * math.copysign(math.inf, right)
 
 
 def integers(start: int, stop: int, step: int = 1) -> list[int]:
-    meter.charge(max((stop - start) // step, 0) * values.ITEM_BYTES)
+    meter.charge(max((stop - start) // step, 0) * meter.VALUE_BYTES)
     return list(range(start, stop, step))
 
 
@@ -47,6 +47,7 @@ _ON_NUMBERS: dict[str, Operator] = {
     "/": divide,
     "**": math.pow,
     "^": math.pow,
+    "..": lambda first, last: integers(int(first), int(last) + 1),
 }
 _BY_TYPE: dict[tuple[type, str, type], Operator] = {
     **{
@@ -56,7 +57,6 @@ _BY_TYPE: dict[tuple[type, str, type], Operator] = {
         for right in NUMBERS
     },
     (int, "%", int): remainder,
-    (int, "..", int): lambda first, last: integers(first, last + 1),
     (str, "+", str): operator.add,
     (datetime, "+", timedelta): dates.add,
     (timedelta, "+", datetime): lambda duration, time: dates.add(time, duration),
@@ -75,7 +75,7 @@ def apply(left: Any, sign: str, right: Any) -> Any:
     if sign in ("==", "!="):
         return values.equal(left, right) == (sign == "==")
     if sign in _ORDERINGS:
-        return _ORDERINGS[sign](*values.comparable([left, right]))
+        return _ORDERINGS[sign](*values.sort_keys([left, right]))
     if sign == "in":
         return right is not None and values.has(list(values.expect(right, list, dict)), left)
     if sign in _ON_STRINGS and {type(left), type(right)} <= {str, type(None)}:

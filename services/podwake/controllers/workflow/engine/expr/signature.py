@@ -18,6 +18,11 @@ STRING, INT, NUMBER, BOOL = _of(str), _of(int), _of(int, float), _of(bool)
 ARRAY, MAP, TIME, DURATION = _of(list), _of(dict), _of(datetime), _of(timedelta)
 
 
+def truncated(value: Any) -> int:
+    """For where expr-lang takes any number as an integer. Every number in JSON is a float."""
+    return int(values.wrapped(int(NUMBER(value))))
+
+
 def anything(value: Any) -> Any:
     return value
 

@@ -7,12 +7,12 @@ import posixpath
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
-from decimal import Decimal
+from datetime import datetime, timedelta
+from decimal import Decimal, DecimalException
 from functools import reduce
 from typing import Any
 
-from podwake.controllers.workflow.engine import regex
+from podwake.controllers.workflow.engine import regex, times
 from podwake.controllers.workflow.engine.expr import arrays, dates, operators, strings, values
 from podwake.controllers.workflow.engine.expr.signature import (
     ARRAY,
@@ -25,6 +25,8 @@ from podwake.controllers.workflow.engine.expr.signature import (
     anything,
 )
 from podwake.controllers.workflow.engine.expr.values import to_string
+
+_REGEX_ESCAPES = {ord(char): f"\\{char}" for char in "\\.+*?()|[]{}^$"}
 
 
 def _lenient(function: Callable[..., Any], fallback: Any) -> Callable[..., Any]:
@@ -82,7 +84,10 @@ def _round(number: float, places: int) -> float:
 
 def _decimal(function: Callable[[Decimal, Decimal], Decimal]) -> Function:
     def compute(*numbers: float) -> float:
-        return float(reduce(function, (Decimal(repr(number)) for number in numbers)))
+        try:
+            return float(reduce(function, (Decimal(repr(number)) for number in numbers)))
+        except DecimalException:
+            raise ValueError("division by zero, or a number that is not finite") from None
 
     return Function(compute, _float, rest=_float)
 
@@ -92,6 +97,8 @@ def _steps(start: int, stop: int, step: int) -> list[int]:
 
 
 def _chunks(size: int, items: list[Any]) -> list[list[Any]]:
+    if size < 1:
+        raise ValueError("the size is not positive")
     return [values.charged(items[i : i + size]) for i in range(0, len(items), size)]
 
 
@@ -155,11 +162,11 @@ def _split_on(pattern: str, text: str, count: int) -> list[str]:
 
 def _date(now: datetime, layout: str, time: Any, zone: str = "UTC") -> str:
     if type(time) is int:
-        time = dates.add(datetime.fromtimestamp(0, UTC), dates.parse_duration("1s") * time)
+        time = values.EPOCH + timedelta(seconds=time)
     elif not isinstance(time, datetime):
         # sprig takes the present for any string. A timestamp, such as the workflow's, is read.
         time = _lenient(dates.parse_time, now)(time) if isinstance(time, str) else now
-    return dates.format_time(time.astimezone(dates.time_zone(zone)), layout)
+    return dates.format_time(time.astimezone(times.time_zone(zone)), layout)
 
 
 def _clean(path: str) -> str:
@@ -185,8 +192,8 @@ FUNCTIONS: dict[str, Function] = {
     "trimAll": Function(lambda cut, text: strings.strip(text, cut), STRING, STRING),
     "trimPrefix": Function(lambda prefix, text: text.removeprefix(prefix), STRING, STRING),
     "trimSuffix": Function(lambda suffix, text: text.removesuffix(suffix), STRING, STRING),
-    "upper": Function(str.upper, STRING),
-    "lower": Function(str.lower, STRING),
+    "upper": Function(strings.upper, STRING),
+    "lower": Function(strings.lower, STRING),
     "title": Function(lambda text: re.sub(r"\b\w", lambda m: m[0].upper(), text), STRING),
     "nospace": Function(lambda text: re.sub(r"\s", "", text), STRING),
     "repeat": Function(lambda count, text: strings.repeat(text, count), INT, STRING),
@@ -220,7 +227,7 @@ FUNCTIONS: dict[str, Function] = {
         lambda pattern, text, new: _substitute(pattern, text, lambda _: new), STRING, STRING, STRING
     ),
     "regexSplit": Function(_split_on, STRING, STRING, INT),
-    "regexQuoteMeta": Function(lambda s: re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", s), STRING),
+    "regexQuoteMeta": Function(lambda text: text.translate(_REGEX_ESCAPES), STRING),
     # Conversion and encoding
     "toString": Function(to_string, anything),
     "toStrings": Function(_texts, anything),

@@ -5,7 +5,16 @@ import re
 from collections.abc import Iterable
 
 from podwake.controllers.workflow.engine import meter
-from podwake.controllers.workflow.engine.expr.values import ITEM_BYTES, charge_text
+from podwake.controllers.workflow.engine.expr.values import charge_text
+
+
+def upper(text: str) -> str:
+    """Go maps each character to one character, where `str.upper` makes SS of ß."""
+    return text.translate({ord(c): c.upper() for c in set(text) if len(c.upper()) == 1})
+
+
+def lower(text: str) -> str:
+    return text.translate({ord(c): c.lower()[0] for c in set(text)})
 
 
 def repeat(text: str, count: int) -> str:
@@ -28,7 +37,7 @@ def join(items: Iterable[str], separator: str = "") -> str:
 
 def split(text: str, separator: str, count: int = -1) -> list[str]:
     """At most `count` parts, unless it is negative."""
-    meter.charge(text.count(separator) * ITEM_BYTES)
+    meter.charge(text.count(separator) * meter.VALUE_BYTES)
     if count == 0 or not text + separator:
         return []
     if separator:

@@ -27,8 +27,8 @@ _GRAMMAR = r"""
 ?product: unary | product MULTIPLY unary -> binary
 ?unary: power | ("!" | "not") unary -> invert | (PLUS | MINUS) unary -> signed
 ?power: fallback | fallback POWER unary -> binary
-?fallback: chain | chain "??" (fallback | negative)
-negative: MINUS chain -> signed
+?fallback: chain | chain "??" (fallback | prefixed)
+prefixed: MINUS chain -> signed | "!" chain -> invert
 ?chain: atom | atom link+
 ?link: "." key -> member
     | "?." key -> optional

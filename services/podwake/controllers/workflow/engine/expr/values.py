@@ -6,7 +6,7 @@ than its memory: whatever walks a value charges the meter as it goes.
 """
 
 import math
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -14,9 +14,8 @@ import msgspec
 
 from podwake.controllers.workflow.engine import limits, meter
 
-ITEM_BYTES = 64
-"""What an item of a list or a map is charged."""
 NUMBERS = (int, float)
+EPOCH = datetime.fromtimestamp(0, UTC)
 _NAMES = {
     type(None): "nil",
     str: "string",
@@ -44,7 +43,7 @@ def charged(value: Any) -> Any:
     if isinstance(value, str):
         charge_text(len(value), 1 if value.isascii() else 4)
     else:
-        meter.charge(len(value) * ITEM_BYTES if isinstance(value, list | dict) else 0)
+        meter.charge(len(value) * meter.VALUE_BYTES if isinstance(value, list | dict) else 0)
     return wrapped(value)
 
 
@@ -68,20 +67,26 @@ def equal(left: Any, right: Any) -> bool:
         return len(left) == len(right) and all(map(equal, left, right))
     if isinstance(left, dict):
         return left.keys() == right.keys() and all(equal(v, right[k]) for k, v in left.items())
-    return bool(left == right)
+    return bool(_absolute(left) == _absolute(right))
+
+
+def _absolute(value: Any) -> Any:
+    """Python compares times of one zone by their wall clock, which goes back an hour in autumn."""
+    return value - EPOCH if isinstance(value, datetime) else value
 
 
 def has(items: list[Any], value: Any) -> bool:
     return any(equal(item, value) for item in items)
 
 
-def comparable(items: list[Any]) -> list[Any]:
+def sort_keys(items: list[Any]) -> list[Any]:
+    """A key for each item that Python orders as Go orders the items."""
     kinds = {float if type(item) is int else type(item) for item in items}
     if len(kinds) > 1 or not kinds <= {float, str, datetime, timedelta}:
         raise ValueError(f"cannot compare {' and '.join(sorted({*map(type_name, items)}))}")
     if len(items) > 2 and kinds == {str}:  # sorting reads them, and cannot be interrupted
         meter.charge(sum(map(len, items)))
-    return items
+    return list(map(_absolute, items)) if kinds == {datetime} else items
 
 
 def member(value: Any, key: Any) -> Any:
@@ -109,18 +114,21 @@ def to_string(value: Any) -> str:
             pairs = sorted((to_string(key), to_string(item)) for key, item in value.items())
             text = f"map[{' '.join(map(':'.join, pairs))}]"
         case datetime():
-            text = f"{value:%Y-%m-%d %H:%M:%S}{_fraction(value.microsecond, 6)} {value:%z %Z}"
+            text = f"{value:%Y-%m-%d %H:%M:%S}{_fraction(value.microsecond, 6)} {value:%z} "
+            text += zone_name(value)
         case timedelta():
             text = _duration_text(value)
         case _:
             text = str(value)
-    meter.charge(ITEM_BYTES)
+    meter.charge(meter.VALUE_BYTES)
     return str(charged(text))
 
 
 def as_json_value(value: Any) -> Any:
     """The value in the form in which msgspec writes it as Go does."""
-    meter.charge(ITEM_BYTES + (len(msgspec.json.encode(value)) if isinstance(value, str) else 0))
+    meter.charge(
+        meter.VALUE_BYTES + (len(msgspec.json.encode(value)) if isinstance(value, str) else 0)
+    )
     match value:
         case float() if not math.isfinite(value):
             raise ValueError(f"{to_string(value)} has no JSON form")
@@ -149,11 +157,18 @@ def to_json(value: Any, *, indent: bool = False, escape: bool = True) -> str:
 
 def from_json(text: str) -> Any:
     """Every number becomes a float, as in Go."""
-    meter.charge(len(text) + ITEM_BYTES * sum(map(text.count, ",[{")))
+    meter.charge(len(text))
+    meter.charge_decoding(text)
     try:
         return _with_floats(msgspec.json.decode(text))
     except msgspec.DecodeError as error:
         raise ValueError(str(error)) from None
+
+
+def zone_name(time: datetime) -> str:
+    """A time that has only an offset is named by that."""
+    name = f"{time:%Z}"
+    return f"{time:%z}" if name.startswith(("UTC+", "UTC-")) else name
 
 
 def nanoseconds(duration: timedelta) -> int:

@@ -14,6 +14,8 @@ Number = int | str
 """A number, or text that becomes one after substitution."""
 Count = Annotated[int, Meta(ge=0, le=2**40)]
 T = TypeVar("T")
+_MOST_IGNORED = 32
+"""How many different unknown fields may be empty lists. Each costs another conversion."""
 
 
 class SpecStruct(
@@ -35,6 +37,7 @@ class Metadata(SpecStruct):
 
 def parse(raw: object, cls: type[T], where: str) -> T:
     copy = _without_nulls(raw)
+    ignored = 0
     while True:
         meter.tick()
         try:
@@ -45,8 +48,10 @@ def parse(raw: object, cls: type[T], where: str) -> T:
                 problem, _, path = str(error).partition(" - at `$")
                 raise Invalid(f"{where}{path.removesuffix('`')}: {problem}") from None
         # An empty list asks for nothing, and tools that generate specs write many of them.
-        if not _drop_empty(copy, re.findall(r"\[[^]]*\]|\w+", path), unknown[1]):
+        parts = re.findall(r"\[[^]]*\]|\w+", path)
+        if ignored == _MOST_IGNORED or not _drop_empty(copy, parts, unknown[1]):
             raise unsupported(f"{where}{path}.{unknown[1]}")
+        ignored += 1
 
 
 def _drop_empty(value: Any, path: list[str], name: str) -> bool:
