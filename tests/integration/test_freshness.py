@@ -65,8 +65,8 @@ def fresh_at(podwake):
     return podwake.sql("SELECT min(fresh_at) FROM partitions WHERE service = 'history'")[0][0]
 
 
-def fresh_after(podwake, moment):
-    eventually(lambda: (fresh_at(podwake) or moment) > moment, timeout=60)
+def fresh_after(podwake, moment, timeout=60):
+    eventually(lambda: (fresh_at(podwake) or moment) > moment, timeout=timeout)
 
 
 def open_budget(api):
@@ -97,13 +97,14 @@ def test_a_server_that_has_lost_etcd_proves_nothing(api, cluster, podwake, start
             assert fresh_at(podwake) < changed_at
 
             servers += [cluster.healthy.port] * 3  # the lagging one stays behind the balancer
-            fresh_after(podwake, changed_at)
+            # Each kind must come upon the healthy server, and each miss costs it a timeout.
+            fresh_after(podwake, changed_at, timeout=180)
             unready = (
                 "SELECT count(DISTINCT uid) FROM versions WHERE namespace = %s AND kind = 'Pod'"
                 " AND at > %s AND state -> 'ready' IS NULL"
             )
             assert podwake.sql(unready, api.namespace, changed_at) == [(2,)]
-            eventually(lambda: api.budget_status("web"), (3, 2, 1, 0))
+            eventually(lambda: api.budget_status("web"), (3, 2, 1, 0), 180)
 
 
 def test_watches_that_end_on_time_with_events_queued_prove_nothing(

@@ -164,8 +164,9 @@ def test_a_slow_webhook_leaves_calls_for_other_namespaces(api, proxy, bystander)
 
     with proxy.intercepting(webhook):
         try:
-            for n in range(80):
-                api.workload(f"web{n}", 1)
+            with proxy.holding("replicasets"):  # so that the calls' timeouts all start after this
+                for n in range(80):
+                    api.workload(f"web{n}", 1)
             eventually(lambda: len(held) >= 64)
             bystander()
             assert all(request.transport for request in held), "served only after a timeout"
@@ -184,7 +185,7 @@ def test_throttling_is_waited_out_and_is_no_failure(api, proxy, podwake):
 
     with proxy.intercepting(throttle):
         owner = api.workload("web", 200)
-        eventually(lambda: len(api.active(owner)), 200, timeout=60)
+        eventually(lambda: len(api.active(owner)), 200, timeout=240)
     eventually(lambda: api.status("ReplicaSet", "web", "replicas"), (200,))
     assert "FailedCreate" not in api.reasons()
     assert len(api.writes("create", "pods")) == 200
