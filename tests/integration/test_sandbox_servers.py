@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from threading import Timer
 from urllib.parse import urlsplit
 
 import psutil
@@ -20,6 +21,10 @@ from tests.support.servers import fresh_database
 from tests.support.waiting import eventually
 
 
+def oldest_child(server):
+    return min(psutil.Process(server.pid).children(), key=lambda child: child.create_time())
+
+
 def test_a_stack_comes_back_with_its_data_and_addresses(tmp_path):
     extra = f"127.0.0.1:{free_port()}"
     properties = {
@@ -30,7 +35,10 @@ def test_a_stack_comes_back_with_its_data_and_addresses(tmp_path):
         admin = AdminClient({"bootstrap.servers": extra})
         admin.create_topics([NewTopic("kept", 1)])["kept"].result()
         del admin
+        straggler = oldest_child(first.database)
+        straggler.suspend()
         first.database.kill()
+        Timer(0.5, straggler.resume).start()
         first.database.start()
         with psycopg.connect(first.database_url) as connection:
             connection.execute("CREATE TABLE kept AS SELECT 7")

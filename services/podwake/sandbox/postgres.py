@@ -5,11 +5,12 @@ import pwd
 import secrets
 import shutil
 import signal
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from podwake.sandbox.process import Process, run
+from podwake.sandbox.process import Process, SandboxError, run
 from podwake.sandbox.tools import tool
 
 
@@ -55,7 +56,14 @@ class Postgres(Process):
     def start(self, timeout: float = 120) -> None:
         if not (self._initialised.exists() and self._data.exists()):
             self._initialise()
-        super().start(timeout)
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                return super().start(timeout)
+            except SandboxError:
+                # The children of a server that was killed hold its shared memory until they notice.
+                if "is still in use" not in self.output() or time.monotonic() > deadline:
+                    raise
 
     def _initialise(self) -> None:
         self._initialised.unlink(missing_ok=True)
