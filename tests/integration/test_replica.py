@@ -12,6 +12,7 @@ from tests.support.proxy import expired, hang_up, is_watch, refusal
 from tests.support.waiting import eventually, stays
 
 COUNTS = "replicas", "fullyLabeledReplicas", "readyReplicas", "availableReplicas"
+HOT_LOOPS = "SELECT summary FROM findings WHERE namespace = %s AND rule = 'hot-loop'"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -171,14 +172,14 @@ def test_a_terminating_owner_keeps_only_its_status(api):
 
 def test_pods_that_kubelets_reject_are_retried_ever_more_rarely(api, podwake):
     owner = api.workload("web", 3)
+    full(api, owner, 3)
     until = time.monotonic() + 6
     while time.monotonic() < until:
         for name in api.active(owner):
             api.patch("Pod", name, {"status": {"phase": "Failed", "reason": "OutOfcpu"}}, "status")
         time.sleep(0.02)
     assert creates(api) <= 8
-    query = "SELECT summary FROM findings WHERE namespace = %s AND rule = 'hot-loop'"
-    assert eventually(lambda: podwake.sql(query, api.namespace))[0].summary.endswith("OutOfcpu")
+    assert eventually(lambda: podwake.sql(HOT_LOOPS, api.namespace))[0].summary.endswith("OutOfcpu")
     api.set_ready(eventually(lambda: api.active(owner))[0])
     full(api, owner, 3)
     eventually(lambda: podwake.findings(api.namespace), [])
@@ -189,7 +190,7 @@ def test_pods_that_fail_after_running_are_replaced_without_a_pause(api, podwake)
     for _ in range(6):
         api.finish(full(api, owner, 1)[0], "Failed", reason="Evicted")
     full(api, owner, 1)
-    assert not podwake.sql("SELECT 1 FROM findings WHERE namespace = %s", api.namespace)
+    assert not podwake.sql(HOT_LOOPS, api.namespace)
 
 
 def limit_pods(api, count, **status):

@@ -136,6 +136,7 @@ def test_observing_writes_nothing_and_keeps_no_secret(api, cluster, install):
     services = "SELECT DISTINCT service FROM findings ORDER BY 1"
     wanted = [("disruption",), ("node-cleanup",), ("replica",), ("workflow",)]
     eventually(lambda: podwake.sql(services), wanted)
+    eventually(lambda: "pod-watched" in worker.output())
     assert worker.stop() == 0
 
     ours = [request for request in cluster.requests() if request.user_agent == "podwake"]

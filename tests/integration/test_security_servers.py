@@ -125,9 +125,14 @@ def test_the_pipeline_runs_with_the_clusters_replication(
     podwake = Installation(None, database, cluster, tmp_path, enforce="replica")
     podwake.given |= secure
     podwake.migrate()
-    topics = brokers[1].list_topics(timeout=30).topics
-    copies = {len(p.replicas) for t in TOPICS for p in topics[f"podwake.{t}"].partitions.values()}
-    assert copies == {2}
+
+    def copies():
+        """The broker that answers may have yet to learn of a topic."""
+        known = brokers[1].list_topics(timeout=30).topics
+        ours = [known.get(f"podwake.{topic}") for topic in TOPICS]
+        return all(ours) and {len(p.replicas) for one in ours for p in one.partitions.values()}
+
+    eventually(copies, {2})
     try:
         podwake.run("ingest", "history", "replica")
         owner = api.workload("web", 2)

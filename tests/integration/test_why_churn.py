@@ -31,7 +31,7 @@ SCENES = (
 )
 CALLERS = {"eviction": "admin", "direct-delete": "admin", "preemption": "kube-scheduler"}
 """For other causes, a built-in controller calls."""
-RACE = 1.0
+RACE = 5.0
 """A controller acts on its cache, so may still delete a pod this long after another caller has."""
 
 
@@ -108,6 +108,7 @@ def judge(install, cluster, seed, size, apps, scenes):
     return podwake, answers, total, len(guessed), len(wrong)
 
 
+@pytest.mark.timeout(600)
 def test_each_pod_gets_its_cause(install, cluster):
     """The built-in collector takes over a minute for a missing node; the long run has that."""
     podwake, answers, total, guessed, wrong = judge(

@@ -67,6 +67,17 @@ class App:
 
         _wait(settled)
 
+    def scaled(self):
+        """Whether its controllers have acted on the latest spec."""
+        owners = [self.api.get(self.kind, self.name)]
+        if self.kind == "Deployment":
+            owners += self.api.list("ReplicaSet", labelSelector=f"app={self.name}")
+        return all(
+            one["status"].get("observedGeneration") == one["metadata"]["generation"]
+            and one["status"].get("replicas", 0) == one["spec"]["replicas"]
+            for one in owners
+        )
+
     def note(self, cause):
         """Gives that cause to each of its pods that has been deleted and has none yet."""
         self.churn.catch_up()
@@ -84,8 +95,12 @@ class App:
                 self.rng.choice([self.evict, self.delete, self.squeeze]),
                 self.rng.random(),
             )
-            if pods := [pod["metadata"] for pod in self.listed().values() if running(pod)]:
-                meta = pods[int(choice * len(pods))]
+            pods = [pod for pod in self.listed().values() if running(pod)]
+            if act == self.squeeze:  # The kubelet's report of a restart would overwrite the status.
+                faults = self.churn.faults
+                pods = [p for p in pods if p["metadata"]["uid"] not in faults or restarts(p)]
+            if pods:
+                meta = pods[int(choice * len(pods))]["metadata"]
                 with suppress(Refused):
                     cause = act(meta["name"], {"resourceVersion": meta["resourceVersion"]})
                     self.churn.truth[meta["uid"]] = cause
@@ -141,6 +156,7 @@ class App:
         full, self.size = self.size, self.rng.randrange(self.size)
         self.api.scale(self.name, self.size, self.kind)
         self.disturb()
+        _wait(self.scaled)  # `disturb` alone can leave the right number of pods.
         self.settle()
         self.note("scale-down")
         self.size = full

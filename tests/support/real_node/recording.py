@@ -7,7 +7,7 @@ All are as the API server sent them, less `managedFields` and any `spec` that di
 import json
 import ssl
 from collections import defaultdict
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPException, HTTPSConnection
@@ -79,17 +79,17 @@ class Recorder:
         events = list(self._events.values())
         return [e for e in events if _key(e["involvedObject"]["kind"], e["involvedObject"]) == key]
 
-    def _follow(self, watch, connection):
+    def _follow(self, watch, response):
         revision = 0
         with suppress(OSError, HTTPException):
             while True:
-                with closing(connection):
-                    for change in map(json.loads, connection.getresponse()):
+                with response:
+                    for change in map(json.loads, response):
                         if change.get("type", "ERROR") == "ERROR":
                             return
                         revision = change["object"]["metadata"]["resourceVersion"]
                         self._keep(change["type"], change["object"])
-                connection = watch(revision)  # a busy server drops a watcher that falls behind
+                response = watch(revision)  # a busy server drops a watcher that falls behind
 
     def _keep(self, change, obj):
         key = _key(obj["kind"], obj["metadata"])
@@ -102,9 +102,10 @@ class Recorder:
 
 
 def _watch(cluster, resource, revision):
+    """Returns once the server has begun the watch, so that no later version is missed."""
     context = ssl.create_default_context(cafile=cluster.certificate)
     connection = HTTPSConnection("127.0.0.1", cluster.port, context=context)
     headers = {"Authorization": f"Bearer {cluster.tokens['admin']}"}
     where = f"/api/v1/{resource}?watch=1&resourceVersion={revision}"
-    connection.request("GET", where, None, headers)
-    return connection
+    connection.request("GET", where, None, headers | {"Connection": "close"})
+    return connection.getresponse()

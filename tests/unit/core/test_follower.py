@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import selectors
 import time
 from types import SimpleNamespace
 
@@ -11,6 +12,27 @@ from podwake.ingest.follower import Follower
 from podwake.ingest.proof import Read
 from podwake.model.entries import KindProgress
 from podwake.settings import Settings
+
+
+class Clock(selectors.SelectSelector):
+    """Time passes only by sleeping, so that a pause of this process is no freeze to the watch."""
+
+    now = 0.0
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+    def select(self, timeout):
+        self.sleep(timeout)
+        return super().select(0)
+
+
+@pytest.fixture
+def runner(monkeypatch):
+    clock = Clock()
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(time, "sleep", clock.sleep)
+    return asyncio.Runner(loop_factory=lambda: asyncio.SelectorEventLoop(clock))
 
 
 def event(kind, revision):
@@ -59,7 +81,7 @@ async def ended_early_during_a_freeze(connection):
         (ended_early_during_a_freeze, False),
     ],
 )
-def test_a_watch_must_pass_the_read_or_stay_quiet_on_its_server(server, proven):
+def test_a_watch_must_pass_the_read_or_stay_quiet_on_its_server(runner, server, proven):
     async def lines(*_):
         yield b""
         async for batch in server(connection):
@@ -80,5 +102,6 @@ def test_a_watch_must_pass_the_read_or_stay_quiet_on_its_server(server, proven):
     async def follow():
         await follower._watches.follow(await follower._reads.next(), 1)
 
-    asyncio.run(follow())
+    with runner:
+        runner.run(follow())
     assert state.proven_at == (100 if proven else 0)

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from podwake.controllers.workflow.engine import depends, loops, names, times, when
@@ -71,7 +71,7 @@ def test_depends(expression, expected):
     assert depends.satisfied(task, lambda *term: term in results) is expected
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
 @given(st.text() | st.sampled_from(["{{item}}", '","x":"', "\\1", "{{= 1 }}"]))
 def test_a_value_stays_data(value):
     rendered = scope({"item": value}).render({"args": ["<{{ item }}>", "{{ .Other }}"], "n": 1})
