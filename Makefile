@@ -7,6 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 .PHONY: test lint test-long demo bench
 
+# The order of sets decides which orderings tests/simulation plays. Another seed plays others.
+test: export PYTHONHASHSEED ?= 0
 test: lint
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 

@@ -1,13 +1,16 @@
 """Plays one service through an ordering of faults, which a tape of random choices selects."""
 
 import asyncio
+import math
 import random
 from itertools import count
+from unittest import mock
 
 import structlog
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
+from podwake.runtime.loop import work_queue
 from tests.simulation.cluster import Cluster
 from tests.simulation.workers import Loop, Store, Worker
 
@@ -172,7 +175,11 @@ async def answer(scenario, seconds=0):
 def simulate(play):
     """Run a coroutine function on the simulated loop, and return what was logged."""
     random.seed(0)
-    with structlog.testing.capture_logs() as logs, asyncio.Runner(loop_factory=Loop) as runner:
+    with (
+        mock.patch.object(work_queue, "_TURN", math.inf),  # real time must not affect the ordering
+        structlog.testing.capture_logs() as logs,
+        asyncio.Runner(loop_factory=Loop) as runner,
+    ):
         try:
             runner.run(play())
         finally:
