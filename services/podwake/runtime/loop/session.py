@@ -43,6 +43,7 @@ _DECIDE_WHILE_BEHIND = 1.0
 _RETAKE_AFTER = 1.0
 """Time for the group to tell a deposed worker so, before it takes a partition back."""
 _FINISH_ACTS = 0.3
+_HAND_OVER_WITHIN = 3.0
 _LOOK_FOR_ROOM_EVERY = 0.05
 
 
@@ -97,7 +98,7 @@ class Session:
             # The last commit comes before leaving the group, so that successors see all of it.
             with suppress(TimeoutError, Outage):
                 if intact:
-                    await asyncio.wait_for(self._hand_over(), 1)
+                    await asyncio.wait_for(self._hand_over(), _HAND_OVER_WITHIN)
             for shard in list(context.shards.values()):
                 self._drop(shard)
             committing.cancel()
