@@ -128,6 +128,12 @@ def test_a_container_set_ends_although_a_killed_member_told_nobody():
     assert [world.state(f"wf.{name}")[0] for name in "bcd"] == ["Failed", "Failed", "Succeeded"]
 
 
+def test_a_container_set_blames_the_member_that_failed_and_not_one_that_it_held_back():
+    world = World(members(a=["b"], b=[])).advance()
+    world.update("wf", phase="Failed", containers=(exited("a", 64), exited("b", 7))).advance()
+    assert world.outcome == ("Failed", "b: Error (exit code 7)")
+
+
 def test_main_does_not_wait_for_ever_for_a_killed_member_that_may_write_its_output():
     template = members(a=[], main=[])
     template["containerSet"]["volumeMounts"] = [{"name": "w", "mountPath": "/w"}]

@@ -24,6 +24,8 @@ from podwake.kinds.times import stamp
 
 POD_DELETED = "pod deleted"
 _SIGNALLED = (137, 143)
+_HELD_BACK = 64
+"""The exit code of a containerSet's member whose dependency has failed."""
 _KILLED = (128, 137)
 """The exit codes of a container that could not start, and of one that got SIGKILL."""
 _STARTING = ("", "ContainerCreating", "PodInitializing")
@@ -171,8 +173,9 @@ def _failure(seen: ObservedPod, mains: Collection[str]) -> tuple[str, str] | Non
         return FAILED, message
     stopped = False
 
-    def precedence(container: Container) -> tuple[bool, bool, float]:
-        return not container.init, container.name not in mains, container.finished_at or math.inf
+    def precedence(container: Container) -> tuple[bool, bool, bool, float]:
+        held_back, at = container.exit_code == _HELD_BACK, container.finished_at or math.inf
+        return not container.init, container.name not in mains, held_back, at
 
     for container in sorted(pod.containers, key=precedence):
         helper = container.name.startswith(names.HELPER)
