@@ -13,6 +13,7 @@ from tests.support.servers import fresh_database
 from tests.support.waiting import eventually
 
 PASSWORD = "hunter2-very-secret"
+STALL = re.compile(r"the API server .*\((504 Timeout|TimeoutError)\)")
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +85,10 @@ def test_status_probes_and_a_second_cluster(podwake, new_cluster):
     owned = rb'podwake_partitions\{cluster="cluster-\w{8}",service="replica"\} 2.0'
     eventually(lambda: re.search(owned, get("metrics").data))
     assert worker.stop() == 0
-    assert {json.loads(line)["level"] for line in worker.output().splitlines()} == {"info"}
+    logged = [json.loads(line) for line in worker.output().splitlines()]
+    # An API server that stalls for 3 s is rightly reported.
+    usual = [entry for entry in logged if not STALL.search(entry.get("error", ""))]
+    assert {entry["level"] for entry in usual} == {"info"}, logged
     assert "replica  stopped" in podwake.cli("status").stdout
 
     other = new_cluster().kubeconfig
