@@ -247,7 +247,8 @@ def _create_cause_tables() -> None:
         sa.PrimaryKeyConstraint("id"),
         comment="A pod's ending or a container's restart, with its cause and actor.",
     )
-    for columns in ("at", "id"), ("namespace", "at"), ("node", "at"):
+    by_owner = ("workload_name",), ("owner_name",)
+    for columns in ("at", "id"), ("namespace", "at"), ("node", "at"), *by_owner:
         op.create_index(f"causes_by_{'_'.join(columns)}", "causes", columns)
     in_gap = sa.text("since IS NOT NULL")
     op.create_index("causes_in_gaps", "causes", ["since"], postgresql_where=in_gap)

@@ -19,12 +19,6 @@ _SENT_TYPES = ", ".join(
     f"{c.name} {'float' if c.type is TIME else c.type.compile(postgresql.dialect())}"  # type: ignore[no-untyped-call]
     for c in causes.c
 )
-_WAITING = f"""
-    SELECT uid, since, at FROM cause_queue WHERE NOT examined
-    UNION ALL
-    SELECT uid, created_at, coalesce(deleted_at, now()) FROM objects
-    WHERE EXISTS (SELECT FROM cause_backfill)
-      AND kind = '{POD}' AND uid > (SELECT after_uid FROM cause_backfill)"""
 
 
 class CauseReads(Reader):
@@ -49,15 +43,20 @@ class CauseReads(Reader):
 
     def unexamined(self, which: CauseFilter, limit: int) -> Unexamined:
         p = Parameters()
-        found = [
-            f"at >= {p.time(which.since)} AND since <= {p.time(which.until)}",
-            "NOT EXISTS (SELECT FROM causes WHERE id = waiting.uid)",  # An ended pod is done with.
-        ]
-        if same := " AND ".join(_same_place(which, p)):
-            found.append(f"uid IN (SELECT uid FROM objects WHERE kind = '{POD}' AND {same})")
+        in_place = " AND ".join([f"kind = '{POD}'", *_same_place(which, p)])
+        # A join would have Postgres read every pod of the namespace, although few are queued.
         query = f"""
-            SELECT uid, {seconds("min(since)")}, count(*) OVER () FROM ({_WAITING}) waiting
-            WHERE {" AND ".join(found)} GROUP BY uid ORDER BY max(at) DESC, uid"""
+            SELECT uid, {seconds("min(since)")}, count(*) OVER () FROM (
+                SELECT uid, since, at FROM cause_queue
+                WHERE NOT examined AND (SELECT {in_place} FROM objects WHERE uid = cause_queue.uid)
+                UNION ALL
+                SELECT uid, created_at, coalesce(deleted_at, now()) FROM objects
+                WHERE EXISTS (SELECT FROM cause_backfill)
+                  AND {in_place} AND uid > (SELECT after_uid FROM cause_backfill)
+            ) waiting
+            WHERE at >= {p.time(which.since)} AND since <= {p.time(which.until)}
+              AND NOT EXISTS (SELECT FROM causes WHERE id = waiting.uid)  -- it has not ended
+            GROUP BY uid ORDER BY max(at) DESC, uid"""
         rows = self._rows(query, p, limit)
         return Unexamined(rows[0][2] if rows else 0, {uid: since for uid, since, _ in rows})
 

@@ -81,6 +81,8 @@ causes = Table(
     Index(None, "at", "id"),
     Index(None, "namespace", "at"),
     Index(None, "node", "at"),
+    Index(None, "workload_name"),
+    Index(None, "owner_name"),
     Index("causes_in_gaps", "since", postgresql_where=text("since IS NOT NULL")),
     Index(None, "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}),
     comment="A pod's ending or a container's restart, with its cause and actor.",
