@@ -4,6 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pprint import pformat
 from threading import Barrier, Thread
 
 import pytest
@@ -18,7 +19,8 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.long
 
-_ATTEMPTS = 12  # At an eviction in which the kubelet sees the exit code; see `Scenario`.
+_RECORDING = bool(os.environ.get("PODWAKE_TEST_RECORD"))
+_ATTEMPTS = 12  # At recording an eviction in which the kubelet sees the exit code; see `Scenario`.
 
 
 def test_the_scenarios_end_as_recorded(new_cluster, real_node):
@@ -39,15 +41,14 @@ def test_the_scenarios_end_as_recorded(new_cluster, real_node):
         eventually(lambda: "True" in statuses() and statuses()[-1] == "False", timeout=300)
 
     def run(name):
-        for _ in range(_ATTEMPTS):
+        for _ in range(_ATTEMPTS if _RECORDING else 1):
             since = len(recorder.versions[node.name])
             recording = play(name, api, recorder, node.name, all_running.wait, timeout=300)
             if name in PRESSURE:
                 wait_out_pressure(since)
-            succeeded = recording.versions[-1]["status"]["phase"] == "Succeeded"
-            if succeeded or not SCENARIOS[name].exits_0_when_evicted:
+            if not _exit_went_unread(name, outline(recording)):
                 break
-        if os.environ.get("PODWAKE_TEST_RECORD"):
+        if _RECORDING:
             recording.save(name)
         return name, outline(recording)
 
@@ -57,10 +58,21 @@ def test_the_scenarios_end_as_recorded(new_cluster, real_node):
         outlines.update(pool.map(run, SHUTDOWN))
     eventually(lambda: api.condition("Node", node.name, "Ready")["status"], "False", 300)
 
-    if os.environ.get("PODWAKE_TEST_RECORD"):
+    if _RECORDING:
         versions = without_heartbeats(recorder.versions[node.name])
         Recording(versions, recorder.events(node.name)).save("node")
-    assert outlines == {name: outline(recorded(name)) for name in SCENARIOS}
+    differences = {
+        (name, part): (found[part], wanted)
+        for name, found in outlines.items()
+        for part, wanted in outline(recorded(name)).items()
+        if found[part] != wanted and (part == "events" or not _exit_went_unread(name, found))
+    }
+    assert not differences, pformat(differences)
+
+
+def _exit_went_unread(name, found):
+    """A busy kubelet nearly always ends such a pod as Failed. Its Events are the same."""
+    return SCENARIOS[name].exits_0_when_evicted and found["reason"][0] == "Evicted"
 
 
 def test_a_pod_of_an_added_image_reaches_a_forwarded_port(
