@@ -32,7 +32,7 @@ MAX_RECORD = 4 << 20
 
 _LOG_ID_TOPICS = ("pods", "pdbs", "workloads", "workflows", "events", "nodes", "progress")
 """The topics of the first release. Never change these: stored offsets and Leases hold the id."""
-_APPEAR_WITHIN = 10.0
+_APPEAR_WITHIN = 30.0
 _TIMEOUT = 8.0
 _SILENT = logging.Logger("librdkafka", logging.CRITICAL + 1)
 """librdkafka's errors reach podwake as exceptions, and are logged from there."""
@@ -129,8 +129,12 @@ class Topics:
         deadline = time.monotonic() + _APPEAR_WITHIN
         while True:
             try:
-                return self.layout()
-            except LogMoved:  # brokers learn of a new topic a moment after its creation
+                layout = self.layout()
+                self.ends(stream for topic in TOPICS for stream in layout.streams(topic))
+                return layout
+            except Outage:
+                # Brokers list a new topic a moment after its creation, and lead its partitions
+                # later still. A producer's first batch can be refused then, and its next be taken.
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
