@@ -11,7 +11,7 @@ from podwake.ingest.publisher import Publisher
 from podwake.log import reader as module
 from podwake.log.codec import Codec
 from podwake.log.handoff import Handoff
-from podwake.log.topics import TailLost, Topics
+from podwake.log.topics import TOPICS, TailLost, Topics
 from podwake.log.writer import Writer
 from podwake.model.entries import Fence
 
@@ -53,6 +53,16 @@ async def paired(topics, handoff):
         await pair.write(0)
         await pair.read(0)
         yield pair
+
+
+def test_every_partition_has_a_leader_as_soon_as_the_topics_are_created(install):
+    podwake = install()
+    podwake.delete_topics()
+    podwake.given["topic_prefix"] += "-new"
+    topics = Topics(podwake.settings)
+    layout = topics.create()
+    streams = [stream for topic in TOPICS for stream in layout.streams(topic)]
+    assert topics.ends(streams) == dict.fromkeys(streams, 0)
 
 
 def test_a_partition_that_stops_being_fetched_fails_the_reader(topics, monkeypatch):

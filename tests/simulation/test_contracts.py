@@ -252,7 +252,9 @@ def test_offsets_beyond_the_end_of_the_log_are_ignored(rig):
     play(rig, story)
 
 
-def test_a_deposed_worker_drops_its_partition_and_creates_no_pod(rig):
+def test_a_deposed_worker_drops_its_partition_and_creates_no_pod(rig, monkeypatch):
+    monkeypatch.setattr("podwake.runtime.loop.session._RETAKE_AFTER", 600)
+
     async def story(service, seen):
         await rig.start(service)
         await rig.until(lambda: rig.shard and rig.shard.enforcing)
