@@ -200,7 +200,7 @@ def decided(podwake, cluster):
     eventually(lambda: api.budget_status("web"), (3, 2, 3, 1))
     api.pod("stranded", node="no-such-node")
     eventually(lambda: api.get("Pod", "stranded") is None and len(api.active(owner)) == 3)
-    podwake.catch_up()  # a worker that stops gives its last commit only a second
+    podwake.catch_up()  # a worker that stops does not wait long for its last commit
     worker.stop()
     return caught_up(podwake), ReplayDecisions(api.namespace)
 

@@ -108,7 +108,6 @@ def judge(install, cluster, seed, size, apps, scenes):
     return podwake, answers, total, len(guessed), len(wrong)
 
 
-@pytest.mark.timeout(600)
 def test_each_pod_gets_its_cause(install, cluster):
     """The built-in collector takes over a minute for a missing node; the long run has that."""
     podwake, answers, total, guessed, wrong = judge(
